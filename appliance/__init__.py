@@ -1,0 +1,1 @@
+"""The command line, settings and everything else that does I/O for a user."""

@@ -1,0 +1,22 @@
+"""The `exfilwatch` command."""
+
+import sys
+
+import typer
+
+from exfilwatch.sensor.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.callback()
+def exfilwatch() -> None:
+    """Detect data leaving a network through DNS."""
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"exfilwatch: {error}", file=sys.stderr)
+        sys.exit(2)

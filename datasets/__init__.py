@@ -1,0 +1,1 @@
+"""Labelled data: loaders and the traffic simulator."""

@@ -1,0 +1,1 @@
+"""Model, scores, cases, drift and reviews."""

@@ -1,0 +1,1 @@
+"""Training sets, fitting, the gate, the loop from alarm to swap, evaluation and the drift study."""
