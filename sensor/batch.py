@@ -1,7 +1,7 @@
 """Queries as columns: what every source yields and the pipeline takes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +75,7 @@ class Batch:
         return self.take(np.argsort(self.ts, kind="stable")).with_strays(self.strays)
 
     def with_strays(self, strays: NDArray[np.void]) -> "Batch":
-        return Batch(**(vars(self) | {"strays": strays}))
+        return replace(self, strays=strays)
 
     @classmethod
     def join(cls, batches: Sequence["Batch"]) -> "Batch":
