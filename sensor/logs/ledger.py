@@ -1,0 +1,59 @@
+"""One source's account of the records that gave no query."""
+
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.tally import Tally
+
+MAX_QUOTED = 60
+
+BAD_TIME = "unreadable time"
+BAD_NAME = "not a domain name"
+NO_NAME = "no query name"
+NO_CLIENT = "no client"
+NOT_A_QUERY = "not a client's query"
+OTHER_PORT = "not to port 53"
+
+
+class Ignored(Exception):
+    """A sound record that holds no query. The argument is the reason."""
+
+
+class Damaged(Exception):
+    """A record that may hold a query, but can't be read."""
+
+    def __init__(self, reason: str, value: bytes = b"") -> None:
+        self.reason, self.value = reason, value
+
+
+def quote(value: bytes) -> str:
+    """Outside bytes, made short and safe for a message."""
+    return repr(value[:MAX_QUOTED])[1:] + ("..." if len(value) > MAX_QUOTED else "")
+
+
+class Ledger:
+    def __init__(self, name: str, tally: Tally) -> None:
+        self.name, self.tally = name, tally
+        self.damaged = 0
+        self.first_damage = ""
+        self._first_line = 0
+        self._warned: set[str] = set()
+
+    def ignore(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.tally.skipped[reason] += count
+
+    def reject(self, line: int, reason: str, value: bytes = b"", count: int = 1) -> None:
+        """Count damaged records, of which the first is on `line`."""
+        self.ignore(reason, count)
+        if not self.damaged or line < self._first_line:
+            self._first_line = line
+            self.first_damage = f"line {line}: {reason}" + (f" ({quote(value)})" if value else "")
+        self.damaged += count
+
+    def warn(self, topic: str, message: str) -> None:
+        """Only the first warning on each topic is kept."""
+        if topic not in self._warned:
+            self._warned.add(topic)
+            self.tally.warnings.append(f"{self.name}: {message}")
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.name}: {message}")
