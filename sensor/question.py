@@ -74,7 +74,7 @@ def message_end(message: Bytes) -> int:
 @checked_kernel
 def be16(data: Bytes, at: int) -> int:
     """Two bytes in network order."""
-    return np.int64(data[at]) << 8 | np.int64(data[at + 1])  # type: ignore[return-value]
+    return int(data[at]) * 256 + int(data[at + 1])
 
 
 @checked_kernel
@@ -97,7 +97,7 @@ def _copy_name(message: Bytes, name: Bytes) -> tuple[int, int]:
     """Copy the first name. Gives the offset behind it (or ENDS_EARLY, or BROKEN) and its length."""
     at, earliest, behind, length = HEADER, HEADER, 0, 0
     while at < len(message):
-        size = np.int64(message[at]).item()
+        size = int(message[at])
         if size == 0:
             return behind or at + 1, length
         if size >= _POINTER:
@@ -123,7 +123,7 @@ def _copy_name(message: Bytes, name: Bytes) -> tuple[int, int]:
 def _skip_name(message: Bytes, start: int) -> int:
     at = start
     while at < len(message):
-        size = np.int64(message[at]).item()
+        size = int(message[at])
         if size == 0:
             return at + 1
         if size >= _POINTER:
