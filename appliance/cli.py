@@ -4,9 +4,11 @@ import sys
 
 import typer
 
+from exfilwatch.appliance.commands.simulate import simulate
 from exfilwatch.sensor.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+app.command()(simulate)
 
 
 @app.callback()
