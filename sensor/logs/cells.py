@@ -18,7 +18,9 @@ MAX_PROBES = 16
 
 
 @checked_kernel
-def split(text: Bytes, separator: int, roles: Numbers, spans: Numbers, widths: Numbers) -> None:
+def split(
+    text: Bytes, separator: int, roles: Numbers, name_role: int, spans: Numbers, widths: Numbers
+) -> None:
     """For each line, put where cell i starts and stops in spans[roles[i], line], unless that role is -1.
 
     A line's width is the number of cells up to the last that holds anything. Quoted cells are
@@ -28,10 +30,12 @@ def split(text: Bytes, separator: int, roles: Numbers, spans: Numbers, widths: N
     for line in range(len(widths)):
         column, more = 0, True
         while more:
-            start, stop, at = _cell(text, at, separator)
-            if column < len(roles) and roles[column] >= 0:
-                spans[roles[column], line, 0] = start
-                spans[roles[column], line, 1] = stop
+            role = roles[column] if column < len(roles) else -1
+            # TSV is mostly written without quoting, so a quote in a name must not reach the next cell.
+            start, stop, at = _cell(text, at, separator, TAB if role == name_role else LF)
+            if role >= 0:
+                spans[role, line, 0] = start
+                spans[role, line, 1] = stop
             column += 1
             if stop > start:
                 widths[line] = column
@@ -40,13 +44,13 @@ def split(text: Bytes, separator: int, roles: Numbers, spans: Numbers, widths: N
 
 
 @checked_kernel
-def _cell(text: Bytes, at: int, separator: int) -> tuple[int, int, int]:
+def _cell(text: Bytes, at: int, separator: int, fence: int) -> tuple[int, int, int]:
     """Where the cell's content starts and stops, and the place of the separator or line feed after it."""
     while _is_padding(text[at], separator):
         at += 1
     start, stop = at, -1
     if text[at] == QUOTE:
-        stop, at = _unquote(text, start, separator)
+        stop, at = _unquote(text, start, separator, fence)
     if stop < 0:
         while text[at] != separator and text[at] != LF:
             at += 1
@@ -66,14 +70,14 @@ def _is_padding(byte: int, separator: int) -> bool:
 
 
 @checked_kernel
-def _unquote(text: Bytes, start: int, separator: int) -> tuple[int, int]:
+def _unquote(text: Bytes, start: int, separator: int, fence: int) -> tuple[int, int]:
     """Where the content stops and the cell ends; or -1 and `start` if the quote is part of the content.
 
-    A quote never reaches past its line, so a name that starts with one can't swallow other rows.
+    A quote never reaches past its line or a `fence` byte.
     """
     close = start + 1
     while text[close] != QUOTE or text[close + 1] == QUOTE:
-        if text[close] == LF or text[close] == separator == TAB:
+        if text[close] in (LF, fence):
             return -1, start
         close += 2 if text[close] == QUOTE else 1
     end = close + 1

@@ -10,6 +10,9 @@ BAD_NAME = "not a domain name"
 NO_NAME = "no query name"
 NO_CLIENT = "no client"
 NOT_A_QUERY = "not a client's query"
+NO_TIME = "no time"
+RESPONSE = "response"
+HEADER = "header or title"
 OTHER_PORT = "not to port 53"
 
 
@@ -54,6 +57,15 @@ class Ledger:
         if topic not in self._warned:
             self._warned.add(topic)
             self.tally.warnings.append(f"{self.name}: {message}")
+
+    def lose(self, reason: str, message: str, count: int = 1) -> None:
+        """Count a loss, and warn of the first of its kind."""
+        self.ignore(reason, count)
+        self.warn(reason, message)
+
+    def warn_of_damage(self) -> None:
+        if self.damaged:
+            self.warn("damage", f"damaged lines are skipped, the first at {self.first_damage}")
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.name}: {message}")

@@ -18,6 +18,11 @@ def to_wire(text: Bytes, spans: NDArray[np.int64]) -> tuple[Bytes, NDArray[np.in
     return wire[: offsets[-1]], offsets, valid
 
 
+def list_to_wire(names: list[bytes]) -> tuple[Bytes, NDArray[np.int64], NDArray[np.bool_]]:
+    edges = np.cumsum([0, *map(len, names)], dtype=np.int64)
+    return to_wire(np.frombuffer(bytearray().join(names), np.uint8), np.column_stack([edges[:-1], edges[1:]]))
+
+
 @checked_kernel
 def _convert_all(
     text: Bytes, spans: NDArray[np.int64], wire: Bytes, offsets: NDArray[np.int64], valid: NDArray[np.bool_]

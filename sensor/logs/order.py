@@ -12,7 +12,7 @@ from exfilwatch.sensor.logs.ledger import Ledger
 
 WINDOW = 1_000_000  # queries held back, so that later ones can overtake them
 NAME_BYTES = 64  # longer names shrink the window, which bounds its memory
-BATCH_ROWS = 1 << 15
+PIECES = 32  # batches that a sorted window is cut into
 
 
 def in_time_order(batches: Iterable[Batch], ledger: Ledger, window: int = WINDOW) -> Iterator[Batch]:
@@ -33,19 +33,21 @@ def in_time_order(batches: Iterable[Batch], ledger: Ledger, window: int = WINDOW
 def _reordered(batches: Iterable[Batch], window: int) -> Iterator[Batch]:
     held: deque[Batch] = deque()
     weight, ordered = 0, True
-    for batch in filter(_weight, batches):
+    for batch in batches:
+        if not len(batch) and not len(batch.strays):
+            continue
         ordered = ordered and _follows(batch, held)
         held.append(batch)
         weight += _weight(batch)
         # Sorting waits for a quarter of a window more, so that each query is sorted only a few times.
         if not ordered and weight > window + window // 4:
-            held, ordered = _sorted(held), True
+            held, ordered = _sorted(held, window), True
             weight = sum(map(_weight, held))
         while ordered and weight - _weight(held[0]) >= window:
             weight -= _weight(held[0])
             yield held.popleft()
     if not ordered:
-        held = _sorted(held)
+        held = _sorted(held, window)
     while held:
         yield held.popleft()
 
@@ -60,13 +62,13 @@ def _follows(batch: Batch, held: deque[Batch]) -> bool:
     return bool(np.all(batch.ts[1:] >= batch.ts[:-1]) and (not held or batch.ts[0] >= held[-1].ts[-1]))
 
 
-def _sorted(held: deque[Batch]) -> deque[Batch]:
+def _sorted(held: deque[Batch], window: int) -> deque[Batch]:
     """Empties `held` on the way, so that at most two copies of the window exist."""
     whole = Batch.join(list(held))
     held.clear()
     order = np.argsort(np.concatenate([whole.ts, whole.strays["ts"]]), kind="stable")
-    for start in range(0, len(order), BATCH_ROWS):
-        rows = order[start : start + BATCH_ROWS]
+    for start in range(0, len(order), window // PIECES):
+        rows = order[start : start + window // PIECES]
         piece = whole.take(rows[rows < len(whole)])
         held.append(_own_aliases(piece.with_strays(whole.strays[rows[rows >= len(whole)] - len(whole)])))
     return held

@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import UNLABELLED, Batch
 from exfilwatch.sensor.logs import cells, name_text, values
-from exfilwatch.sensor.logs.ledger import BAD_NAME, BAD_TIME, NO_CLIENT, NO_NAME, Damaged, Ledger, quote
+from exfilwatch.sensor.logs.ledger import (
+    BAD_NAME,
+    BAD_TIME,
+    HEADER,
+    NO_CLIENT,
+    NO_NAME,
+    Damaged,
+    Ledger,
+    quote,
+)
 from exfilwatch.sensor.logs.lines import OVERLONG, TOO_LONG
 from exfilwatch.sensor.logs.times import AmbiguousDate, TimeReader
 
@@ -27,13 +36,13 @@ REQUIRED = (TS, CLIENT, QNAME)
 SEPARATORS = b"\t,;|"
 MAX_HEADER = 1 << 16
 TOO_WIDE = "more cells than the header"
-HEADER = "header or title"
 # The years 1982 to 2064 as a spreadsheet counts days.
 SERIAL_DAYS = (30_000, 60_000)
 
+MARK = re.compile(rb"client|name|query|ip", re.IGNORECASE)  # spares most other lines a closer look
 _CELL = {
     separator: re.compile(rb'(?:^|\%c)( *"(?:[^"]|"")*+" *|[^\%c]*)' % (separator, separator))
-    for separator in b",;|\t"
+    for separator in SEPARATORS
 }
 
 
@@ -66,18 +75,15 @@ def _missing(headings: list[bytes]) -> list[str]:
 
 
 class Table:
-    title = "table"
-    hint = "it has a header and no rows"
-
     def __init__(self, header: Header, ledger: Ledger, times: TimeReader) -> None:
         self.header = header.line
-        self._separator, self._roles = header.separator, header.roles(ledger)
+        self.separator, self.width, self._roles = header.separator, len(header.headings), header.roles(ledger)
         self._time_heading = header.headings[self._roles.tolist().index(TS)]
         self._ledger, self._times = ledger, times
 
     def parse(self, block: bytes, first_line: int) -> Batch:
-        rows = _Rows(block, first_line, self._separator, self._roles, self._ledger)
-        rows.reject(rows.widths > len(self._roles), TOO_WIDE)
+        rows = _Rows(block, first_line, self.separator, self._roles, self._ledger)
+        rows.reject(rows.widths > self.width, TOO_WIDE)
         ts = self._read_times(rows)
         aliases: dict[int, str] = {}
         client, server = rows.hosts(CLIENT, aliases), rows.hosts(SERVER, aliases)
@@ -130,13 +136,13 @@ class _Rows:
         self.text = np.frombuffer(self._buffer, np.uint8)
         count = np.count_nonzero(self.text == cells.LF)
         self.spans, self.widths = np.zeros((len(HEADINGS), count, 2), np.int64), np.zeros(count, np.int64)
-        cells.split(self.text, separator, roles, self.spans, self.widths)
+        cells.split(self.text, separator, roles, QNAME, self.spans, self.widths)
         self.good = self.widths > 0
         self.first_line, self._ledger = first_line, ledger
         self._numbered: dict[int, tuple[NDArray[np.int64], list[bytes]]] = {}
         ledger.tally.records += int(np.count_nonzero(self.good))
-        if block.startswith(OVERLONG):  # only a block's first line can span chunks
-            self.reject(np.arange(count) == 0, TOO_LONG)
+        if (overlong := block.find(OVERLONG)) >= 0:
+            self.reject(np.arange(count) == block.count(b"\n", 0, overlong), TOO_LONG)
 
     def cell(self, role: int, row: int) -> bytes:
         return bytes(self._buffer[self.spans[role, row, 0] : self.spans[role, row, 1]])

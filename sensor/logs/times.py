@@ -29,6 +29,7 @@ _CLOCK = re.compile(
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _DATES = [
+    re.compile(r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"),
     re.compile(r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"),
     re.compile(rf"{_WEEKDAY}(?P<day>\d\d?)[-/ ](?P<month>[a-z]{{3}})[a-z]*[-/ ]{_YEAR}"),
     re.compile(rf"{_WEEKDAY}(?P<month>[a-z]{{3}})[a-z]* +(?P<day>\d\d?)(?:,? {_YEAR})?"),
