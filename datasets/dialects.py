@@ -16,6 +16,7 @@ from exfilwatch.sensor.names import MAX_LABEL
 
 SHORTEST, LONGEST = 6, 230  # characters of a subdomain
 OBFUSCATED_LENGTH = 24
+BOOKS = ("code book", "host book")  # families whose names carry only a few bits each
 
 _KEY, _PRIVATE_USE = 25, 65399
 _QTYPES: dict[tuple[int, ...], float] = {(A,): 10, (TXT,): 6, (AAAA,): 1.5, (TXT, CNAME, MX): 1}
@@ -37,6 +38,7 @@ class Dialect:
     idle_pattern: str = ""  # of the polls between uploads
     idle_share: float = 0
     first_count: int = 0
+    transfer: int = 0  # if set, the counter and fields of the scope `visit` start anew after so many names
     qtypes: tuple[int, ...] = (A,)
     paired: bool = False  # each name is asked for as A and as AAAA
     retry_share: float = 0
@@ -64,6 +66,19 @@ def obfuscated(rng: Generator, length: int = OBFUSCATED_LENGTH, words: bool = Tr
 def any_dialect(rng: Generator) -> Dialect:
     kinds = {_encoded: 50, _plain_text: 13, _wordy: 15, _beacon: 8, _cdn_like: 6, _code_book: 5, _nibbles: 1}
     return weighted(rng, kinds)(rng)
+
+
+def domainless(rng: Generator) -> Dialect:
+    """For a server that is asked directly: after an optional tag, data up to the last label."""
+    family = weighted(rng, {"hex": 5, "base32": 3, "base36": 1, "base64url": 1})
+    tag = pick(rng, ["", "", "{brand@domain}.", "{brand@domain}.", "{host@domain}."])
+    header = (
+        tag + pick(rng, ["", _session(rng), _nonce(rng) + _session(rng)]) + pick(rng, ["", _counter(rng)])
+    )
+    most = round(log_uniform(rng, 20, 170))
+    data = f"{{{family}:{max(20, round(most * pick(rng, [1, 0.3])))}-{most}/{between(rng, 40, MAX_LABEL)}}}"
+    idle = pick(rng, ["", f"{header}{{{family}:{between(rng, 16, 30)}}}"])
+    return _habits(rng, family, header + data, idle=idle)
 
 
 def _encoded(rng: Generator) -> Dialect:
@@ -146,9 +161,10 @@ def _cdn_label(rng: Generator) -> str:
 
 def _code_book(rng: Generator) -> Dialect:
     """Each name is one of a fixed set, and its choice is the message."""
-    style = pick(rng, [_cdn_label(rng), _cdn_label(rng), grammar.ordinary(rng), "{host}{1-99}"])
+    ordinary = pick(rng, [grammar.ordinary(rng), "{host}{1-99}"])
+    family, style = weighted(rng, {("code book", _cdn_label(rng)): 2, ("host book", ordinary): 1})
     book = tuple(examples(style, rng, round(log_uniform(rng, 16, 1000))))
-    return _habits(rng, "code book", under("{data}", _zone(rng)), book)
+    return _habits(rng, family, under("{data}", _zone(rng)), book)
 
 
 def _nibbles(rng: Generator) -> Dialect:
@@ -166,16 +182,19 @@ def _framed(
 ) -> Dialect:
     """Data among the fields that a protocol needs, or with the chance `bare` alone."""
     session, separator, zone = _session(rng), pick(rng, ["", "", ".", ".", "-", "-", "_"]), _zone(rng)
-    fields = {session: 0.6, _counter(rng): 0.7, "{1-999@domain}": 0.12, _kind(rng): 0.3, _nonce(rng): 0.25}
+    fields = {session: 0.6, _counter(rng): 0.7, _kind(rng): 0.3, _nonce(rng): 0.25}
+    fields |= {"{1-999@visit}": 0.12, f"{{hex:{between(rng, 4, 8)}@visit}}": 0.12}  # a total, a file's id
     chosen = [part for part, chance in fields.items() if rng.random() < chance] if rng.random() > bare else []
     chosen = [chosen[index] for index in rng.permutation(len(chosen))]
     cut = pick(rng, [0, len(chosen), len(chosen), between(rng, 0, len(chosen))])
     before, after = separator.join(chosen[:cut]), separator.join(chosen[cut:])
     taken = len(example(under(before, after, zone), rng))
-    length = log_uniform(rng, shortest, LONGEST) if rng.random() < 0.6 else rng.uniform(16, 64)
+    length = weighted(
+        rng, {log_uniform(rng, shortest, LONGEST): 5, rng.uniform(16, 64): 3, rng.uniform(64, LONGEST): 2}
+    )
     data = _data(rng, symbols, joint, max(min(length, LONGEST - taken - 2), _LEAST_DATA))
     body = pick(rng, [separator, "."]).join(filter(None, [before, data, after]))
-    idle = _poll(rng, session, separator, zone) if rng.random() < 0.25 else ""
+    idle = weighted(rng, {"": 7, _poll(rng, session, separator, zone): 2.3, under(session, zone): 0.7})
     return _habits(rng, family, under(body, zone), symbols, idle)
 
 
@@ -233,6 +252,7 @@ def _habits(
         idle,
         idle_share=rng.uniform(0.1, 0.9) if idle else 0,
         first_count=pick(rng, [0, 1, 1, between(rng, 0, 60_000)]),
+        transfer=pick(rng, [0, 0, round(log_uniform(rng, 4, 200))]) if symbols else 0,
         qtypes=qtypes,
         paired=qtypes == (A,) and rng.random() < 0.3,
         retry_share=weighted(rng, {0.0: 6, 0.03: 2, 0.2: 1, 0.55: 0.7}),

@@ -8,7 +8,15 @@ from dns.rdatatype import AAAA
 from numpy.random import Generator
 
 from exfilwatch.datasets.chance import between, log_uniform, pick, weighted
-from exfilwatch.datasets.dialects import OBFUSCATED_LENGTH, Dialect, any_dialect, loud, obfuscated
+from exfilwatch.datasets.dialects import (
+    BOOKS,
+    OBFUSCATED_LENGTH,
+    Dialect,
+    any_dialect,
+    domainless,
+    loud,
+    obfuscated,
+)
 from exfilwatch.datasets.network import Network
 from exfilwatch.datasets.patterns import NOTHING, Numbers, Patterns, derive, example, random_keys
 from exfilwatch.datasets.population import DAY, HOUR, Floats, resolvers
@@ -32,12 +40,12 @@ Rhythm = Literal["steady", "poisson", "bursty"]
 Kind = Literal["loud", "obfuscated", "mixed"]
 
 _FEWEST, _MOST = 5, 4000  # queries of a random campaign
-_QUICKEST, _SLOWEST = 0.005, 2 * HOUR  # its gaps
+_QUICKEST, _SLOWEST = 0.001, 2 * HOUR  # its gaps
 _ROOM = 0.8 * DAY  # that a drawn campaign is expected to take at most
 _MOST_LOUD = 5000  # queries from one host
 _BURST, _PAUSE = 12, 200  # queries in a burst, and how many of its gaps make the pause after it
 _RUN = 8  # names, at most, for which a tunnel keeps polling or keeps uploading
-_MAX_TRIES = 6
+_MAX_TRIES, _LATEST_RETRY = 6, 60  # seconds
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,9 @@ class Campaign:
         row, place = (column[: self.queries] for column in positions(tries * types))
         attempt, second = np.divmod(place, types)
         batch = sent.take(row)
-        batch.ts[:] += attempt * log_uniform(rng, 0.001, 3) + second * rng.uniform(1e-4, 2e-3, len(row))
+        batch.ts[:] += attempt * log_uniform(rng, 0.02, _LATEST_RETRY) + second * rng.uniform(
+            1e-4, 2e-3, len(row)
+        )
         batch.ts[:] = batch.ts.round(6)
         batch.qtype[second == 1] = AAAA
         return batch.in_time_order()
@@ -84,9 +94,11 @@ class Campaign:
         client = rng.permutation(np.arange(size) % len(self.clients))
         campaign = random_keys(rng, 1).repeat(size)
         session = derive(campaign, client)
-        keys = np.stack([campaign, random_keys(rng, size), session, session, random_keys(rng, size)], axis=1)
+        transfer, count = np.divmod(_counts(client), dialect.transfer or size + 1)
+        item, once = random_keys(rng, size), random_keys(rng, size)
+        keys = np.stack([campaign, item, session, derive(session, transfer), once], axis=1)
         parts = np.stack([forms[idle.astype(np.intp)], zones[zone]], axis=1)
-        names, offsets = patterns.spell(parts, keys, dialect.first_count + _counts(client))
+        names, offsets = patterns.spell(parts, keys, dialect.first_count + count)
         aliases: dict[int, str] = {}
         addresses = np.array([hosts.from_text(text, aliases) for text in self.clients], np.uint64)[client]
         qtype = rng.choice(np.array(dialect.qtypes, np.uint16), size)
@@ -131,7 +143,7 @@ def random_campaign(rng: Generator, network: Network, day: int) -> Campaign:
     """Any dialect, size, pace and placement. It starts on that day, and seldom runs into the next."""
     dialect = any_dialect(rng)
     gap = log_uniform(rng, _QUICKEST, _SLOWEST)
-    fewest = _FEWEST * 8 if dialect.family == "code book" else _FEWEST  # or too few to say anything
+    fewest = _FEWEST * 8 if dialect.family in BOOKS else _FEWEST  # or too few to say anything
     queries = round(log_uniform(rng, fewest, _MOST if rng.random() < 0.4 else 300))
     queries = max(min(queries, int(_ROOM / gap)), fewest)
     gap = min(gap, _ROOM / queries)
@@ -154,16 +166,16 @@ def _placed(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
     if dialect.family == "ip6.arpa":
         return replace(campaign, domains=(example("{hex:8~.}.{1.0.0.2|0.0.6.2|1.0.a.2}.ip6.arpa", rng),))
     shares = {"": 62, "rotation": 17, "no domain": 7, "popular domain": 8, "many clients": 6}
-    if dialect.family == "code book":  # which needs a domain that the attacker has to itself
+    if dialect.family in BOOKS:  # which needs a domain that the attacker has to itself
         shares = {"": 4, "rotation": 1}
     campaign = replace(campaign, placement=weighted(rng, shares))
     if campaign.placement == "rotation":
         count = min(round(log_uniform(rng, 2, 30)), campaign.queries // 2)
         return replace(campaign, domains=tuple(fresh_domain(rng) for _ in range(count)))
     if campaign.placement == "no domain":
-        tag = pick(rng, ["", "{brand@domain}."])
-        tagged = replace(dialect, pattern=tag + dialect.pattern, idle_pattern=tag + dialect.idle_pattern)
-        return replace(campaign, dialect=tagged, domains=pick(rng, [(), (), (example("{tld}", rng),)]))
+        return replace(
+            campaign, dialect=domainless(rng), domains=pick(rng, [(), (), (example("{tld}", rng),)])
+        )
     if campaign.placement == "popular domain":
         account = example(pick(rng, ["", "{brand:1-2}", "{brand}-{term}", "d{base36:13}"]), rng)
         return replace(campaign, domains=(f"{account}.{pick(rng, network.popular_domains)}".lstrip("."),))

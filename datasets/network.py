@@ -6,16 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from exfilwatch.datasets.catalogue import catalogue, new_cdn
 from exfilwatch.datasets.patterns import Keys, Numbers, derive, example, fraction, random_keys
 from exfilwatch.datasets.population import DAY, MAX_HOSTS, Population
-from exfilwatch.datasets.services import (
-    MADE_UP,
-    POPULAR_DOMAINS,
-    REPUTATION_ZONES,
-    Service,
-    catalogue,
-    new_cdn,
-)
+from exfilwatch.datasets.services import MADE_UP, POPULAR_DOMAINS, REPUTATION_ZONES, Service
 from exfilwatch.datasets.visits import Directory, Visits, positions, zipf
 from exfilwatch.sensor import hosts as host_numbers
 from exfilwatch.sensor.batch import Batch
@@ -35,7 +29,7 @@ _ROAMING = {"site": 0.03, "niche": 0.1, "walk": 0.5, "slip": 0.5, "mail": 0.1}
 _WORLD = 2_000_000  # domains
 _FAVOURITES, _LOYALTY = 60, 0.55  # a host's own domains, and their share of its visits
 # How many services of an activity one host has; it may use any of those that are not listed.
-_HABITS = {"app": 40, "poll": 5, "tenant": 4, "antivirus": 1}
+_HABITS = {"app": 40, "poll": 5, "tenant": 4, "survey": 3, "junk": 2, "antivirus": 1}
 _THIRD_PARTIES, _CACHED = 9, 0.4  # on an average page, and the share of them that needs no query
 _MENU = 1 << 14  # places in the table from which an activity's services are drawn
 _PILOT = 3000  # visits from which an activity's queries per visit are estimated
@@ -132,7 +126,8 @@ class Network:
 
     def _clients(self, activity: str, count: int, rng: Generator) -> Numbers:
         shares = self._shares[activity]
-        return shares[:-1].searchsorted(rng.random(count) * shares[-1], side="right")
+        found: Numbers = np.searchsorted(shares[:-1], rng.random(count) * shares[-1], side="right")
+        return found
 
     def _service(self, activity: str, keys: Keys) -> Numbers:
         chosen: Numbers = self._menus[activity][(keys % np.uint64(_MENU)).view(np.int64)]

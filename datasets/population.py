@@ -31,16 +31,19 @@ class _Role:
     resolves: float = 0  # the chance that it follows CNAMEs and name servers itself
 
 
-_PERSON = {"site": 58, "app": 16, "poll": 8, "niche": 4, "tenant": 1.5, "slip": 0.7}
+_PERSON = {"site": 58, "app": 16, "poll": 8, "niche": 4, "tenant": 1.5, "survey": 1, "slip": 0.7, "junk": 0.3}
 _DESK = _PERSON | {"directory": 9, "probe": 1.5, "reverse": 1, "antivirus": 1}
+_OTHERS = {"site": 120, "app": 40, "probe": 10, "junk": 5, "slip": 3, "mail": 3, "reverse": 4, "walk": 1}
 _ROLES = (
     _Role(0.58, 1, _DESK, resolves=0.08),
     _Role(0.17, 0.6, _PERSON | {"app": 45, "niche": 8}),  # phone
     _Role(0.03, 2, _DESK | {"walk": 20, "reverse": 12}, resolves=0.3),  # administrator
-    _Role(0.02, 6, _DESK | {"site": 120, "mail": 3, "reverse": 4, "walk": 1}, resolves=1),  # resolver, proxy
-    _Role(0.10, 1, {"poll": 40, "app": 20, "directory": 20, "reverse": 15, "niche": 5}, resolves=0.2),
+    _Role(0.02, 6, _DESK | _OTHERS, resolves=1),  # resolver, proxy
+    _Role(
+        0.10, 1, {"poll": 40, "app": 20, "directory": 20, "reverse": 15, "niche": 5, "junk": 2}, resolves=0.2
+    ),
     _Role(0.01, 4, {"mail": 40, "blocklist": 35, "reverse": 20, "poll": 5}),  # mail server
-    _Role(0.09, 0.3, {"poll": 75, "app": 20, "niche": 5}),  # printer, camera
+    _Role(0.09, 0.3, {"poll": 75, "app": 20, "niche": 5, "junk": 1}),  # printer, camera
 )
 
 
@@ -60,6 +63,7 @@ class Population:
         total = sum(share.sum() for share in self.shares.values())
         self.shares = {activity: share / total for activity, share in self.shares.items()}
         self.resolves = rng.random(size) < np.array([role.resolves for role in _ROLES])[role]
+        self.resolves[0] = rng.random() < 0.4  # a lone address is often a router that resolves for others
         self.scrambles = rng.random(size) < np.where(self.resolves, 0.2, 0.005)  # letter case
         # Each of these is the chance that it happens to one lookup.
         self.aaaa = rng.choice([0, 0.1, 1], size, p=[0.45, 0.2, 0.35])
