@@ -95,27 +95,26 @@ def _judge_other(message: Bytes) -> int:
 @checked_kernel
 def _copy_name(message: Bytes, name: Bytes) -> tuple[int, int]:
     """Copy the first name. Gives the offset behind it (or ENDS_EARLY, or BROKEN) and its length."""
-    at, earliest, behind, length = HEADER, HEADER, 0, 0
+    at, start, behind, length = HEADER, HEADER, 0, 0  # labels are copied a run at a time, from `start`
     while at < len(message):
         size = int(message[at])
+        if 0 < size <= MAX_LABEL:
+            at += 1 + size
+            if length + at - start > MAX_NAME:
+                return BROKEN, 0
+            continue
+        run, place = message[start:at], name[length:]
+        for index in range(len(run)):
+            place[index] = run[index]
+        length += len(run)
         if size == 0:
             return behind or at + 1, length
-        if size >= _POINTER:
-            if at + 2 > len(message):
-                break
-            behind = behind or at + 2
-            at = be16(message, at) - (_POINTER << 8)
-            if at >= earliest:  # each pointer must lead further back, so none can loop
-                return BROKEN, 0
-            earliest = at
-        elif size > MAX_LABEL or length + 1 + size > MAX_NAME:
+        if size >= _POINTER and at + 2 > len(message):
+            break
+        target = be16(message, at) - (_POINTER << 8) if size >= _POINTER else start
+        if target >= start:  # each pointer must lead further back, so none can loop
             return BROKEN, 0
-        else:
-            label, place = message[at : at + 1 + size], name[length:]
-            for index in range(len(label)):
-                place[index] = label[index]
-            at += 1 + size
-            length += 1 + size
+        at, start, behind = target, target, behind or at + 2
     return ENDS_EARLY, 0
 
 

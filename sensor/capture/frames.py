@@ -68,7 +68,8 @@ class Window:
 
 @checked_kernel
 def u32(data: Bytes, at: int, big_endian: bool) -> int:
-    first, second, third, fourth = int(data[at]), int(data[at + 1]), int(data[at + 2]), int(data[at + 3])
+    word = data[at:]  # constant indexes let the compiler check once, and load once
+    first, second, third, fourth = int(word[0]), int(word[1]), int(word[2]), int(word[3])
     if big_endian:
         return ((first * 256 + second) * 256 + third) * 256 + fourth
     return ((fourth * 256 + third) * 256 + second) * 256 + first

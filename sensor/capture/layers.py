@@ -49,8 +49,9 @@ _IPV4_IN_IP, _IPV6_IN_IP, _MPLS_IN_IP = PROTOCOL + 4, PROTOCOL + 41, PROTOCOL + 
 _IPV6_FRAGMENT, _AUTHENTICATION = PROTOCOL + 44, PROTOCOL + 51
 _IPV6_OPTIONS = (PROTOCOL + 0, PROTOCOL + 43, PROTOCOL + 60)  # hop by hop, routing, destination
 
-_DNS_PORT, _GRE_PORT, _GENEVE_PORT, _MPLS_PORT = 53, 4754, 6081, 6635
+DNS_PORT, _GRE_PORT, _GENEVE_PORT, _MPLS_PORT = 53, 4754, 6081, 6635
 _VXLAN_PORTS = (4789, 8472)  # IANA's, and the Linux kernel's default
+UDP_PORTS = (DNS_PORT, *_VXLAN_PORTS, _GENEVE_PORT, _GRE_PORT, _MPLS_PORT)  # all that are looked into
 
 _IPV4_HEADER, _IPV6_HEADER, _UDP_HEADER, _TCP_HEADER, _FRAGMENT_HEADER = 20, 40, 8, 20, 8
 _MORE_FRAGMENTS, _FRAGMENT_OFFSET, _SYN = 0x2000, 0x1FFF, 0x02
@@ -175,9 +176,9 @@ def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
     if len(data) < _UDP_HEADER:
         return SHORT, 0, _UNSTATED
     port, length = be16(data, 2), min(be16(data, 4) or room, room)
-    if port == _DNS_PORT:
+    if port == DNS_PORT:
         layer = NO_DATA if length == _UDP_HEADER else MESSAGE
-    elif be16(data, 0) == _DNS_PORT:  # before tunnels, whose ports a client may happen to ask from
+    elif be16(data, 0) == DNS_PORT:  # before tunnels, whose ports a client may happen to ask from
         layer = FROM_PORT_53
     elif port in _VXLAN_PORTS:
         layer = VXLAN
@@ -192,8 +193,8 @@ def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
 def _tcp(data: Bytes, room: int, payload: np.void) -> tuple[int, int]:
     if len(data) < _TCP_HEADER:
         return SHORT, 0
-    if be16(data, 2) != _DNS_PORT:
-        return (FROM_PORT_53 if be16(data, 0) == _DNS_PORT else NOT_PORT_53), 0
+    if be16(data, 2) != DNS_PORT:
+        return (FROM_PORT_53 if be16(data, 0) == DNS_PORT else NOT_PORT_53), 0
     size, syn = (int(data[12]) >> 4) * 4, int(data[13]) & _SYN
     if size < _TCP_HEADER:
         return MALFORMED, 0
@@ -231,7 +232,7 @@ def _screen_fragment(piece: Bytes, payload: np.void, ignored: Table) -> int:
 @checked_kernel
 def _outcome_of_first(piece: Bytes, layer: int) -> int:
     if layer in (_UDP, TCP):
-        if len(piece) < _UDP_HEADER or be16(piece, 2) == _DNS_PORT:
+        if len(piece) < _UDP_HEADER or be16(piece, 2) == DNS_PORT:
             return FRAGMENT
         inner = _udp(piece, len(piece))[0]  # TCP has its ports in the same place
         return inner if inner < 0 else FRAGMENT if layer == _UDP else NOT_PORT_53

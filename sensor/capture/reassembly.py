@@ -93,7 +93,8 @@ class Reassembly:
     def _add_fragment(self, payload: Payload, piece: bytes, depth: int) -> None:
         fragments, done = self._fragments.take(payload), []
         if fragments and not fragments.accepts(payload, piece):
-            fragments, done = None, [fragments]
+            done.append(fragments)
+            fragments = None
         fragments = fragments or Fragments(payload)
         fragments.add(payload, piece)
         if fragments.is_whole():

@@ -141,6 +141,9 @@ class Flow:
         verdict = _verdict(run.tail[_PREFIX : end if whole else _JUDGED_EARLY])
         if verdict == NOT_DNS or (whole and verdict == CUT):
             run.framed, self._foreign = False, True
+            if whole and end > _PREFIX and not _query_starts(run.tail[:end]):
+                self._found.append(Found(FOREIGN, size=end))  # now, or it could borrow the next one's bytes
+                del run.tail[:end]
             return True
         if whole:
             self._emit(run, _PREFIX, end)
