@@ -9,7 +9,11 @@ import hashlib
 import ipaddress
 from collections.abc import Mapping, MutableMapping
 
+import numpy as np
+from numpy.typing import NDArray
+
 Host = tuple[int, int]
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 UNKNOWN: Host = (0, 0)
 IPV4_MAPPED = 0xFFFF << 32
@@ -40,3 +44,14 @@ def to_text(host: Host, aliases: Mapping[int, str]) -> str:
         return aliases[low]
     address = ipaddress.IPv6Address(high << 64 | low)
     return str(address.ipv4_mapped or address)
+
+
+def masked(network: Network) -> NDArray[np.uint64]:
+    """The network's first host, and the mask of the bits that all its hosts share."""
+    mask = divmod((1 << 128) - network.num_addresses, 1 << 64)
+    return np.array([from_address(network.network_address), mask], np.uint64)
+
+
+def within(column: NDArray[np.uint64], network: Network) -> NDArray[np.bool_]:
+    first, mask = masked(network)
+    return np.asarray((column & mask == first).all(1))
