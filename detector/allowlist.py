@@ -1,0 +1,69 @@
+"""Allow-list entries, and their text form."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from exfilwatch.sensor import names
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.hosts import Network
+
+_LOOKS_LIKE_ADDRESS = re.compile(r"[\d.*-]+|.*[:/].*")
+_DOMAIN = re.compile(r"(?:[\w-]|\\.)+(?:\.(?:[\w-]|\\.)+)*\.?")
+
+
+@dataclass(frozen=True)
+class Allow:
+    """Covers a name and all under it, or a client network, or the one only for the other."""
+
+    zone: bytes = b""
+    network: Network | None = None
+    reason: str = ""
+
+    @classmethod
+    def from_text(cls, line: str) -> "Allow":
+        """From `example.com`, `10.1.0.0/16` or both, then optionally `# the reason`."""
+        entry, _, reason = line.partition("#")
+        words = entry.replace(",", " ").replace(";", " ").split()
+        addresses = [word for word in words if _LOOKS_LIKE_ADDRESS.fullmatch(word)]
+        zones = [word.removeprefix("*").removeprefix(".") for word in words if word not in addresses]
+        if not words or len(addresses) > 1 or len(zones) > 1 or not all(map(_DOMAIN.fullmatch, zones)):
+            raise ValueError(f"{entry.strip()!r} is not a domain, a client network, or one of each")
+        network = ipaddress.ip_network(addresses[0], strict=False) if addresses else None
+        if not zones and network and network.prefixlen == 0:
+            raise ValueError(f"{addresses[0]} would allow every query")
+        zone = names.from_text(zones[0].lower().encode("idna").decode()) if zones else b""
+        return cls(zone, network, reason.strip())
+
+    def to_text(self) -> str:
+        words = [names.to_text(self.zone) if self.zone else "", str(self.network or "")]
+        return " ".join(filter(None, words))
+
+
+def from_lines(lines: Iterable[str], source: str) -> list[Allow]:
+    entries = []
+    for number, line in enumerate(lines, 1):
+        if line.partition("#")[0].strip():
+            try:
+                entries.append(Allow.from_text(line))
+            except ValueError as error:
+                raise InputError(f"{source}, entry {number}: {error}") from None
+    return entries
+
+
+def reputation_services() -> list[Allow]:
+    path = Path(__file__).parent / "data" / "reputation.txt"
+    return from_lines(path.read_text("utf-8").splitlines(), path.name)
+
+
+def refuse_whole_forwarders(entries: Iterable[Allow], forwarders: Iterable[str]) -> None:
+    addresses = [ipaddress.ip_address(forwarder) for forwarder in forwarders]
+    for entry in entries:
+        for address in addresses:
+            if not entry.zone and entry.network and address in entry.network:
+                raise InputError(
+                    f"allow-list entry {entry.to_text()} covers the forwarder {address}, and so every "
+                    "client behind it; add a domain to the entry"
+                )

@@ -1,0 +1,226 @@
+"""Batch in, scores and notices out. Replay, the study and the service all drive this one object.
+
+It does no I/O and reads no clock, and its results don't depend on where batches are cut.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.detector import weighing
+from exfilwatch.detector.allowlist import Allow, refuse_whole_forwarders, reputation_services
+from exfilwatch.detector.case import Notice
+from exfilwatch.detector.cases import RESCORED, Cases
+from exfilwatch.detector.evidence import Evidence
+from exfilwatch.detector.model import FLAGGED, MARGIN, Model
+from exfilwatch.detector.rules import Behaviour, compile_rules
+from exfilwatch.detector.shapes import shape
+from exfilwatch.detector.strays import weigh_strays
+from exfilwatch.detector.tables import ALLOWED_COUNT, CASES_KEPT, IDLE, QUIET_COUNT, empty_tables, samples_of
+from exfilwatch.sensor import columns, hosts
+from exfilwatch.sensor.batch import Batch, Query
+from exfilwatch.sensor.clock import LATEST, Clock
+from exfilwatch.sensor.domains import scratch
+from exfilwatch.sensor.features import Extractor, read_names
+from exfilwatch.sensor.sightings import ECHO, RELAYED
+
+STATE_FORMAT = 1
+_ALIASES_KEPT = 1 << 17
+_HELD_COLUMNS = ("ts", "client", "server", "qtype", "label", "names", "offsets")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What a site's settings say. By default, only the shipped reputation services are allowed."""
+
+    allowed: Sequence[Allow] = tuple(reputation_services())
+    forwarders: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        refuse_whole_forwarders(self.allowed, self.forwarders)
+
+
+class Scored(NamedTuple):
+    """The queries that a call settled, which lag those given while a timestamp is in doubt."""
+
+    batch: Batch
+    features: NDArray[np.float32]
+    facts: NDArray[Any]
+    scores: NDArray[np.float32]
+    evidence: NDArray[np.int64]  # see `Pipeline.evidence_in_cases`
+    notices: list[Notice]
+
+
+class Pipeline:
+    def __init__(self, model: Model, policy: Policy | None = None, seed: int = 0) -> None:
+        self.model = model
+        self.tables = empty_tables()
+        self.aliases: dict[int, str] = {}
+        self.cases = Cases(self.tables, model.forest, self.aliases)
+        self._clock, self._extractor = Clock(), Extractor(model.trigrams, seed)
+        self._counts: Counter[str] = Counter()
+        self.configure(policy or Policy(), ())
+
+    @property
+    def now(self) -> float:
+        """The time of the last query scored; not a number before the first."""
+        return self._clock.now
+
+    def configure(self, policy: Policy | None = None, quiet: Sequence[Behaviour] | None = None) -> None:
+        """Replace the policy, or the behaviour that was labelled benign, or both."""
+        self.policy: Policy = policy or self.policy
+        self._quiet: Sequence[Behaviour] = self._quiet if quiet is None else quiet
+        seed = self._extractor.seed
+        named = Batch.from_queries(Query(0, address, ".") for address in self.policy.forwarders)
+        keys = read_names(named, self.model.trigrams, seed).facts["client"].copy()
+        self._site = weighing.Site(seed, compile_rules(self.policy.allowed, self._quiet, seed), keys)
+
+    def process(self, batch: Batch) -> Scored:
+        self._remember(batch.aliases)
+        return self._score(self._clock.admit(batch))
+
+    def flush(self) -> Scored:
+        """Score the few queries held after a leap in time: at the end of a stream, or when it is idle."""
+        return self._score(self._clock.admit(Batch.join([]), flush=True))
+
+    def counts(self) -> Counter[str]:
+        """Queries scored and flagged, and those that were scored but are no evidence, by reason."""
+        counters = self.tables.counters
+        return self._counts + Counter(
+            {
+                "flagged but allow-listed": int(counters[ALLOWED_COUNT]),
+                "flagged but like a benign label": int(counters[QUIET_COUNT]),
+                "wild timestamps set aside": self._clock.wild,
+            }
+        )
+
+    def evidence(self, slot: int) -> Evidence:
+        return Evidence.from_tables(self.tables, slot, self.aliases)
+
+    def evidence_in_cases(self) -> dict[int, str]:
+        """The case of each value of `Scored.evidence` that is in one now."""
+        serials = self.tables.evidence["serial"]
+        return {
+            int(serials[slot]): self.cases.id_of(slot) or ""
+            for slot in np.flatnonzero(self.in_case()).tolist()
+        }
+
+    def in_case(self) -> NDArray[np.bool_]:
+        """For each slot of the evidence, whether its channel is in a case."""
+        refs = self.tables.evidence["case"]
+        return np.asarray((refs != 0) & (self.tables.totals["ref"][refs % CASES_KEPT] == refs))
+
+    def swap(self, model: Model) -> list[Notice]:
+        """Score with another model from now on, and score the last week's evidence again with it."""
+        self.model, self.cases.forest, self._extractor.trigrams = model, model.forest, model.trigrams
+        evidence = self.tables.evidence
+        recent = (evidence["serial"] != 0) & (evidence["case"] == 0) & (self.now - evidence["last"] <= IDLE)
+        slots = np.flatnonzero(recent & (evidence["names"] >= weighing.FEWEST_NAMES))
+        for slot in slots[np.argsort(evidence["serial"][slots])].tolist():
+            if self._rescore(slot):
+                self.cases.gather([slot], self.now, RESCORED)
+        return self.take_notices()
+
+    def take_notices(self) -> list[Notice]:
+        notices, self.cases.notices = self.cases.notices, []
+        return notices
+
+    def save(self) -> dict[str, NDArray[Any]]:
+        """All that was learned from traffic, as arrays for `numpy.savez`. Most are live views."""
+        clock = self._clock
+        rest = {
+            "format": STATE_FORMAT,
+            "seed": self._extractor.seed,
+            "clock": [clock.now, clock.wild],
+            "counts": self._counts,
+            "aliases": list(self.aliases.items()),
+            "cases": self.cases.to_list(),
+        }
+        held = {f"held_{name}": getattr(clock.held, name) for name in _HELD_COLUMNS}
+        return self._arrays() | held | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
+
+    @classmethod
+    def restore(
+        cls, saved: Mapping[str, NDArray[Any]], model: Model, policy: Policy | None = None
+    ) -> "Pipeline":
+        """Raises ValueError for state in another format."""
+        rest = json.loads(saved["rest"].tobytes())
+        if rest["format"] != STATE_FORMAT:
+            raise ValueError(
+                f"saved state has format {rest['format']}, and this release reads {STATE_FORMAT}"
+            )
+        pipeline = cls(model, policy, rest["seed"])
+        for name, array in pipeline._arrays().items():
+            array[:] = saved[name]
+        pipeline._clock.now, pipeline._clock.wild = rest["clock"]
+        pipeline._clock.held = Batch(*(saved[f"held_{name}"].copy() for name in _HELD_COLUMNS))  # type: ignore[arg-type]
+        pipeline._counts.update(rest["counts"])
+        pipeline.aliases.update(rest["aliases"])
+        pipeline.cases.restore(rest["cases"])
+        return pipeline
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return self._extractor.tables() | self.tables._asdict() | {"first_samples": self.cases.first_samples}
+
+    def _remember(self, aliases: Mapping[int, str]) -> None:
+        for number, text in aliases.items():
+            self.aliases.pop(number, None)
+            self.aliases[number] = text
+        for number in list(islice(self.aliases, max(len(self.aliases) - _ALIASES_KEPT, 0))):
+            del self.aliases[number]
+
+    def _score(self, batch: Batch) -> Scored:
+        features, facts = self._extractor.extract(batch)
+        scores = self.model.forest.score(features)
+        evidence = np.zeros(len(batch), np.int64)
+        addresses = batch.client.view(np.int64), batch.server.view(np.int64)
+        queries = batch.ts, *addresses, batch.qtype, batch.names, batch.offsets
+        self._weigh(weighing.Rows(*queries, facts, features, scores, evidence))
+        if len(batch.strays):
+            self._weigh_strays(batch.strays)
+        self.cases.close_idle(self.now)
+        copies = np.bincount(facts["copy"], minlength=RELAYED + 1).tolist()
+        flagged = int(np.count_nonzero(scores >= FLAGGED))
+        self._counts.update(scored=len(batch), flagged=flagged, echoes=copies[ECHO], relayed=copies[RELAYED])
+        return Scored(batch, features, facts, scores, evidence, self.take_notices())
+
+    def _weigh(self, rows: weighing.Rows) -> None:
+        at, room = -1, scratch()
+        while True:
+            at, signal, slot, pool = weighing.weigh(at + 1, rows, self._site, self.tables, room)
+            if signal == weighing.DONE:
+                return
+            self.cases.act(signal, slot, pool, float(rows.ts[at]), shape(rows.features[at]))
+
+    def _weigh_strays(self, strays: NDArray[Any]) -> None:
+        counted = (strays["ts"] >= 0) & (strays["ts"] <= LATEST)
+        for entry in self.policy.allowed:
+            if entry.network and not entry.zone:
+                counted &= ~hosts.within(strays["client"], entry.network)
+        at, strays = -1, strays[counted]
+        while True:
+            at, signal, pool = weigh_strays(at + 1, strays, self._site.seed, self.tables)
+            if signal == weighing.DONE:
+                return
+            self.cases.act_on_stray(signal, strays[at], pool)
+
+    def _rescore(self, slot: int) -> bool:
+        """Put the new model's view of a channel's samples in its evidence; return whether it tips."""
+        record, samples = self.tables.evidence[slot], samples_of(self.tables, slot)
+        samples["score"] = self.model.forest.score(samples["features"])
+        in_order = samples[np.argsort(samples["ts"], kind="stable")]
+        scores = in_order["score"][in_order["features"][:, columns.NOVELTY] != columns.REPEATED]
+        suspicion = peak = 0.0
+        for score in scores.tolist():
+            suspicion = max(suspicion + weighing.suspicion_of(score), 0.0)
+            peak = max(peak, suspicion)
+        record["suspicion"], record["flagged_names"] = suspicion, np.count_nonzero(scores >= FLAGGED)
+        record["suspect_names"] = np.count_nonzero(scores >= MARGIN[0])
+        record["margin_names"] = record["suspect_names"] - np.count_nonzero(scores > MARGIN[1])
+        return bool(record["flagged_names"] >= weighing.FEWEST_NAMES and peak >= weighing.CHANNEL_SUSPICION)
