@@ -81,6 +81,13 @@ def domainless(rng: Generator) -> Dialect:
     return _habits(rng, family, header + data, idle=idle)
 
 
+def one_label(rng: Generator) -> Dialect:
+    """Data where a registered name would be, directly under a top-level domain."""
+    family, most = weighted(rng, {"hex": 3, "base32": 2, "base36": 1}), between(rng, 28, 50)
+    header = pick(rng, ["", f"{{#{family}:4}}", f"{{{family}:6@client}}{{#{family}:4}}"])
+    return _habits(rng, family, f"{header}{{{family}:{pick(rng, [24, most])}-{most}}}")
+
+
 def _encoded(rng: Generator) -> Dialect:
     """Encrypted or compressed data, in one alphabet."""
     shares = {"hex": 9, "base32": 7, "base36": 2, "base62": 2, "base64": 2, "base64url": 3, "decimal": 2}
@@ -194,7 +201,8 @@ def _framed(
     )
     data = _data(rng, symbols, joint, max(min(length, LONGEST - taken - 2), _LEAST_DATA))
     body = pick(rng, [separator, "."]).join(filter(None, [before, data, after]))
-    idle = weighted(rng, {"": 7, _poll(rng, session, separator, zone): 2.3, under(session, zone): 0.7})
+    unchanging = under(session + separator + "{hex:6@client}", zone)
+    idle = weighted(rng, {"": 7, _poll(rng, session, separator, zone): 2.3, unchanging: 0.7})
     return _habits(rng, family, under(body, zone), symbols, idle)
 
 
@@ -211,6 +219,8 @@ def _data(rng: Generator, symbols: tuple[str, ...], joint: str, characters: floa
 def _poll(rng: Generator, session: str, separator: str, zone: str) -> str:
     changing = pick(rng, [[_counter(rng)], [_nonce(rng)], [_counter(rng), _nonce(rng)]])
     parts = [session, *changing, *pick(rng, [[], [_kind(rng)], ["{hex:8-30@client}"]])]
+    if len(example("".join(parts), rng)) < SHORTEST:
+        parts.append("{base36:4@client}")
     return under(separator.join(parts[index] for index in rng.permutation(len(parts))), zone)
 
 

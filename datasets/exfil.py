@@ -16,6 +16,7 @@ from exfilwatch.datasets.dialects import (
     domainless,
     loud,
     obfuscated,
+    one_label,
 )
 from exfilwatch.datasets.network import Network
 from exfilwatch.datasets.patterns import NOTHING, Numbers, Patterns, derive, example, random_keys
@@ -173,9 +174,9 @@ def _placed(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
         count = min(round(log_uniform(rng, 2, 30)), campaign.queries // 2)
         return replace(campaign, domains=tuple(fresh_domain(rng) for _ in range(count)))
     if campaign.placement == "no domain":
-        return replace(
-            campaign, dialect=domainless(rng), domains=pick(rng, [(), (), (example("{tld}", rng),)])
-        )
+        if rng.random() < 0.25:
+            return replace(campaign, dialect=one_label(rng), domains=(example("{tld}", rng),))
+        return replace(campaign, dialect=domainless(rng), domains=())
     if campaign.placement == "popular domain":
         account = example(pick(rng, ["", "{brand:1-2}", "{brand}-{term}", "d{base36:13}"]), rng)
         return replace(campaign, domains=(f"{account}.{pick(rng, network.popular_domains)}".lstrip("."),))
