@@ -34,7 +34,7 @@ def read_question(message: Bytes, name: Bytes) -> tuple[int, int, int]:
     """
     if len(message) < HEADER:
         return CUT, 0, 0
-    questions = be16(message, _QUESTIONS)
+    questions = be16(message[_QUESTIONS:])
     if message[_FLAGS] >> 3 or not 0 < questions <= _MAX_QUESTIONS:
         return _judge_other(message), 0, 0
     at, length = _copy_name(message, name)
@@ -46,7 +46,7 @@ def read_question(message: Bytes, name: Bytes) -> tuple[int, int, int]:
         return NOT_DNS, 0, 0
     if at == ENDS_EARLY or at + _TYPE_AND_CLASS > len(message):
         return CUT, 0, 0
-    return QUERY, length, be16(message, qtype_at)
+    return QUERY, length, be16(message[qtype_at:])
 
 
 @checked_kernel
@@ -54,8 +54,8 @@ def message_end(message: Bytes) -> int:
     """Where the last record of a message ends, or ENDS_EARLY, or BROKEN."""
     if len(message) < HEADER:
         return ENDS_EARLY
-    questions = be16(message, _QUESTIONS)
-    records = be16(message, _ANSWERS) + be16(message, _AUTHORITIES) + be16(message, _ADDITIONALS)
+    questions = be16(message[_QUESTIONS:])
+    records = be16(message[_ANSWERS:]) + be16(message[_AUTHORITIES:]) + be16(message[_ADDITIONALS:])
     if questions > _MAX_QUESTIONS:
         return BROKEN
     at = HEADER
@@ -65,16 +65,16 @@ def message_end(message: Bytes) -> int:
             return at
         at += _TYPE_AND_CLASS if entry < questions else _RECORD_FIELDS
         if entry >= questions and at <= len(message):
-            at += be16(message, at - 2)
+            at += be16(message[at - 2 :])
         if at > len(message):
             return ENDS_EARLY
     return at
 
 
 @checked_kernel
-def be16(data: Bytes, at: int) -> int:
-    """Two bytes in network order."""
-    return int(data[at]) * 256 + int(data[at + 1])
+def be16(data: Bytes) -> int:
+    """The first two bytes, in network order. With an offset, numba would compile one for each constant."""
+    return int(data[0]) * 256 + int(data[1])
 
 
 @checked_kernel
@@ -111,7 +111,7 @@ def _copy_name(message: Bytes, name: Bytes) -> tuple[int, int]:
             return behind or at + 1, length
         if size >= _POINTER and at + 2 > len(message):
             break
-        target = be16(message, at) - (_POINTER << 8) if size >= _POINTER else start
+        target = be16(message[at:]) - (_POINTER << 8) if size >= _POINTER else start
         if target >= start:  # each pointer must lead further back, so none can loop
             return BROKEN, 0
         at, start, behind = target, target, behind or at + 2
@@ -128,7 +128,7 @@ def _skip_name(message: Bytes, start: int) -> int:
         if size >= _POINTER:
             if at + 2 > len(message):
                 break
-            return at + 2 if be16(message, at) - (_POINTER << 8) < start else BROKEN
+            return at + 2 if be16(message[at:]) - (_POINTER << 8) < start else BROKEN
         at += 1 + size
         if size > MAX_LABEL or at - start > MAX_NAME:
             return BROKEN

@@ -71,8 +71,9 @@ class Tap:
         return batch if len(batch) or len(batch.strays) else None
 
     def close(self) -> None:
-        self._data = np.empty(0, np.uint8)  # a mapping can't be closed while an array uses it
-        self._ring.close()
+        self._data = np.empty(0, np.uint8)
+        with suppress(BufferError):  # a traceback still holds the array; the ring goes when that does
+            self._ring.close()
         self._socket.close()
 
     def _open(self) -> None:

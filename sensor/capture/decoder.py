@@ -20,7 +20,7 @@ from exfilwatch.sensor.capture.payloads import (
     STRAY_BYTES,
 )
 from exfilwatch.sensor.capture.reassembly import Reassembly
-from exfilwatch.sensor.compiled import checked_kernel
+from exfilwatch.sensor.compiled import checked_kernel, inline
 from exfilwatch.sensor.names import MAX_NAME
 from exfilwatch.sensor.question import CUT, NOT_DNS, QUERY, RESPONSE, Bytes, read_question
 from exfilwatch.sensor.tally import Tally
@@ -118,7 +118,7 @@ def _collect(
     return count, stray_count
 
 
-@checked_kernel
+@inline
 def _add_query(message: Bytes, payload: np.void, columns: _Columns, row: int) -> int:
     """Gives MESSAGE if the row was filled, and otherwise the reason."""
     verdict, length, qtype = read_question(message, columns.names[columns.offsets[row] :])

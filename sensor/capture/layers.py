@@ -35,7 +35,7 @@ from exfilwatch.sensor.capture.payloads import (
     SHORT,
     TOO_DEEP,
 )
-from exfilwatch.sensor.compiled import checked_kernel, kernel
+from exfilwatch.sensor.compiled import checked_kernel, inline, kernel
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 from exfilwatch.sensor.question import Bytes, be16
 
@@ -79,7 +79,7 @@ def unwrap(data: Bytes, frames: Table, payloads: Table, ignored: Table, counts: 
     return count
 
 
-@checked_kernel
+@inline
 def _unwrap_packet(packet: Bytes, layer: int, payload: np.void) -> int:
     at, captured, stated = 0, len(packet), len(packet)  # where the innermost layer starts and ends
     for _ in range(MAX_LAYERS):
@@ -136,15 +136,15 @@ def _ipv4(data: Bytes, payload: np.void) -> tuple[int, int, int]:
     if len(data) < _IPV4_HEADER:
         return SHORT, 0, _UNSTATED
     size = (int(data[0]) & 0xF) * 4
-    length = be16(data, 2) or len(data)  # zero when the NIC is to do the segmenting
+    length = be16(data[2:]) or len(data)  # zero when the NIC is to do the segmenting
     if data[0] >> 4 != 4 or size < _IPV4_HEADER:
         return MALFORMED, 0, _UNSTATED
-    payload["client_high"], payload["client_low"] = 0, IPV4_MAPPED | _be32(data, 12)
-    payload["server_high"], payload["server_low"] = 0, IPV4_MAPPED | _be32(data, 16)
-    protocol, fragment = int(data[9]), be16(data, 6)
+    payload["client_high"], payload["client_low"] = 0, IPV4_MAPPED | _be32(data[12:])
+    payload["server_high"], payload["server_low"] = 0, IPV4_MAPPED | _be32(data[16:])
+    protocol, fragment = int(data[9]), be16(data[6:])
     if not fragment & (_MORE_FRAGMENTS | _FRAGMENT_OFFSET):
         return PROTOCOL + protocol, size, length
-    payload["stream"], payload["protocol"] = be16(data, 4) * 256 + protocol, protocol
+    payload["stream"], payload["protocol"] = be16(data[4:]) * 256 + protocol, protocol
     payload["position"], payload["flag"] = (fragment & _FRAGMENT_OFFSET) * 8, fragment & _MORE_FRAGMENTS
     return FRAGMENT, size, length
 
@@ -155,18 +155,18 @@ def _ipv6(data: Bytes, payload: np.void) -> tuple[int, int, int]:
         return SHORT, 0, _UNSTATED
     if data[0] >> 4 != 6:
         return MALFORMED, 0, _UNSTATED
-    payload["client_high"], payload["client_low"] = _be64(data, 8), _be64(data, 16)
-    payload["server_high"], payload["server_low"] = _be64(data, 24), _be64(data, 32)
-    length = be16(data, 4)
+    payload["client_high"], payload["client_low"] = _be64(data[8:]), _be64(data[16:])
+    payload["server_high"], payload["server_low"] = _be64(data[24:]), _be64(data[32:])
+    length = be16(data[4:])
     return PROTOCOL + int(data[6]), _IPV6_HEADER, _IPV6_HEADER + length if length else len(data)
 
 
 @checked_kernel
 def _ipv6_fragment(data: Bytes, payload: np.void) -> tuple[int, int]:
-    offset, more = be16(data, 2) & ~7, be16(data, 2) & 1
+    offset, more = be16(data[2:]) & ~7, be16(data[2:]) & 1
     if not offset and not more:  # the only fragment (RFC 6946)
         return PROTOCOL + int(data[0]), _FRAGMENT_HEADER
-    payload["stream"], payload["protocol"] = _be32(data, 4), data[0]
+    payload["stream"], payload["protocol"] = _be32(data[4:]), data[0]
     payload["position"], payload["flag"] = offset, more
     return FRAGMENT, _FRAGMENT_HEADER
 
@@ -175,10 +175,10 @@ def _ipv6_fragment(data: Bytes, payload: np.void) -> tuple[int, int]:
 def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
     if len(data) < _UDP_HEADER:
         return SHORT, 0, _UNSTATED
-    port, length = be16(data, 2), min(be16(data, 4) or room, room)
+    port, length = be16(data[2:]), min(be16(data[4:]) or room, room)
     if port == DNS_PORT:
         layer = NO_DATA if length == _UDP_HEADER else MESSAGE
-    elif be16(data, 0) == DNS_PORT:  # before tunnels, whose ports a client may happen to ask from
+    elif be16(data) == DNS_PORT:  # before tunnels, whose ports a client may happen to ask from
         layer = FROM_PORT_53
     elif port in _VXLAN_PORTS:
         layer = VXLAN
@@ -193,14 +193,14 @@ def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
 def _tcp(data: Bytes, room: int, payload: np.void) -> tuple[int, int]:
     if len(data) < _TCP_HEADER:
         return SHORT, 0
-    if be16(data, 2) != DNS_PORT:
-        return (FROM_PORT_53 if be16(data, 0) == DNS_PORT else NOT_PORT_53), 0
+    if be16(data[2:]) != DNS_PORT:
+        return (FROM_PORT_53 if be16(data) == DNS_PORT else NOT_PORT_53), 0
     size, syn = (int(data[12]) >> 4) * 4, int(data[13]) & _SYN
     if size < _TCP_HEADER:
         return MALFORMED, 0
     if size == room and not syn:
         return NO_DATA, 0
-    payload["stream"], payload["position"], payload["flag"] = be16(data, 0), _be32(data, 4), syn
+    payload["stream"], payload["position"], payload["flag"] = be16(data), _be32(data[4:]), syn
     return SEGMENT, size
 
 
@@ -232,7 +232,7 @@ def _screen_fragment(piece: Bytes, payload: np.void, ignored: Table) -> int:
 @checked_kernel
 def _outcome_of_first(piece: Bytes, layer: int) -> int:
     if layer in (_UDP, TCP):
-        if len(piece) < _UDP_HEADER or be16(piece, 2) == DNS_PORT:
+        if len(piece) < _UDP_HEADER or be16(piece[2:]) == DNS_PORT:
             return FRAGMENT
         inner = _udp(piece, len(piece))[0]  # TCP has its ports in the same place
         return inner if inner < 0 else FRAGMENT if layer == _UDP else NOT_PORT_53
@@ -241,10 +241,10 @@ def _outcome_of_first(piece: Bytes, layer: int) -> int:
 
 
 @checked_kernel
-def _be32(data: Bytes, at: int) -> int:
-    return be16(data, at) << 16 | be16(data, at + 2)
+def _be32(data: Bytes) -> int:
+    return be16(data) << 16 | be16(data[2:])
 
 
 @checked_kernel
-def _be64(data: Bytes, at: int) -> int:
-    return _be32(data, at) << 32 | _be32(data, at + 4)
+def _be64(data: Bytes) -> int:
+    return _be32(data) << 32 | _be32(data[4:])

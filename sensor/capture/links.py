@@ -50,7 +50,7 @@ def link_layer(data: Bytes, link: int) -> tuple[int, int]:
     if link == _SLL:
         return _ends_in_type(data, _SLL_HEADER)
     if link == _SLL2:
-        return (be16(data, 0) if len(data) >= _SLL2_HEADER else SHORT), _SLL2_HEADER
+        return (be16(data) if len(data) >= _SLL2_HEADER else SHORT), _SLL2_HEADER
     if link == _NFLOG:
         return _nflog(data)
     if link in _PPPS:
@@ -66,7 +66,7 @@ def shim(data: Bytes, layer: int) -> tuple[int, int]:
     if layer == VXLAN:  # RFC 7348
         return BRIDGED, 8
     if layer == GENEVE:  # RFC 8926
-        return (be16(data, 2), 8 + 4 * (int(data[0]) & 0x3F)) if len(data) >= 8 else (SHORT, 0)
+        return (be16(data[2:]), 8 + 4 * (int(data[0]) & 0x3F)) if len(data) >= 8 else (SHORT, 0)
     if layer == GRE:
         return _gre(data)
     if layer == _ERSPAN_2:
@@ -79,14 +79,14 @@ def shim(data: Bytes, layer: int) -> tuple[int, int]:
         return _PPP, _PPPOE_HEADER
     if layer == _PPP:
         return _ppp(data)
-    if layer <= _MAX_802_3_LENGTH and len(data) >= 8 and be16(data, 0) == 0xAAAA:  # SNAP (RFC 1042)
-        return be16(data, 6), 8
+    if layer <= _MAX_802_3_LENGTH and len(data) >= 8 and be16(data) == 0xAAAA:  # SNAP (RFC 1042)
+        return be16(data[6:]), 8
     return NOT_IP, 0
 
 
 @checked_kernel
 def _ends_in_type(data: Bytes, size: int) -> tuple[int, int]:
-    return (be16(data, size - 2) if len(data) >= size else SHORT), size
+    return (be16(data[size - 2 :]) if len(data) >= size else SHORT), size
 
 
 @checked_kernel
@@ -117,7 +117,7 @@ def _gre(data: Bytes) -> tuple[int, int]:
     """RFC 2784 and 2890, and PPTP's variant (RFC 2637)."""
     if len(data) < 4:
         return SHORT, 0
-    flags, layer, size = be16(data, 0), be16(data, 2), 4
+    flags, layer, size = be16(data), be16(data[2:]), 4
     for field in (_GRE_CHECKSUM, _GRE_KEY, _GRE_SEQUENCE, _GRE_ACKNOWLEDGEMENT):
         size += 4 if flags & field else 0
     if layer == _ERSPAN_2 and not flags & _GRE_SEQUENCE:  # type I, which has no header
@@ -130,7 +130,7 @@ def _erspan_3(data: Bytes) -> tuple[int, int]:
     """draft-foschiano-erspan: the last word has the frame type, and a bit for 8 more bytes."""
     if len(data) < 12:
         return SHORT, 0
-    word = be16(data, 10)
+    word = be16(data[10:])
     size = 20 if word & 1 else 12
     return (BRIDGED if word >> 10 & 0x1F == 0 else LINK + RAW_IP), size
 
@@ -150,6 +150,6 @@ def _ppp(data: Bytes) -> tuple[int, int]:
     """The address and control bytes, and the protocol's leading zero, may each be left out."""
     if len(data) < 4:
         return SHORT, 0
-    at = 2 if be16(data, 0) == 0xFF03 else 0
+    at = 2 if be16(data) == 0xFF03 else 0
     at += 1 if data[at] == 0 else 0
     return (IPV4 if data[at] == _PPP_IPV4 else IPV6 if data[at] == _PPP_IPV6 else NOT_IP), at + 1

@@ -1,5 +1,6 @@
 import os
 import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,6 +90,19 @@ def test_strays_and_aliases_are_kept(tmp_path):
     assert [batch.aliases[low] for low in batch.client[:, 1].tolist()] == [
         f"pc{n // 99}" for n in range(40_000)
     ]
+
+
+def test_files_with_no_queries_give_no_batch(tmp_path):
+    assert list(merge.read_all(write(tmp_path, [[], []]), Tally())) == []
+
+
+def test_a_pipe_is_merged_with_files(tmp_path):
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as pipe:
+        pipe.write(pcap([QUERY], [START + 1]))
+    with os.fdopen(reading):
+        paths = [*write(tmp_path, [[START, START + 2]]), Path(f"/dev/fd/{reading}")]
+        assert list(Batch.join(list(merge.read_all(paths, Tally()))).ts - START) == [0, 1, 2]
 
 
 def test_one_file_passes_through_in_its_own_order(tmp_path):

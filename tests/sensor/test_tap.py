@@ -172,6 +172,14 @@ def test_cap_net_raw_is_all_that_it_needs(namespace, kept, outcome):
     assert outcome in (done.stdout or done.stderr).splitlines()[-1]
 
 
+def test_bulk_traffic_is_counted_but_takes_little_of_the_ring(replay, monkeypatch):
+    monkeypatch.setattr(tap_module, "_BLOCKS", 4)  # 1 MB, for 1.7 MB of traffic
+    with closing(Tap("mirror")) as tap:
+        replay([packets.tcp_frame(bytes(1400), 0, dport=443), udp_frame(bytes(1400), dport=443)] * 600)
+        collect(tap, 1200)
+        assert tap.tally.skipped == {"not port 53": 1200}
+
+
 def test_a_missing_interface_is_named_beside_those_that_exist(namespace):
     with pytest.raises(InputError, match=r"interface 'miror' does not exist; this machine has .*mirror"):
         Tap("miror")
