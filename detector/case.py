@@ -38,7 +38,8 @@ class Case:
 
 
 class Notice(NamedTuple):
-    """`kind` is opened, gained a client, grew tenfold, went on after a block, merged, closed or reopened."""
+    """`kind` is opened, gained a client, grew tenfold, went on after a block, merged, closed, reopened
+    or retired (put out of the pipeline's memory by newer cases)."""
 
     kind: str
     ts: float

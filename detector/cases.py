@@ -195,7 +195,8 @@ class Cases:
         totals, counters = self._tables.totals, self._tables.counters
         slot = int(np.argmin(totals["alive"]))  # a free slot, or else the case that has been quiet longest
         if oldest := self._entries.get(slot):
-            self._close(oldest, min(ts, float(totals["alive"][slot]) + IDLE))
+            oldest.closed = True
+            self.notices.append(Notice("retired", ts, self._describe(oldest)))
             self._remove(oldest)
         counters[CASE_SERIAL] += 1
         case_id = hashlib.sha256(f"{subject} {ts:.6f}".encode()).hexdigest()[:12]

@@ -1,6 +1,6 @@
 """One channel's evidence, copied out of the tables: what a review shows and a label keeps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,10 +35,13 @@ class Evidence:
         record, samples = tables.evidence[slot], samples_of(tables, slot)
         return cls(
             *channel_of(tables, slot, aliases),
-            *(float(record[name]) for name in ("first", "last")),
-            *(int(record[name]) for name in ("queries", "names", "bytes")),
+            float(record["first"]),
+            float(record["last"]),
+            int(record["queries"]),
+            int(record["names"]),
+            int(record["bytes"]),
             samples[np.argsort(samples["ts"], kind="stable")],
-        )  # type: ignore[call-arg, arg-type]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Raw queries, and their features by name, so that it outlives a change of features."""
@@ -64,7 +67,7 @@ class Evidence:
             sample["size"], sample["domain_start"] = len(name), len(name) - len(domain)
             sample["name"][: len(name)] = list(name)
             sample["features"] = [stored["features"][feature] for feature in FEATURES]
-        return cls(**(fields | {"samples": samples}))
+        return replace(cls(**fields), samples=samples)
 
 
 def channel_of(tables: Tables, slot: int, aliases: dict[int, str]) -> tuple[str, str | None]:

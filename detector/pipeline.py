@@ -5,7 +5,7 @@ It does no I/O and reads no clock, and its results don't depend on where batches
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -88,6 +88,11 @@ class Pipeline:
     def flush(self) -> Scored:
         """Score the few queries held after a leap in time: at the end of a stream, or when it is idle."""
         return self._score(self._clock.admit(Batch.join([]), flush=True))
+
+    def run(self, batches: Iterable[Batch]) -> Iterator[Scored]:
+        """A whole stream, to its end."""
+        yield from map(self.process, batches)
+        yield self.flush()
 
     def counts(self) -> Counter[str]:
         """Queries scored and flagged, and those that were scored but are no evidence, by reason."""

@@ -36,7 +36,7 @@ def table(size: int, dtype: Any = np.int64) -> NDArray[Any]:
     length = size * np.dtype(dtype).itemsize
     raw = np.zeros(length + _LINE, np.uint8)
     start = -raw.ctypes.data % _LINE
-    return raw[start : start + length].view(dtype)
+    return np.asarray(raw[start : start + length].view(dtype))
 
 
 @inline

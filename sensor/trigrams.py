@@ -34,4 +34,4 @@ def fit(ordinary: Iterable[bytes]) -> Trigrams:
     chance = np.full(SYMBOLS, 1 / SYMBOLS)
     for seen in (counts.sum((0, 1)), counts.sum(0), counts):
         chance = (seen + _PRIOR * chance) / (seen.sum(-1, keepdims=True) + _PRIOR)
-    return np.round(np.minimum(-np.log2(chance), _MOST_BITS) * STEPS_PER_BIT).astype(np.uint8).ravel()
+    return np.array(np.round(np.minimum(-np.log2(chance), _MOST_BITS) * STEPS_PER_BIT), np.uint8).ravel()

@@ -1,0 +1,45 @@
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from exfilwatch.appliance import options
+
+
+def replay(
+    files: options.Files,
+    as_json: options.Json = False,
+    queries: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.csv", help="Also write every query with its score and features."),
+    ] = None,
+    model: options.ModelPath = None,
+    config: options.Config = None,
+    allow_file: options.AllowFile = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Score files as one stream in time order, and print the cases."""
+    from exfilwatch.appliance import export, terminal
+    from exfilwatch.appliance.outfile import replacing
+    from exfilwatch.appliance.replaying import Findings
+    from exfilwatch.detector.model import Model
+    from exfilwatch.detector.pipeline import Pipeline
+    from exfilwatch.sensor.merge import read_all
+    from exfilwatch.sensor.tally import Tally
+
+    terminal.announce_compiling()
+    policy, text_options = options.site(config, allow_file, timezone, date_order)
+    tally, findings = Tally(), Findings(as_json)
+    with ExitStack() as stack:
+        batches = stack.enter_context(terminal.progress(read_all(files, tally, text_options), files, tally))
+        pipeline = Pipeline(Model.load(model), policy)
+        table = stack.enter_context(replacing(queries, files)) if queries else None
+        if table:
+            table.write(export.HEADER)
+        for scored in findings.follow(pipeline, pipeline.run(batches)):
+            if table:
+                table.write(export.to_csv(scored))
+    findings.print()
+    terminal.print_tally(tally, pipeline.counts(), findings.count)

@@ -1,0 +1,50 @@
+"""Fitting a random forest with scikit-learn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from exfilwatch.detector.forest import Forest
+from exfilwatch.sensor.batch import BENIGN, EXFIL
+from exfilwatch.sensor.columns import FEATURES
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.trainer.rows import Rows
+
+_MOST_DRAWN = 100_000  # rows for one tree, which bounds the time that fitting takes
+
+
+@dataclass(frozen=True)
+class Recipe:
+    features: Sequence[str] = FEATURES
+    trees: int = 40
+    leaves: int = 1200
+    subspace: bool = False  # each tree sees a random half of the features, as in the MD3 paper
+    seed: int = 0
+
+
+def estimator(rows: Rows, recipe: Recipe) -> RandomForestClassifier | BaggingClassifier:
+    """Fitted on the recipe's features alone."""
+    for label, word in ((EXFIL, "exfil"), (BENIGN, "benign")):
+        if not np.any(rows.label == label):
+            raise InputError(f"there is no query labelled {word} to learn from")
+    tree = {"max_leaf_nodes": recipe.leaves, "min_samples_leaf": 3, "criterion": "entropy"}
+    common = {"max_samples": min(len(rows), _MOST_DRAWN), "random_state": recipe.seed}
+    if recipe.subspace:
+        forest = BaggingClassifier(DecisionTreeClassifier(**tree), recipe.trees, max_features=0.5, **common)
+    else:
+        forest = RandomForestClassifier(recipe.trees, **tree, **common)
+    chosen = [FEATURES.index(name) for name in recipe.features]
+    return forest.fit(rows.features[:, chosen], rows.label, sample_weight=rows.weight)
+
+
+def fit(rows: Rows, recipe: Recipe | None = None) -> Forest:
+    recipe = recipe or Recipe()
+    fitted = estimator(rows, recipe)
+    chosen = np.array([FEATURES.index(name) for name in recipe.features])
+    seen = fitted.estimators_features_ if recipe.subspace else [np.s_[:]] * recipe.trees
+    return Forest.from_sklearn(
+        [(tree, chosen[part]) for tree, part in zip(fitted.estimators_, seen, strict=True)]
+    )
