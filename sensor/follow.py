@@ -79,18 +79,24 @@ class Follower:
 
     def _step(self) -> Batch | None:
         """None if there is nothing to do but wait."""
-        if self._file is None and self._sought:
+        if self._file is None and self._sought and self._sought.offset:
             self._file = rotation.find(self._path, self._sought)
             if self._file is None:
-                return self._start_over(self._sought)
+                return self._start_over()
         if self._file is None:
             self._file = self._open_first([*self._unread_copies(), self._path])
-        # With no line read, only a copy can show that the log was filled and emptied again.
-        untouched = self._file and self._file.place.offset == 0 and self._file.path == self._path
-        if untouched and (copy := self._open_first(self._unread_copies())):
-            self.close()
-            self._file = copy
+        elif self._file.place.offset == 0:
+            self._prefer_copy(self._file)
         return self._read(self._file) if self._file else None
+
+    def _prefer_copy(self, file: LogFile) -> None:
+        """With no line of a file read, only a copy can show that it was filled and emptied again."""
+        if copy := self._open_first(self._unread_copies()):
+            if copy.place.inode == file.place.inode:
+                copy.close()
+            else:
+                self.close()
+                self._file = copy
 
     def _unread_copies(self) -> list[Path]:
         return rotation.rotated_since(self._path, self._modified) if self._modified else []
@@ -106,23 +112,24 @@ class Follower:
         if chunk is None:  # truncated: the rest may be in a copy
             self.close()
             return Batch.join([])
-        self._modified = file.status().st_mtime_ns
+        if file.place.offset or not self._modified:
+            self._modified = file.status().st_mtime_ns
         if chunk:
             self.tally.bytes_read += len(chunk)
             # A writer that keeps its offset through a truncation leaves a hole of zeros.
             return self._parser.parse(self._cutter.cut(chunk if self._cutter.held else chunk.lstrip(b"\0")))
         if (following := self._open_first(successors)) is None:
             return None
+        self._modified = max(self._modified, file.status().st_mtime_ns)
         file.close()
         self._file = following
         return self._parser.parse(self._cutter.finish(), last=True)
 
-    def _start_over(self, lost: Place) -> Batch:
-        if lost.offset:
-            self._ledger.warn(
-                "gap",
-                "truncated or replaced, with no rotated copy beside it: any lines not yet read are lost",
-            )
+    def _start_over(self) -> Batch:
+        self._ledger.warn(
+            "gap",
+            "truncated or replaced, with no rotated copy beside it: any lines not yet read are lost",
+        )
         self._sought = None
         return self._parser.parse(b"", last=True)
 

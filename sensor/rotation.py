@@ -65,9 +65,8 @@ class LogFile:
 def find(path: Path, place: Place) -> LogFile | None:
     """The file that has `place`, be it the log or a rotated copy, ready to read on from there."""
     candidates = [*_statuses([path]), *reversed(_rotated(path))]
-    for candidate, status in sorted(candidates, key=lambda entry: entry[1].st_ino != place.inode):
-        # Every file has the offset 0, so there the inode alone decides.
-        if (place.offset or status.st_ino == place.inode) and (file := _open_at(candidate, place)):
+    for candidate, _ in sorted(candidates, key=lambda entry: entry[1].st_ino != place.inode):
+        if file := _open_at(candidate, place):
             return file
     return None
 

@@ -10,6 +10,7 @@ from exfilwatch.sensor.logs.log import Log
 from exfilwatch.sensor.logs.times import TimeReader
 
 UNKNOWN = "not a capture, dnstap, a known DNS log, or a table with the columns ts, client and qname"
+MAX_TITLE_LINES = 1000  # above a table's header
 TEXT = "latin-1"  # carries any bytes through JSON
 
 
@@ -80,7 +81,7 @@ class Parser:
         while at < len(block) and (self.title is None or (self._table and not self.lines)):
             end = block.index(b"\n", at) + 1
             line = block[at:end].rstrip(b"\r\n")
-            if not self._take_header(line):
+            if self.lines > MAX_TITLE_LINES or not self._take_header(line):
                 if self._table or self._log.recognise(line):
                     self._count_unclaimed(NOT_A_QUERY)
                     break

@@ -19,7 +19,7 @@ _TIME = re.compile(
 )
 _HEX_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\\\?")
 _DOT_IN_LABEL = re.compile(rb"(?:^|(?<=\.))\.")
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, strict=False)
+_DECODER = json.JSONDecoder(parse_float=lambda text: text.removesuffix(".0"), parse_int=str, strict=False)
 
 
 class Record(NamedTuple):

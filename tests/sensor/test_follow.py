@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from exfilwatch.sensor.errors import InputError
@@ -111,6 +111,8 @@ ACTIONS = [
 @pytest.mark.parametrize("form", TEXT_FORMATS)
 @settings(max_examples=20)
 @given(actions=st.lists(st.sampled_from(ACTIONS), max_size=14))
+@example(actions=["rename", "write", "step", "copy_and_truncate", "rename"])
+@example(actions=["rename", "write", "step", "compress", "restart", "copy_and_truncate"])
 def test_no_gap_and_no_repeat_through_rotations_and_restarts(form, actions):
     with tempfile.TemporaryDirectory() as folder:
         scene = Scene(folder, form)
