@@ -1,0 +1,1 @@
+"""Every chart, drawn in one place for reports and the console. Each function returns SVG text."""
