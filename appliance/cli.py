@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from exfilwatch.appliance.commands.evaluate import evaluate
 from exfilwatch.appliance.commands.replay import replay
 from exfilwatch.appliance.commands.simulate import simulate
 from exfilwatch.appliance.commands.train import train
@@ -12,6 +13,7 @@ from exfilwatch.sensor.errors import InputError
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 app.command()(replay)
 app.command()(train)
+app.command()(evaluate)
 app.command()(simulate)
 
 

@@ -58,7 +58,10 @@ def read_labelled(
 
     `ziza.is_antivirus` tells which queries are that data set's anti-virus lookups.
     """
-    zones, ledger = Zones(map(_zone, set(tunnels) - {NO_TUNNEL})), Ledger(files.source_name(path), tally)
+    zones, ledger = (
+        [_zone(text) for text in tunnels if text != NO_TUNNEL],
+        Ledger(files.source_name(path), tally),
+    )
     head = _head(path)
     if separator := ziza.separator_of(head):
         return ziza.read(_chunks(path, ledger), separator, ledger, options or TextOptions())
@@ -76,13 +79,17 @@ def _zone(text: str) -> bytes:
         raise InputError(f"tunnel {text!r} is not one domain name") from None
 
 
-def _fill(batches: Iterable[Batch], zones: Zones, ledger: Ledger) -> Iterator[Batch]:
+def _fill(batches: Iterable[Batch], zones: list[bytes], ledger: Ledger) -> Iterator[Batch]:
+    tunnels, is_found = Zones(zones), False
     for batch in batches:
-        under = zones.hold(batch)
+        under = tunnels.hold(batch)
+        is_found = is_found or bool(under.any())
         named = np.where(under, EXFIL, BENIGN).astype(np.int8)
         if np.any(under & (batch.label == BENIGN)):
             ledger.warn("tunnel", "it labels queries under a tunnel domain benign, and its labels are kept")
         yield replace(batch, label=np.where(batch.label == UNLABELLED, named, batch.label))
+    if zones and not is_found:
+        ledger.warn("unused", f"no query lies under {' or '.join(map(names.to_text, zones))}")
 
 
 def _insist(batches: Iterable[Batch], head: bytes, ledger: Ledger) -> Iterator[Batch]:

@@ -1,0 +1,58 @@
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from exfilwatch.appliance import options
+
+
+def evaluate(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...", help="Labelled tables, captures or logs, or folders with a MANIFEST.tsv."
+        ),
+    ],
+    tunnel: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DOMAIN",
+            help="For files with no labels: queries under it are exfil, and all others benign. "
+            "Repeat it for more domains; none makes all benign.",
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    model: options.ModelPath = None,
+    config: options.Config = None,
+    allow_file: options.AllowFile = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Measure a model and the baselines on labelled files."""
+    from exfilwatch.appliance import scoreboard, terminal
+    from exfilwatch.datasets import loaders
+    from exfilwatch.detector.model import Model
+    from exfilwatch.sensor.files import source_name
+    from exfilwatch.sensor.tally import Tally
+    from exfilwatch.trainer import evaluation
+
+    terminal.announce_compiling()
+    policy, text_options = options.site(config, allow_file, timezone, date_order)
+    sources, tally = loaders.sources(files, tunnel or ()), Tally()
+
+    def streams() -> Generator[evaluation.Stream, None, None]:
+        paths = [source.path for source in sources]
+        for source in sources:
+            batches = loaders.read_labelled(source.path, tally, text_options, source.tunnels)
+            with terminal.progress(batches, paths, tally) as shown:
+                yield evaluation.Stream(source_name(source.path), source.family, shown)
+
+    with closing(streams()) as each:
+        found = evaluation.evaluate(each, Model.load(model), policy)
+    (scoreboard.print_json if as_json else scoreboard.print_tables)(found)
+    for reason, count in (+tally.skipped).most_common():
+        terminal.say(f"Skipped: {reason} {count:,}")
+    for warning in tally.warnings:
+        terminal.say(f"Warning: {warning}")
