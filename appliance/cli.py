@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from exfilwatch.appliance.commands.drift import drift
 from exfilwatch.appliance.commands.evaluate import evaluate
 from exfilwatch.appliance.commands.replay import replay
 from exfilwatch.appliance.commands.simulate import simulate
@@ -14,6 +15,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 app.command()(replay)
 app.command()(train)
 app.command()(evaluate)
+app.command()(drift)
 app.command()(simulate)
 
 

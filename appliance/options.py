@@ -20,6 +20,9 @@ Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Captures, logs or tables; - is standard input.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Report = Annotated[
+    Path | None, typer.Option(metavar="OUT.html", help="Also write a page that opens offline.")
+]
 ModelPath = Annotated[
     Path | None, typer.Option("--model", metavar="PATH", help="In place of the shipped model.")
 ]

@@ -14,6 +14,7 @@ def replay(
         Path | None,
         typer.Option(metavar="OUT.csv", help="Also write every query with its score and features."),
     ] = None,
+    report: options.Report = None,
     model: options.ModelPath = None,
     config: options.Config = None,
     allow_file: options.AllowFile = None,
@@ -38,8 +39,18 @@ def replay(
         table = stack.enter_context(replacing(queries, files)) if queries else None
         if table:
             table.write(export.HEADER)
+        page = stack.enter_context(replacing(report, files)) if report else None
+        if page:
+            from exfilwatch.appliance.reports.replay import replay_page
+            from exfilwatch.detector.drift.timeline import Timeline
+
+            timeline = Timeline()
         for scored in findings.follow(pipeline, pipeline.run(batches)):
             if table:
                 table.write(export.to_csv(scored))
+            if page:
+                timeline.add(scored)
+        if page:
+            page.write(replay_page(files, findings, timeline, tally, pipeline))
     findings.print()
     terminal.print_tally(tally, pipeline.counts(), findings.count)

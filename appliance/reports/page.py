@@ -1,0 +1,47 @@
+"""What all reports share. Every value is escaped, and the page's own policy allows nothing but its style."""
+
+import base64
+import hashlib
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from rich.filesize import decimal
+
+from exfilwatch.appliance import terminal
+from exfilwatch.detector.drift import wording
+
+_FOLDER = Path(__file__).parent
+
+
+def render(template: str, **values: Any) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "counted": terminal.counted,
+        "duration": wording.duration,
+        "figure": wording.figure,
+        "image": lambda svg: "data:image/svg+xml;base64," + _base64(svg.encode()),
+        "number": "{:,}".format,
+        "percent": wording.percent,
+        "size": decimal,
+        "when": terminal.when,
+    }
+    style = (_FOLDER / "static" / "report.css").read_text("utf-8")
+    page = environment.get_template(template).render(
+        values,
+        style=style,
+        style_hash=_base64(hashlib.sha256(style.encode()).digest()),
+        written=datetime.now(UTC).timestamp(),
+    )
+    return page.encode(errors="backslashreplace")  # a file's name may be any bytes
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

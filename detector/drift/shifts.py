@@ -1,0 +1,106 @@
+"""How far each feature moved, and how well a classifier tells the two windows apart.
+
+Both take balanced samples. Queries of one channel are not independent, so p-values count channels,
+and the classifier is tested on channels that it has not seen.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import dns.rdatatype
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.metrics import roc_auc_score
+
+from exfilwatch.detector.drift.diagnosis import QUERY_TYPE, Shift
+from exfilwatch.detector.drift.distances import Values, psi
+from exfilwatch.detector.drift.sample import Drawn
+from exfilwatch.detector.drift.wording import figure
+from exfilwatch.sensor.columns import FEATURES, WIDTH
+
+FEWEST_CHANNELS = 12  # with fewer in a window, the classifier's folds are stretches of time
+
+_BINS = 10
+_TYPES = 7  # the commonest; the rest are one category
+_FOLDS, _TREES, _DEPTH, _LEAF = 3, 30, 8, 3
+_HALF_BITS = 32  # the sample is the lowest keys, so only their low bits are evenly spread
+
+
+class Separation(NamedTuple):
+    score: float
+    shares: Values  # of each feature
+    unlike: Values  # for each current row, the belief that it is current
+
+
+def separate(reference: Drawn, current: Drawn) -> Separation:
+    features = np.concatenate([reference.rows["features"], current.rows["features"]])
+    is_current = np.arange(len(features)) >= len(reference.rows)
+    folds = np.concatenate([_folds(reference), _folds(current)])
+    belief, aucs, shares = np.full(len(features), 0.5), [], []
+    for fold in range(_FOLDS):
+        held = folds == fold
+        if len(set(is_current[held])) == len(set(is_current[~held])) == 2:
+            forest = RandomForestClassifier(
+                _TREES, max_depth=_DEPTH, min_samples_leaf=_LEAF, class_weight="balanced", random_state=fold
+            ).fit(features[~held], is_current[~held])
+            belief[held] = forest.predict_proba(features[held])[:, 1]
+            aucs.append(roc_auc_score(is_current[held], belief[held]))
+            shares.append(forest.feature_importances_)
+    if not aucs:
+        return Separation(0.0, np.zeros(WIDTH), belief[is_current])
+    return Separation(max(2 * float(np.mean(aucs)) - 1, 0.0), np.mean(shares, 0), belief[is_current])
+
+
+def _folds(drawn: Drawn) -> NDArray[np.int64]:
+    if drawn.channels >= FEWEST_CHANNELS:
+        return np.asarray(drawn.rows["channel"] % (1 << _HALF_BITS) % _FOLDS)
+    return np.asarray((stats.rankdata(drawn.batch.ts, "min") - 1) * _FOLDS // len(drawn.rows), np.int64)
+
+
+def shifts(reference: Drawn, current: Drawn, shares: Values) -> list[Shift]:
+    """Largest effect first."""
+    channels = reference.channels, current.channels
+    columns = zip(FEATURES, reference.rows["features"].T, current.rows["features"].T, shares, strict=True)
+    found = [numeric(name, before, after, channels, float(share)) for name, before, after, share in columns]
+    if reference.batch.qtype.any() and current.batch.qtype.any():
+        found.append(of_types(reference.batch.qtype, current.batch.qtype, channels))
+    # Benjamini and Yekutieli's correction holds however the features depend on each other.
+    corrected = stats.false_discovery_control([shift.p_value for shift in found], method="by")
+    found = [replace(shift, p_value=float(p)) for shift, p in zip(found, corrected, strict=True)]
+    return sorted(found, key=lambda shift: -shift.effect)
+
+
+def numeric(name: str, before: Values, after: Values, channels: tuple[int, int], share: float) -> Shift:
+    effect = float(stats.ks_2samp(before, after, method="asymp").statistic)
+    p_value = float(stats.kstwo.sf(effect, max(round(channels[0] * channels[1] / sum(channels)), 1)))
+    # Deciles of both windows together, so that a move past the reference's range is still resolved.
+    pooled = np.concatenate([before, after])
+    tops = np.unique(np.quantile(pooled, np.arange(1, _BINS + 1) / _BINS, method="inverted_cdf"))
+    if len(tops) == 1 and (pooled < tops[0]).any():
+        tops = np.append(pooled[pooled < tops[0]].max(), tops)
+    reference, current = (
+        np.bincount(np.searchsorted(tops, values), minlength=len(tops)) / len(values)
+        for values in (before, after)
+    )
+    medians = [float(np.median(values)) for values in (before, after)]
+    bins = [f"≤{figure(top)}" for top in tops.tolist()]
+    index = psi(reference, current)
+    return Shift(
+        name, "ks", effect, index, p_value, share, medians, bins, reference.tolist(), current.tolist()
+    )
+
+
+def of_types(before: NDArray[Any], after: NDArray[Any], channels: tuple[int, int]) -> Shift:
+    types, counts = np.unique(np.concatenate([before, after]), return_counts=True)
+    common = types[np.argsort(-counts, kind="stable")[:_TYPES]]
+    bins = [dns.rdatatype.to_text(qtype) for qtype in common.tolist()]
+    shares = np.array([(values[:, None] == common).mean(0) for values in (before, after)])
+    if len(types) > _TYPES:
+        shares, bins = np.column_stack([shares, np.maximum(1 - shares.sum(1), 0)]), [*bins, "other"]
+    p_value = float(stats.chi2_contingency(shares * np.array(channels)[:, None], correction=False).pvalue)
+    # Cramér's V as if the windows were of one size; otherwise a small window could never move it.
+    effect = float(np.sqrt(stats.chi2_contingency(shares, correction=False).statistic / 2))
+    reference, current = shares.tolist()
+    return Shift(QUERY_TYPE, "chi-square", effect, psi(*shares), p_value, 0.0, [], bins, reference, current)
