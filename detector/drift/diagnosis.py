@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
-from exfilwatch.detector.model import MARGIN
 from exfilwatch.sensor.columns import FEATURES
 
 Kind = Literal["covariate", "label", "concept", "data quality"]
@@ -65,6 +64,7 @@ class Cluster:
 
     size: int  # distinct names in the samples
     score: float
+    is_suspicious: bool  # it scores in the margin or above
     samples: list[str]
     domains: list[str]
     clients: list[str]
@@ -180,7 +180,7 @@ class Diagnosis:
             "psi": max((shift.psi for shift in numeric), default=None),
             "qtype_cramers_v": next((one.effect for one in self.features if one.name == QUERY_TYPE), None),
             **self.distances,
-            "suspicious_clusters": sum(cluster.score >= MARGIN[0] for cluster in self.clusters),
+            "suspicious_clusters": sum(cluster.is_suspicious for cluster in self.clusters),
             "volume_ratio": now.rate / usual if usual and now.rate is not None else None,
             **{name: getattr(now, name) for name in _OF_TRAFFIC},
             **{name: getattr(now.performance, name, None) for name in _OF_LABELS},

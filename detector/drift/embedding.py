@@ -18,6 +18,7 @@ from exfilwatch.detector.drift.diagnosis import Cluster, Point
 from exfilwatch.detector.drift.distances import Values, frechet, mmd
 from exfilwatch.detector.drift.sample import Drawn
 from exfilwatch.detector.drift.window import Window
+from exfilwatch.detector.model import MARGIN
 from exfilwatch.sensor import names
 
 _UNIFORM = 1000  # names of each window, drawn by channel, that the distances rest on
@@ -116,7 +117,14 @@ def _cluster(members: Drawn) -> Cluster:
     typical = sorted(range(len(domains)), key=lambda row: -sizes[domains[row]])[:_LISTED]
     samples = [names.to_text(members.batch.name(row)) for row in typical]
     score = float(members.rows["score"].mean())
-    return Cluster(len(members.rows), score, samples, commonest(domains), commonest(members.clients()))
+    return Cluster(
+        len(members.rows),
+        score,
+        score >= MARGIN[0],
+        samples,
+        commonest(domains),
+        commonest(members.clients()),
+    )
 
 
 def commonest(texts: Iterable[str]) -> list[str]:

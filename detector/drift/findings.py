@@ -8,7 +8,6 @@ from scipy import stats
 
 from exfilwatch.detector.drift import movers
 from exfilwatch.detector.drift.diagnosis import TITLES, Finding, Label, Mover, Shift, Traffic
-from exfilwatch.detector.drift.shifts import FEWEST_CHANNELS
 from exfilwatch.detector.drift.wording import duration, figure, percent
 from exfilwatch.detector.model import FLAGGED
 from exfilwatch.sensor.columns import HISTORY_FEATURES
@@ -16,7 +15,9 @@ from exfilwatch.sensor.columns import HISTORY_FEATURES
 _CHANCE = 0.01
 _FACTOR = 3  # by which a share must grow or shrink
 _FEWEST = 20  # queries or records that a share rests on
+_FEWEST_CHANNELS = 30
 _FAULTY = 0.02  # of records
+_SILENCED = 500  # queries that would have come at the mean rate
 _SILENT, _SILENCE_FACTOR = 900, 5  # seconds, and times the reference's longest
 _LABELLED_MOVED, _FLAGGED_MOVED, _MARGIN_MOVED = (
     0.001,
@@ -25,7 +26,7 @@ _LABELLED_MOVED, _FLAGGED_MOVED, _MARGIN_MOVED = (
 )  # of queries; benign bursts move the last two
 _SCORE, _EFFECT, _HISTORY_EFFECT = 0.25, 0.1, 0.3
 _SETTLED, _DEEPER = 7 * 86_400, 2  # seconds, and times as many queries
-_NEW_SERVICE = 0.1  # of queries
+_NEW_SERVICE, _SERVICE_GROWTH, _SERVICE_CLIENTS = 0.1, 10, 3  # of queries, times its old share, and at least
 _MISSES_ROSE, _FALSE_FLAGS_ROSE = 0.3, 0.02  # shares of exfil channels, and of benign ones
 _FEWEST_ERRORS = 3
 _USUAL_ERRORS = {True: 0.1, False: 0.01}  # assumed if the reference has too few exfil, or benign, labels
@@ -67,7 +68,7 @@ def sentence(found: list[Finding], measured: Measured) -> str:
     if found:
         return f"{TITLES[found[0].kind]}: {found[0].evidence}. {found[0].advice}"
     fewest = min(measured.reference.channels, measured.current.channels)
-    if fewest < FEWEST_CHANNELS:
+    if fewest < _FEWEST_CHANNELS:
         return f"No finding: one window has too few channels ({fewest}) to be sure. Compare longer ones."
     if measured.score >= _SCORE and not _like_history(measured):
         return (
@@ -90,7 +91,8 @@ def _data_quality(before: Traffic, now: Traffic) -> Iterator[Finding]:
         if not window.queries:
             yield finding(f"the {title} window holds no queries", "Check that the source sees DNS traffic")
     longest = max(_SILENT, _SILENCE_FACTOR * before.silence_seconds)
-    if now.queries and before.queries and now.silence_seconds >= longest:
+    missing = now.silence_seconds * min(before.rate or 0, now.rate or 0)
+    if now.silence_seconds >= longest and missing >= _SILENCED:
         silences = duration(now.silence_seconds), duration(before.silence_seconds)
         evidence = "no query came for {}, against at most {} before".format(*silences)
         yield finding(evidence, "Check that the source was running")
@@ -162,11 +164,8 @@ def _part_moved(measured: Measured) -> Iterator[Finding]:
         where = _where(measured, movers.SUSPICIOUS)
         yield _unexplained(f"the share of queries that the model is unsure of rose {shares}{where}")
     for mover in measured.domains:
-        if (
-            mover.current >= _NEW_SERVICE
-            and mover.current >= 10 * mover.reference
-            and before.channels >= FEWEST_CHANNELS
-        ):
+        grew = mover.current >= max(_NEW_SERVICE, _SERVICE_GROWTH * mover.reference)
+        if grew and len(mover.partners) >= _SERVICE_CLIENTS and before.channels >= _FEWEST_CHANNELS:
             shares = f"from {percent(mover.reference)} to {percent(mover.current)}"
             yield _unexplained(f"names under {mover.name or 'no domain'} went {shares} of queries")
 

@@ -21,6 +21,7 @@ Numbers = NDArray[np.int64]
 ROW = np.dtype(
     [
         ("channel", "i8"),
+        ("domain", "i8"),
         ("rank", "i8"),
         ("draw", "i8"),
         ("features", "f4", (WIDTH,)),
@@ -84,7 +85,7 @@ class Sample:
         if not len(chosen):
             return
         rows = np.empty(len(chosen), ROW)
-        for field in ("channel", "data_end", "domain_start"):
+        for field in ("channel", "domain", "data_end", "domain_start"):
             rows[field] = scored.facts[field][chosen]
         rows["rank"], rows["draw"], rows["features"] = rank[chosen], draw[chosen], scored.features[chosen]
         rows["score"], rows["is_evidence"] = scored.scores[chosen], scored.evidence[chosen] != 0

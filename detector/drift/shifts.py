@@ -1,7 +1,7 @@
 """How far each feature moved, and how well a classifier tells the two windows apart.
 
 Both take balanced samples. Queries of one channel are not independent, so p-values count channels,
-and the classifier is tested on channels that it has not seen.
+and the classifier is tested on domains that it has not seen.
 """
 
 from dataclasses import replace
@@ -20,12 +20,10 @@ from exfilwatch.detector.drift.sample import Drawn
 from exfilwatch.detector.drift.wording import figure
 from exfilwatch.sensor.columns import FEATURES, WIDTH
 
-FEWEST_CHANNELS = 12  # with fewer in a window, the classifier's folds are stretches of time
-
 _BINS = 10
 _TYPES = 7  # the commonest; the rest are one category
 _FOLDS, _TREES, _DEPTH, _LEAF = 3, 30, 8, 3
-_HALF_BITS = 32  # the sample is the lowest keys, so only their low bits are evenly spread
+_FEWEST_DOMAINS = 30
 
 
 class Separation(NamedTuple):
@@ -37,7 +35,7 @@ class Separation(NamedTuple):
 def separate(reference: Drawn, current: Drawn) -> Separation:
     features = np.concatenate([reference.rows["features"], current.rows["features"]])
     is_current = np.arange(len(features)) >= len(reference.rows)
-    folds = np.concatenate([_folds(reference), _folds(current)])
+    folds = _folds(reference, current)
     belief, aucs, shares = np.full(len(features), 0.5), [], []
     for fold in range(_FOLDS):
         held = folds == fold
@@ -53,10 +51,17 @@ def separate(reference: Drawn, current: Drawn) -> Separation:
     return Separation(max(2 * float(np.mean(aucs)) - 1, 0.0), np.mean(shares, 0), belief[is_current])
 
 
-def _folds(drawn: Drawn) -> NDArray[np.int64]:
-    if drawn.channels >= FEWEST_CHANNELS:
-        return np.asarray(drawn.rows["channel"] % (1 << _HALF_BITS) % _FOLDS)
-    return np.asarray((stats.rankdata(drawn.batch.ts, "min") - 1) * _FOLDS // len(drawn.rows), np.int64)
+def _folds(reference: Drawn, current: Drawn) -> NDArray[np.int64]:
+    """By domain, since its channels share some features. Failing that, by channel or by time."""
+    for field, fewest in (("domain", _FEWEST_DOMAINS), ("channel", _FOLDS)):
+        old, new = np.unique(reference.rows[field]), np.unique(current.rows[field])
+        if min(len(old), len(new)) >= fewest:
+            # Dealt out in turn, so that each fold gets some of each window.
+            dealt = np.concatenate([np.setdiff1d(old, new), np.intersect1d(old, new), np.setdiff1d(new, old)])
+            _, group = np.unique(np.append(reference.rows[field], current.rows[field]), return_inverse=True)
+            return np.argsort(dealt)[group] % _FOLDS
+    places = [(stats.rankdata(drawn.batch.ts, "min") - 1) / len(drawn.rows) for drawn in (reference, current)]
+    return np.asarray(np.concatenate(places) * _FOLDS, np.int64)
 
 
 def shifts(reference: Drawn, current: Drawn, shares: Values) -> list[Shift]:

@@ -1,0 +1,105 @@
+"""Is each kind of drift named, is ordinary traffic left alone, and how long does a diagnosis take?
+
+python benchmarks/diagnosis.py [REAL_BENIGN_FILE...]
+"""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from exfilwatch.datasets.network import Network
+from exfilwatch.datasets.shifts import SCENARIOS, two_days
+from exfilwatch.detector.drift.diagnose import diagnose
+from exfilwatch.detector.drift.window import Window
+from exfilwatch.detector.model import Model
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.sensor.batch import UNLABELLED, Batch
+from exfilwatch.sensor.features import read_names
+from exfilwatch.sensor.merge import MAX_BATCH, read_all
+from exfilwatch.sensor.tally import Tally
+
+SEEDS = range(100, 110)  # no threshold was chosen on these
+HOSTS = 100
+MODEL = Model.load()
+
+
+def window(batch: Batch, tally: Tally | None = None, pipeline: Pipeline | None = None) -> Window:
+    return Window.of(pipeline or Pipeline(MODEL), [batch], tally)
+
+
+def unlabelled(batch: Batch) -> Batch:
+    return replace(batch, label=np.full(len(batch), UNLABELLED, np.int8))
+
+
+def pieces(batch: Batch, size: int) -> Iterator[Batch]:
+    return (batch.slice(at, min(at + size, len(batch))) for at in range(0, len(batch), size))
+
+
+def scenarios() -> None:
+    for kind in SCENARIOS:
+        named: dict[str, Counter[str | None]] = {"labelled": Counter(), "unlabelled": Counter()}
+        for seed in SEEDS:
+            days = two_days(kind, Network(HOSTS, seed))
+            named["labelled"][diagnose(*(window(*day) for day in days)).kind] += 1
+            named["unlabelled"][
+                diagnose(*(window(unlabelled(day.batch), day.tally) for day in days)).kind
+            ] += 1
+        print(f"{kind}:", {title: dict(counts) for title, counts in named.items()}, flush=True)
+
+
+def running_sensor() -> None:
+    """One pipeline for a week, as in the service, with no labels and no attack."""
+    pairs = {
+        "first day, second": (0, 1),
+        "first day, Sunday": (0, 6),
+        "Wednesday, Thursday": (2, 3),
+        "Friday, Saturday": (4, 5),
+    }
+    named: dict[str, Counter[str | None]] = {title: Counter() for title in pairs}
+    for seed in SEEDS:
+        network, pipeline = Network(HOSTS, seed), Pipeline(MODEL)
+        week = [window(unlabelled(network.day(day)), pipeline=pipeline) for day in range(7)]
+        for title, (first, second) in pairs.items():
+            named[title][diagnose(week[first], week[second]).kind] += 1
+    print("running sensor:", {title: dict(counts) for title, counts in named.items()}, flush=True)
+
+
+def random_splits(path: Path) -> None:
+    batch = Batch.join(list(read_all([path], Tally())))
+    keys, channel = np.unique(read_names(batch, MODEL.trigrams).facts["channel"], return_inverse=True)
+    found = []
+    for seed in SEEDS[:3]:
+        side = (np.random.default_rng(seed).random(len(keys)) < 0.5)[channel]
+        found.append(diagnose(window(batch.take(side)), window(batch.take(~side))))
+    scores, kinds = [round(one.score, 2) for one in found], [one.kind for one in found]
+    print(f"{path.name}, {len(keys):,} channels split at random: {scores} {kinds}", flush=True)
+
+
+def speed() -> None:
+    network, windows = Network(3000, SEEDS[0]), []
+    for day, size in ((1, MAX_BATCH), (2, 1000)):
+        filled, spent = Window(0), 0.0
+        for scored in Pipeline(MODEL).run(pieces(network.day(day), size)):
+            start = time.process_time()
+            filled.add(scored)
+            spent += time.process_time() - start
+        windows.append(filled)
+        rate = filled.queries / spent
+        saved = sum(array.nbytes for array in filled.save().values())
+        print(f"{filled.queries:,} queries in batches of {size:,}: {rate:,.0f} a second, {saved:,} bytes")
+    start = time.process_time()
+    diagnose(*windows)
+    print(f"diagnosis: {time.process_time() - start:.1f} s of processor time", flush=True)
+
+
+if __name__ == "__main__":
+    speed()
+    for name in sys.argv[1:]:
+        random_splits(Path(name))
+    scenarios()
+    running_sensor()
