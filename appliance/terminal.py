@@ -95,7 +95,7 @@ def print_cases(cases: Iterable[Case]) -> None:
 
 def _details(case: Case) -> Table:
     amount = f"{counted(case.queries, 'query', 'queries')}, {counted(case.names, 'distinct name')}"
-    rows = {
+    rows: dict[str, str | Text] = {
         "id": case.id,
         "domains": Text(some(case.domains) or "none", "bold"),
         "clients": some(case.clients),

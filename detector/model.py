@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from exfilwatch.detector.familiar import Familiar
 from exfilwatch.detector.forest import NODE, Forest
 from exfilwatch.sensor.columns import FEATURES
 from exfilwatch.sensor.errors import InputError
@@ -24,18 +25,23 @@ LARGEST = 128 << 20  # bytes, packed or unpacked
 FLAGGED = 0.5  # a score from here up
 MARGIN = (0.25, 0.75)
 
-_ARRAYS = {"nodes": NODE, "roots": np.dtype("<u4"), "trigrams": np.dtype("u1")}
+_ARRAYS = {"nodes": NODE, "roots": np.dtype("<u4"), "trigrams": np.dtype("u1"), "familiar": np.dtype("<i8")}
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     forest: Forest
     trigrams: Trigrams
+    familiar: Familiar
     about: dict[str, Any] = field(default_factory=dict)  # what it was fitted on
 
     @cached_property
     def checksum(self) -> str:
         return _checksum(self._arrays())
+
+    def refitted(self, forest: Forest, **about: Any) -> "Model":
+        """Another forest over the same tables, so that features keep their meaning."""
+        return Model(forest, self.trigrams, self.familiar, about)
 
     def to_bytes(self) -> bytes:
         header = {"format": FORMAT, "features": FEATURES, "checksum": self.checksum, "about": self.about}
@@ -68,8 +74,8 @@ class Model:
             raise InputError(f"{path}: {error.strerror}") from None
 
     def _arrays(self) -> dict[str, bytes]:
-        arrays = self.forest.nodes, self.forest.roots, self.trigrams
-        return {name: array.tobytes() for name, array in zip(_ARRAYS, arrays, strict=True)}
+        arrays = self.forest.nodes, self.forest.roots, self.trigrams, self.familiar
+        return {name: np.asarray(array).tobytes() for name, array in zip(_ARRAYS, arrays, strict=True)}
 
     @classmethod
     def _unpack(cls, archive: zipfile.ZipFile) -> "Model":
@@ -81,14 +87,16 @@ class Model:
         stored = {name: archive.read(name) for name in _ARRAYS}
         if _checksum(stored) != header["checksum"]:
             raise ValueError("its checksum is wrong")
-        nodes, roots, trigrams = (np.frombuffer(stored[name], kind).copy() for name, kind in _ARRAYS.items())
+        nodes, roots, trigrams, familiar = (
+            np.frombuffer(stored[name], kind).copy() for name, kind in _ARRAYS.items()
+        )
         if unknown := set(header["features"]) - set(FEATURES):
             raise ValueError(f"it needs features that this release lacks: {sorted(unknown)}")
         if len(trigrams) != SYMBOLS**3:
             raise ValueError("its trigram table has the wrong size")
         # Features are stored by name, so that a model outlives a change in their number or order.
         nodes["feature"] = np.array([FEATURES.index(name) for name in header["features"]])[nodes["feature"]]
-        return cls(Forest(nodes, roots), trigrams, dict(header["about"]))
+        return cls(Forest(nodes, roots), trigrams, familiar, dict(header["about"]))
 
 
 def _checksum(arrays: dict[str, bytes]) -> str:

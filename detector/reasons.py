@@ -43,7 +43,7 @@ THEMES = (
         ),
     ),
     Theme(
-        ("digit_share", "vowel_share", "hex_share", "symbol_share", "switch_share"),
+        ("digit_share", "vowel_share", "hex_share", "symbol_share", "switch_share", "address"),
         lambda f: (
             f"the mix of characters suggests an encoding: {f['digit_share']:.0%} digits, "
             f"{f['vowel_share']:.0%} vowels"

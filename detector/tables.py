@@ -26,6 +26,7 @@ SAMPLE = np.dtype(
         ("qtype", "u2"),
         ("size", "u1"),
         ("domain_start", "u1"),
+        ("familiar", "?"),
         ("name", "u1", (MAX_NAME,)),
     ],
     align=True,

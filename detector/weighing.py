@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.detector.familiar import Familiar, is_familiar
 from exfilwatch.detector.forwarders import classify, observe
 from exfilwatch.detector.model import FLAGGED, MARGIN
 from exfilwatch.detector.rules import ALLOWED, UNCOVERED, verdict
@@ -41,13 +42,19 @@ from exfilwatch.sensor.sightings import ECHO, RELAYED
 DONE, CHANNEL_TIPPED, DOMAIN_TIPPED, CLIENT_TIPPED, JOINED, GREW = range(6)
 
 FEWEST_NAMES = 3  # flagged, in a channel; also the fewest clients or domains in a pool
-CHANNEL_SUSPICION = 1.3
-_DOMAIN_SUSPICION = 4.0
-_CLIENT_SUSPICION = 1.8
-_NEUTRAL_SCORE, _POOLED_NEUTRAL_SCORE = 0.45, 0.3
+CHANNEL_SUSPICION = 2.2
+_DOMAIN_SUSPICION = 5.0
+_SAME_MEMBER = 0.1
+_POOLED_RELIEF = 0.05
+_PURE = 0.6
+_POOLED_MARGIN = 0.4  # what a name in the margin adds to its client's pool
+_CLIENT_SUSPICION = 2.2
+_USUAL_BITS, _SIZE_RANGE = 300, (0.35, 3.0)
+_FAMILIAR_SCORE, _FAMILIAR_WEIGHT = 0.85, 0.2
 _MOST_RELIEF = 0.1  # that one ordinary name gives, so that padding a tunnel with them doesn't pay
 _CHANNEL_MEMORY, POOL_MEMORY = 2 * 86_400.0, 12 * 3600.0
 _OWN_DOMAIN = 0.2  # share of new names above which a domain has little other use, and may be pooled
+_ALONE = 0.9  # a client's share of a domain's new information
 _FEWEST_FRESH_BITS = 10  # of a name worth keeping though it scores low
 LISTED_CHANNELS = 1000  # of a case; more are counted and not named
 _FIRST_SAMPLES = 4  # are never replaced
@@ -75,6 +82,7 @@ class Site(NamedTuple):
     seed: int
     rules: NDArray[Any]
     forwarders: NDArray[np.int64]
+    familiar: Familiar
 
 
 @kernel
@@ -88,8 +96,7 @@ def weigh(
             continue
         if fact["copy"] == RELAYED or (fact["opens_channel"] and score < MARGIN[0]):
             observe(tables, fact, rows.ts[at], fact["copy"] == RELAYED)
-        informs = fact["novelty"] == c.NEW and rows.features[at, c.FRESH_BITS] >= _FEWEST_FRESH_BITS
-        if fact["copy"] == RELAYED or not fact["data_end"] or not (informs or score >= MARGIN[0]):
+        if fact["copy"] == RELAYED or not fact["data_end"] or not _is_evidence(rows, at, tables):
             continue
         relays, is_forwarder = classify(tables, site.forwarders, fact["client"])
         labels = suffix_keys(site.seed, rows.names[rows.offsets[at] : rows.offsets[at + 1]], room[0], room[1])
@@ -97,20 +104,45 @@ def weigh(
         if covered != UNCOVERED:
             tables.counters[ALLOWED_COUNT if covered == ALLOWED else QUIET_COUNT] += score >= FLAGGED
             continue
-        slot = _keep(rows, at, tables)
-        signal, pool = _judge(rows, at, tables, slot, is_forwarder)
+        domain = rows.names[rows.offsets[at] + fact["domain_start"] : rows.offsets[at + 1]]
+        familiar = is_familiar(site.familiar, domain, rows.features[at], room)
+        slot = _keep(rows, at, tables, familiar)
+        signal, pool = _judge(rows, at, tables, slot, familiar, is_forwarder)
         if signal != DONE:
             return at, signal, slot, pool
     return len(rows.ts), DONE, -1, -1
 
 
 @inline
-def suspicion_of(score: float) -> float:
-    return max(score - _NEUTRAL_SCORE, -_MOST_RELIEF)
+def suspicion_of(score: float, row: NDArray[np.float32], familiar: bool) -> float:
+    """What one distinct name adds: the more, the surer the forest is and the more the name can carry."""
+    if familiar:
+        return max((score - _FAMILIAR_SCORE) / (1 - _FAMILIAR_SCORE), -_MOST_RELIEF) * _FAMILIAR_WEIGHT
+    lead = (score - FLAGGED) / (1 - FLAGGED)
+    size = min(max(float(row[c.FRESH_BITS] + row[c.BITS]) / _USUAL_BITS, _SIZE_RANGE[0]), _SIZE_RANGE[1])
+    return lead**3 * size if lead > 0 else max(lead, -_MOST_RELIEF)
 
 
 @inline
-def _keep(rows: Rows, at: int, tables: Tables) -> int:
+def _is_evidence(rows: Rows, at: int, tables: Tables) -> bool:
+    """A suspect query, one with new information, or any in a channel that has its domain to itself
+    and is either in a case or mostly new names."""
+    fact, row = rows.facts[at], rows.features[at]
+    if rows.scores[at] >= MARGIN[0] or (fact["novelty"] == c.NEW and row[c.FRESH_BITS] >= _FEWEST_FRESH_BITS):
+        return True
+    if row[c.OWN_SHARE] < _ALONE:
+        return False
+    slot = find(tables.evidence_index, fact["channel"], 0)[0]
+    if slot < 0:
+        return False
+    return bool(
+        row[c.DISTINCT_SHARE] >= _OWN_DOMAIN
+        or is_open(tables.totals, tables.evidence[slot]["case"], rows.ts[at])
+    )
+
+
+@inline
+def _keep(rows: Rows, at: int, tables: Tables, familiar: bool) -> int:
     """Add the query to its channel's evidence, and to the case that the channel is in."""
     fact, ts, score = rows.facts[at], rows.ts[at], rows.scores[at]
     slot, age = claim(tables.evidence_index, fact["channel"], to_ticks(ts))
@@ -122,12 +154,12 @@ def _keep(rows: Rows, at: int, tables: Tables) -> int:
         _start(evidence, rows, at, tables)
     if fact["novelty"] != c.REPEATED:
         faded = evidence["suspicion"] * fade(ts - evidence["last"], _CHANNEL_MEMORY)
-        evidence["suspicion"] = max(faded + suspicion_of(score), 0.0)
+        evidence["suspicion"] = max(faded + suspicion_of(score, rows.features[at], familiar), 0.0)
         evidence["flagged_names"] += score >= FLAGGED
         evidence["suspect_names"] += score >= MARGIN[0]
         evidence["margin_names"] += MARGIN[0] <= score <= MARGIN[1]
-        evidence["shapes"] |= (score >= MARGIN[0]) << shape(rows.features[at])
-    _sample(rows, at, tables.samples[slot * SAMPLES :], evidence["queries"])
+        evidence["shapes"] |= (score >= MARGIN[0] and not familiar) << shape(rows.features[at])
+    _sample(rows, at, tables.samples[slot * SAMPLES :], evidence["queries"], familiar)
     _count(evidence, rows, at)
     rows.evidence[at] = evidence["serial"]
     names = rows.features[at, c.DISTINCT_NAMES]
@@ -171,7 +203,7 @@ def _count(record: Any, rows: Rows, at: int) -> None:
 
 
 @inline
-def _sample(rows: Rows, at: int, samples: NDArray[Any], seen: int) -> None:
+def _sample(rows: Rows, at: int, samples: NDArray[Any], seen: int, familiar: bool) -> None:
     place = seen
     if seen >= SAMPLES:
         draw = mix(seen, SAMPLES) & 0xFFFFFFFF
@@ -180,6 +212,7 @@ def _sample(rows: Rows, at: int, samples: NDArray[Any], seen: int) -> None:
         sample, name = samples[place], rows.names[rows.offsets[at] : rows.offsets[at + 1]]
         sample["ts"], sample["score"], sample["qtype"] = rows.ts[at], rows.scores[at], rows.qtype[at]
         sample["size"], sample["domain_start"] = len(name), rows.facts[at]["domain_start"]
+        sample["familiar"] = familiar
         for column in range(c.WIDTH):
             sample["features"][column] = rows.features[at, column]
         for index in range(len(name)):
@@ -187,19 +220,27 @@ def _sample(rows: Rows, at: int, samples: NDArray[Any], seen: int) -> None:
 
 
 @inline
-def _judge(rows: Rows, at: int, tables: Tables, slot: int, is_forwarder: bool) -> tuple[int, int]:
+def _judge(
+    rows: Rows, at: int, tables: Tables, slot: int, familiar: bool, is_forwarder: bool
+) -> tuple[int, int]:
     fact, ts, score, evidence = rows.facts[at], rows.ts[at], rows.scores[at], tables.evidence[slot]
     if fact["novelty"] != c.REPEATED:
-        is_own = rows.features[at, c.DOMAIN_NEW_SHARE] >= _OWN_DOMAIN
+        added = suspicion_of(score, rows.features[at], familiar)
+        is_own = not familiar and rows.features[at, c.DOMAIN_NEW_SHARE] >= _OWN_DOMAIN
         is_suspect = is_own and (evidence["flagged_names"] >= 1 or evidence["suspect_names"] >= 2)
         tips = evidence["flagged_names"] >= FEWEST_NAMES and evidence["suspicion"] >= CHANNEL_SUSPICION
         by_domain = by_client = -1
         if evidence["has_domain"]:
-            by_domain = _pool(tables, fact["domain"], fact["client"], ts, score, suspicion_of(score))
-        if is_own and not is_forwarder and score >= MARGIN[0]:
+            by_domain = _pool(tables, fact["domain"], fact["client"], ts, score, added)
+        if is_own and not is_forwarder:
             key = mix(fact["client"], shape(rows.features[at]))
-            by_client = _pool(tables, key, fact["domain"], ts, score, score - _POOLED_NEUTRAL_SCORE)
-        if by_client >= 0 and is_suspect and _is_full(tables.pools[by_client], _CLIENT_SUSPICION):
+            by_client = _pool(tables, key, fact["domain"], ts, score, _pooled(added, score, evidence))
+        if (
+            by_client >= 0
+            and is_suspect
+            and score >= MARGIN[0]
+            and _is_full(tables.pools[by_client], _CLIENT_SUSPICION)
+        ):
             ref = tables.pools[by_client]["case"]
             if not is_open(tables.totals, ref, ts) or (evidence["case"] and evidence["case"] != ref):
                 return CLIENT_TIPPED, by_client
@@ -218,12 +259,24 @@ def _judge(rows: Rows, at: int, tables: Tables, slot: int, is_forwarder: bool) -
 
 
 @inline
+def _pooled(added: float, score: float, evidence: Any) -> float:
+    """Rotation keeps each channel short and its scores middling, so a name that is merely suspect
+    counts too, when the client comes back with it to a domain that has had little else."""
+    if score < MARGIN[0]:
+        return -_POOLED_RELIEF
+    returns = evidence["suspect_names"] >= 2 and evidence["suspect_names"] >= _PURE * evidence["names"]
+    return max(added, 0.0) + bool(returns) * score * _POOLED_MARGIN
+
+
+@inline
 def _pool(tables: Tables, key: int, member: int, ts: float, score: float, suspicion: float) -> int:
     """Add to a pool, which only a suspect name can start. Return its slot, or -1."""
     if score < MARGIN[0] and find(tables.pool_index, key, 0)[0] < 0:
         return -1
     slot = open_pool(tables, key, ts)
     pool, members = tables.pools[slot], tables.pools[slot]["members"]
+    if member | 1 == members[0]:  # a run in one channel is that channel's own matter
+        suspicion = min(suspicion, suspicion * _SAME_MEMBER)
     pool["suspicion"] = max(pool["suspicion"] * fade(ts - pool["last"], POOL_MEMORY) + suspicion, 0.0)
     if ts - pool["last"] > 2 * POOL_MEMORY:
         members[0] = members[1] = members[2] = pool["suspicion"] = 0

@@ -10,6 +10,7 @@ NAME_FEATURES = (
     "hex_share",
     "symbol_share",
     "switch_share",
+    "address",
     "bits",
     "bits_per_char",
 )
@@ -47,6 +48,7 @@ WIDTH = len(FEATURES)
     HEX_SHARE,
     SYMBOL_SHARE,
     SWITCH_SHARE,
+    ADDRESS,
     BITS,
     BITS_PER_CHAR,
     NOVELTY,

@@ -20,6 +20,7 @@ _FLAGS = 63
 _SLOTS = 1 << 15
 _IPV6_NIBBLES, _SITE_NIBBLES = 32, 12  # a /48 is what one site is delegated
 _LONGEST_PRIVATE_TLD = 12
+_DATA_LABEL = 32  # characters, from which a label with digits in it is taken for data and not for a brand
 
 
 @cache
@@ -88,10 +89,15 @@ def split(
         return suffix - _SITE_NIBBLES, suffix - _SITE_NIBBLES
     owner = name[starts[domain] + 1 : starts[suffix]]
     if listed:
-        is_data = len(owner) >= (32 if domain else 16) and _count_digits(owner) >= 4
-        return (suffix, -1) if is_data or (domain == 0 and len(owner) >= 40) else (domain, domain)
+        is_data = len(owner) >= _DATA_LABEL and _count_digits(owner) >= 4
+        return (suffix, -1) if is_data else (domain, domain)
     last = name[starts[suffix] + 1 :]
-    if domain == 0 or len(owner) >= 32 or len(last) > _LONGEST_PRIVATE_TLD or _count_digits(last) >= 2:
+    if (
+        domain == 0
+        or len(owner) >= _DATA_LABEL
+        or len(last) > _LONGEST_PRIVATE_TLD
+        or _count_digits(last) >= 2
+    ):
         return labels, -1
     return domain, domain
 

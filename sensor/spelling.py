@@ -59,8 +59,27 @@ def describe(subdomain: Bytes, trigrams: Trigrams, counts: Bytes, row: NDArray[n
     row[c.HEX_SHARE] = ((classes >> _HEX) & 255) * each
     row[c.SYMBOL_SHARE] = (chars - digits - letters) * each
     row[c.SWITCH_SHARE] = switches * each
+    row[c.ADDRESS] = digits >= 4 and _holds_address(subdomain)
     row[c.BITS] = cost / STEPS_PER_BIT
     row[c.BITS_PER_CHAR] = cost / STEPS_PER_BIT / max(len(subdomain), 1)
+
+
+@inline
+def _holds_address(subdomain: Bytes) -> bool:
+    """Whether exactly four numbers under 256 stand in a row, as labels or between hyphens."""
+    next_label = run = found = 0
+    number = -1  # so far in this word; 256 once it can't be an octet
+    for at in range(len(subdomain) + 1):
+        if at == next_label or subdomain[at] == ord("-"):
+            found += run == 4 and not 0 <= number < 256
+            run, number = run + 1 if 0 <= number < 256 else 0, -1
+            if at == next_label and at < len(subdomain):
+                next_label += 1 + subdomain[at]
+        elif ord("0") <= subdomain[at] <= ord("9"):
+            number = min(max(number, 0) * 10 + int(subdomain[at]) - ord("0"), 256)
+        else:
+            number = 256
+    return found + (run == 4) == 1
 
 
 @inline

@@ -20,7 +20,7 @@ _MOST_DRAWN = 100_000  # rows for one tree, which bounds the time that fitting t
 class Recipe:
     features: Sequence[str] = FEATURES
     trees: int = 40
-    leaves: int = 1200
+    leaves: int = 2000
     subspace: bool = False  # each tree sees a random half of the features, as in the MD3 paper
     seed: int = 0
 
@@ -35,7 +35,7 @@ def estimator(rows: Rows, recipe: Recipe) -> RandomForestClassifier | BaggingCla
     if recipe.subspace:
         forest = BaggingClassifier(DecisionTreeClassifier(**tree), recipe.trees, max_features=0.5, **common)
     else:
-        forest = RandomForestClassifier(recipe.trees, **tree, **common)
+        forest = RandomForestClassifier(recipe.trees, max_features=0.3, **tree, **common)
     chosen = [FEATURES.index(name) for name in recipe.features]
     return forest.fit(rows.features[:, chosen], rows.label, sample_weight=rows.weight)
 

@@ -20,6 +20,7 @@ BASE = Path(__file__).parent / "data" / "base.npz"
 
 _EARLY = 10  # a channel's k-th query is kept with the chance _EARLY / k
 _PLAIN_BITS, _PLAIN_KEPT = 60, 0.1  # benign rows with less new information than this are thinned
+_POSITIVE = np.iinfo(np.int64).max
 _GATE_SHARE = 0.15
 _OWN_WEIGHT = 20
 _KEPT_BITS = 0xFFFE0000  # of a stored float: two significant digits, which pack well
@@ -68,7 +69,9 @@ class Rows:
         buffer = io.BytesIO()
         families, family = np.unique(self.family, return_inverse=True)
         halves = (self.features.view(np.uint32) >> 16).astype("<u2")
-        stored = {name: halves[:, [at]].view(np.uint8).T.copy() for at, name in enumerate(columns.FEATURES)}
+        stored: dict[str, Any] = {
+            name: halves[:, [at]].view(np.uint8).T.copy() for at, name in enumerate(columns.FEATURES)
+        }
         stored |= {"label": self.label, "weight": self.weight, "group": self.group.astype("<u2")}
         np.savez_compressed(
             buffer, allow_pickle=False, families=families, family=family.astype("<u2"), **stored
@@ -85,7 +88,7 @@ class Rows:
 
 
 def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed: int = 0) -> Rows:
-    """A sample of one stream's labelled queries, grouped by domain.
+    """A sample of one stream's labelled queries, grouped by channel, or by domain for a tunnel.
 
     A channel's first queries are all kept and its later ones ever fewer, so one loud tunnel doesn't
     drown the rest, and the forest learns most from the moment at which a case should open.
@@ -102,7 +105,7 @@ def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed
         kept = (rng.random(len(batch)) < chance) & (facts["copy"] == ORIGINAL) & (batch.label != UNLABELLED)
         kept &= (facts["data_end"] > 0) | (batch.label == BENIGN)
         label, weight = batch.label[kept], np.where(is_plain[kept], _PLAIN_KEPT**-0.5, 1).astype(np.float32)
-        group = facts["domain"][kept] & np.iinfo(np.int64).max
+        group = np.where(label == EXFIL, facts["domain"][kept], facts["channel"][kept] ^ seed) & _POSITIVE
         return Rows(features[kept], label, weight, group, np.where(label == EXFIL, family, ""))
 
     parts = [sample(clock.admit(batch)) for batch in batches]

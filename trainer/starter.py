@@ -14,38 +14,45 @@ from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from exfilwatch.datasets.exfil import random_campaign
 from exfilwatch.datasets.network import DAY, START, Network
+from exfilwatch.detector import familiar
 from exfilwatch.detector.allowlist import reputation_services
+from exfilwatch.detector.forest import Forest
 from exfilwatch.detector.model import STARTER, Model
 from exfilwatch.sensor import files, names, trigrams
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
+from exfilwatch.sensor.columns import LENGTH
 from exfilwatch.sensor.features import read_names
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 from exfilwatch.sensor.tally import Tally
 from exfilwatch.sensor.trigrams import Trigrams
-from exfilwatch.trainer.fitting import fit
+from exfilwatch.trainer.fitting import Recipe, fit
 from exfilwatch.trainer.rows import BASE, Rows, rows_of
 
 # Hosts, queries a day, days, and whether all come from one forwarder. A detector meets every size.
 _NETWORKS = [
-    *[(1, 4000, 4, False)] * 16,
-    *[(6, 20_000, 3, False)] * 6,
-    *[(40, 100_000, 3, False)] * 2,
-    (300, 100_000, 5, False),
-    (1000, 330_000, 3, False),
-    (30, 30_000, 3, True),
-    (300, 100_000, 3, True),
+    *[(1, 4000, 3, False)] * 20,
+    *[(1, 15_000, 2, False)] * 10,
+    *[(6, 20_000, 2, False)] * 12,
+    *[(40, 100_000, 2, False)] * 4,
+    *[(300, 100_000, 4, False)] * 4,
+    *[(1000, 330_000, 2, False)] * 14,
+    *[(30, 30_000, 2, True)] * 4,
+    *[(300, 100_000, 2, True)] * 2,
 ]
-_CAMPAIGNS = 110  # in each network
-_POPULAR_HOSTS = [(1, 3000)] * 12 + [(1, 30_000), (5, 20_000), (50, 60_000)]  # and their queries
+_EASY, _CORRECTION = 0.02, 0.5  # easy rows make up for only part of their thinning
+_USUAL_LENGTH, _COSTS = 30, (0.5, 1.25)
+_CAMPAIGNS = 50  # in each network
+_POPULAR_HOSTS = [(1, 1000), (1, 4000)] * 12 + [(1, 30_000), (5, 20_000), (50, 60_000)]  # and their queries
 # Rows kept from each source, and what they weigh together.
-_SHARES = {"real benign": (30_000, 1.2), "popular": (30_000, 1.0), "simulated benign": (80_000, 3.0),
-           "real exfil": (6000, 0.1), "simulated exfil": (90_000, 1.6)}  # fmt: skip
+_SHARES = {"real benign": (30_000, 1.0), "popular": (30_000, 1.0), "simulated benign": (100_000, 3.6),
+           "real exfil": (6000, 0.1), "simulated exfil": (80_000, 1.7)}  # fmt: skip
 
 
-def sources(traffic: Path) -> tuple[Trigrams, dict[str, Rows]]:
+def sources(traffic: Path) -> tuple[Trigrams, familiar.Familiar, dict[str, Rows]]:
     with gzip.open(traffic / "names" / "umbrella-top-100k.txt.gz", "rt") as lines:
         popular = Batch.from_queries(Query(0, "::1", line.strip(), label=BENIGN) for line in lines)
     table = trigrams.fit(map(popular.name, range(len(popular))))
@@ -53,21 +60,52 @@ def sources(traffic: Path) -> tuple[Trigrams, dict[str, Rows]]:
     rng = np.random.default_rng(0)
     real = Rows.join(list(_real(traffic / "train", table)))
     simulated = Rows.join([_simulated(seed, *shape, table) for seed, shape in enumerate(_NETWORKS, 1000)])
-    return table, {
-        "real benign": real[real.label == BENIGN],
-        "popular": Rows.join([rows_of([_browse(popular, *size, rng)], table) for size in _POPULAR_HOSTS]),
-        "simulated benign": simulated[simulated.label == BENIGN],
-        "real exfil": real[real.label == EXFIL],
-        "simulated exfil": simulated[simulated.label == EXFIL],
-    }
+    return (
+        table,
+        familiar.fit(popular, table),
+        {
+            "real benign": real[real.label == BENIGN],
+            "popular": Rows.join(
+                [
+                    rows_of([_browse(popular, *size, rng)], table, seed=seed)
+                    for seed, size in enumerate(_POPULAR_HOSTS)
+                ]
+            ),
+            "simulated benign": simulated[simulated.label == BENIGN],
+            "real exfil": real[real.label == EXFIL],
+            "simulated exfil": simulated[simulated.label == EXFIL],
+        },
+    )
 
 
 def base_set(found: dict[str, Rows]) -> Rows:
+    """Rows are drawn twice: at random, and then favouring the benign ones that a forest of the first
+    draw finds hard. Those are a tiny share of any network, and the source of every false case."""
+    first = fit(_draw(found, None), Recipe(trees=12))
+    return _draw(found, first).rounded()
+
+
+def _draw(found: dict[str, Rows], judge: Forest | None) -> Rows:
     rng, parts = np.random.default_rng(0), []
     for source, (count, share) in _SHARES.items():
-        rows = found[source]
-        parts.append(rows[np.sort(rng.permutation(len(rows))[:count])].weighing(share * 30_000))
-    return Rows.join(parts).rounded()
+        rows, hardness = found[source], np.ones(len(found[source]), np.float32)
+        if judge and rows.label[0] == BENIGN:
+            hardness = judge.score(rows.features) + _EASY
+        chosen = np.sort(np.argsort(rng.exponential(size=len(rows)) / hardness)[:count])
+        chance = 1 - np.exp(-hardness * _rate(hardness, len(chosen)))
+        # A miss costs more the more a name can carry.
+        cost = np.clip(rows.features[:, LENGTH] / _USUAL_LENGTH, *_COSTS) if rows.label[0] == EXFIL else 1
+        drawn = replace(rows, weight=(rows.weight * cost / chance**_CORRECTION).astype(np.float32))[chosen]
+        parts.append(drawn.weighing(share * 30_000))
+    return Rows.join(parts)
+
+
+def _rate(hardness: NDArray[np.float32], count: int) -> float:
+    """The r at which rows drawn with the chance 1 - exp(-r * hardness) number about `count`."""
+    rate = 1.0
+    for _ in range(20):
+        rate *= count / float(np.sum(1 - np.exp(-hardness * rate)))
+    return rate
 
 
 def _real(folder: Path, table: Trigrams) -> Iterator[Rows]:
@@ -132,10 +170,10 @@ def _without_reputation(batch: Batch) -> Batch:
 
 
 def main(traffic: Path, out: Path) -> None:
-    table, found = sources(traffic)
+    table, shapes, found = sources(traffic)
     base = base_set(found)
     fitted = base.split()[0]
-    model = Model(fit(fitted), table, {"name": "starter", "rows": len(fitted)})
+    model = Model(fit(fitted), table, shapes, {"name": "starter", "rows": len(fitted)})
     (out / "trainer" / "data" / BASE.name).write_bytes(base.to_bytes())
     (out / "detector" / "data" / STARTER.name).write_bytes(model.to_bytes())
 

@@ -28,10 +28,10 @@ def train(
 
     terminal.announce_compiling()
     text_options = options.site(None, None, timezone, date_order)[1]
-    trigrams, tally, parts = Model.load().trigrams, Tally(), []
+    starter, tally, parts = Model.load(), Tally(), []
     with replacing(out, files) as file:
         for path in files:
-            parts.append(rows_of(read_all([path], tally, text_options), trigrams))
+            parts.append(rows_of(read_all([path], tally, text_options), starter.trigrams))
             if not len(parts[-1]):
                 raise InputError(
                     f"{path}: too few labelled queries; it needs a label column of exfil or benign"
@@ -39,11 +39,11 @@ def train(
         own = Rows.join(parts)
         rows = own.added_to(Rows.load().split()[0]) if base else own
         about = {"name": out.stem, "files": [path.name for path in files], "rows": len(rows), "base": base}
-        file.write(Model(fit(rows), trigrams, about).to_bytes())
+        file.write(starter.refitted(fit(rows), **about).to_bytes())
     for warning in tally.warnings:
         terminal.say(f"Warning: {warning}")
     exfil = int((own.label == EXFIL).sum())
     terminal.say(
-        f"Wrote {out}: learned from {exfil:,} exfil and {len(own) - exfil:,} benign of your {tally.queries:,} "
-        f"queries{', and the base set' if base else ''}. Skipped {tally.skipped.total():,} records."
+        f"Wrote {out}: learned from {exfil:,} exfil and {len(own) - exfil:,} benign of your "
+        f"{tally.queries:,} queries{', and the base set' if base else ''}; skipped {tally.skipped.total():,} records"
     )
