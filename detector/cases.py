@@ -29,6 +29,7 @@ from exfilwatch.sensor.recent import table
 
 _SHOWN = 8  # sample queries of a case
 _SAMPLED_CHANNELS = 4
+_LONG_AGO = 1.0  # and not 0, which marks a free slot
 _GROWTH = 10
 _FIRST_NOTICE = 10  # growth is counted from at least this many queries
 _NOTIFIED_CLIENTS = 20  # after these, new clients are listed without a notice each
@@ -52,6 +53,7 @@ class Entry:
     members: list[tuple[int, int]] = field(default_factory=list)  # slot and serial of its evidence
     closed: bool = False
     blocked: bool = False
+    dismissed: bool = False
 
     @property
     def slot(self) -> int:
@@ -70,7 +72,9 @@ class Cases:
     def all(self, since: float = -np.inf) -> list[Case]:
         """The cases held, oldest first; with `since`, only those with a query at or after it."""
         last = self._tables.totals["last"]
-        entries = [entry for entry in self._entries.values() if last[entry.slot] >= since]
+        entries = [
+            entry for entry in self._entries.values() if last[entry.slot] >= since and not entry.dismissed
+        ]
         return [
             self._describe(entry) for entry in sorted(entries, key=lambda entry: (entry.opened, entry.id))
         ]
@@ -96,8 +100,11 @@ class Cases:
             known = len(entry.clients)
             self._list(entry, slot)
             self._notify_clients(entry, known, ts)
-        else:
-            entry = self.gather(self._alike(signal, slot, ts, shape), ts)
+        elif slots := self._alike(signal, slot, ts, shape):
+            entry = self.gather(slots, ts)
+        else:  # too few channels stand behind the pool, which has to fill again
+            self._tables.pools["members"][pool] = 0
+            return
         if pool >= 0:
             self._tables.pools["case"][pool] = entry.ref
 
@@ -152,10 +159,16 @@ class Cases:
         for slot in np.flatnonzero((totals["ref"] != 0) & (now - totals["alive"] > IDLE)).tolist():
             self._close(self._entries[slot], float(totals["alive"][slot]) + IDLE)
 
-    def dismiss(self, case_id: str) -> None:
-        """Forget a case that was labelled benign, so that new behaviour opens a new one."""
-        if entry := self._find(case_id):
-            self._remove(entry)
+    def set_dismissed(self, case_id: str, dismissed: bool) -> None:
+        """Set aside a case that was labelled benign, so that new behaviour opens a new one; or undo that."""
+        entry = self._find(case_id)
+        if entry and entry.dismissed != dismissed:
+            entry.dismissed, totals = dismissed, self._tables.totals[entry.slot]
+            if entry.origin != NOT_DNS:  # strays have no shape to keep quiet, so it goes on taking them
+                totals["alive"] = _LONG_AGO if dismissed else max(totals["last"], _LONG_AGO)
+            self._unindex(entry)
+            if not dismissed:
+                self._by_subject = dict.fromkeys(entry.subjects, entry) | self._by_subject
 
     def mark_blocked(self, case_id: str) -> None:
         """Give a notice at the case's next query."""
@@ -167,14 +180,19 @@ class Cases:
 
     def restore(self, stored: Iterable[dict[str, Any]]) -> None:
         self._entries = {entry.slot: entry for entry in (Entry(**fields) for fields in stored)}
-        self._by_subject = {subject: entry for entry in self._entries.values() for subject in entry.subjects}
+        self._by_subject = {
+            subject: entry
+            for entry in self._entries.values()
+            if not entry.dismissed
+            for subject in entry.subjects
+        }
 
     def _find(self, case_id: str) -> Entry | None:
         return next((entry for entry in self._entries.values() if entry.id == case_id), None)
 
     def _entry(self, ref: int) -> Entry | None:
         entry = self._entries.get(ref % CASES_KEPT)
-        return entry if entry and entry.ref == ref else None
+        return entry if entry and entry.ref == ref and not entry.dismissed else None
 
     def _alike(self, signal: int, slot: int, ts: float, shape: int) -> list[int]:
         """The channel that tipped, and the others that filled the same pool."""
@@ -189,14 +207,15 @@ class Cases:
             fits &= (mates["shapes"] >> shape & 1 == 1) & (
                 (mates["flagged_names"] > 0) | (mates["suspect_names"] > 1)
             )
-        return [int(at) for at in slots[fits][np.argsort(mates["serial"][fits])]] or [slot]
+        slots = slots[fits][np.argsort(mates["serial"][fits])]
+        return slots.tolist() if len(slots) >= weighing.FEWEST_NAMES else []
 
     def _create(self, subject: str, ts: float, origin: str) -> Entry:
         totals, counters = self._tables.totals, self._tables.counters
         slot = int(np.argmin(totals["alive"]))  # a free slot, or else the case that has been quiet longest
         if oldest := self._entries.get(slot):
             oldest.closed = True
-            self.notices.append(Notice("retired", ts, self._describe(oldest)))
+            self._notify("retired", ts, oldest)
             self._remove(oldest)
         counters[CASE_SERIAL] += 1
         case_id = hashlib.sha256(f"{subject} {ts:.6f}".encode()).hexdigest()[:12]
@@ -211,7 +230,7 @@ class Cases:
         if ts - alive > IDLE:
             self._close(entry, alive + IDLE)
         was_closed, entry.closed = entry.closed, False
-        self._tables.totals["alive"][entry.slot] = max(ts, 1.0)  # 0 marks a free slot
+        self._tables.totals["alive"][entry.slot] = max(ts, _LONG_AGO)
         return was_closed
 
     def _add(self, entry: Entry, totals: Any, channels: int) -> None:
@@ -246,6 +265,9 @@ class Cases:
     def _remove(self, entry: Entry) -> None:
         del self._entries[entry.slot]
         self._tables.totals[entry.slot] = 0
+        self._unindex(entry)
+
+    def _unindex(self, entry: Entry) -> None:
         for subject in entry.subjects:
             if self._by_subject.get(subject) is entry:
                 del self._by_subject[subject]
@@ -253,7 +275,7 @@ class Cases:
     def _close(self, entry: Entry, ts: float) -> None:
         if not entry.closed:
             entry.closed = True
-            self.notices.append(Notice("closed", ts, self._describe(entry)))
+            self._notify("closed", ts, entry)
 
     def _grow(self, entry: Entry, ts: float) -> None:
         self._announce(entry, "went on after a block" if entry.blocked else "grew tenfold", ts)
@@ -262,11 +284,15 @@ class Cases:
     def _announce(self, entry: Entry, kind: str, ts: float) -> None:
         totals = self._tables.totals[entry.slot]
         totals["notify_at"] = max(totals["queries"], _FIRST_NOTICE) * _GROWTH
-        self.notices.append(Notice(kind, ts, self._describe(entry)))
+        self._notify(kind, ts, entry)
 
     def _notify_clients(self, entry: Entry, known: int, ts: float) -> None:
         if known < len(entry.clients) and known < _NOTIFIED_CLIENTS:
-            self.notices.append(Notice("gained a client", ts, self._describe(entry)))
+            self._notify("gained a client", ts, entry)
+
+    def _notify(self, kind: str, ts: float, entry: Entry) -> None:
+        if not entry.dismissed:
+            self.notices.append(Notice(kind, ts, self._describe(entry)))
 
     def _slots(self, entry: Entry) -> list[int]:
         serials = self._tables.evidence["serial"]

@@ -22,8 +22,16 @@ from exfilwatch.detector.model import FLAGGED, MARGIN, Model
 from exfilwatch.detector.rules import Behaviour, compile_rules
 from exfilwatch.detector.shapes import shape
 from exfilwatch.detector.strays import weigh_strays
-from exfilwatch.detector.tables import ALLOWED_COUNT, CASES_KEPT, IDLE, QUIET_COUNT, empty_tables, samples_of
-from exfilwatch.sensor import columns, hosts
+from exfilwatch.detector.tables import (
+    ALLOWED_COUNT,
+    CASES_KEPT,
+    IDLE,
+    QUIET_COUNT,
+    empty_tables,
+    name_of,
+    samples_of,
+)
+from exfilwatch.sensor import columns, hosts, names
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.clock import LATEST, Clock
 from exfilwatch.sensor.domains import scratch
@@ -31,6 +39,7 @@ from exfilwatch.sensor.features import Extractor, read_names
 from exfilwatch.sensor.sightings import ECHO, RELAYED
 
 STATE_FORMAT = 1
+_CHANNELS_OF_CASE = 32
 _ALIASES_KEPT = 1 << 17
 _HELD_COLUMNS = ("ts", "client", "server", "qtype", "label", "names", "offsets")
 
@@ -79,7 +88,8 @@ class Pipeline:
         seed = self._extractor.seed
         named = Batch.from_queries(Query(0, address, ".") for address in self.policy.forwarders)
         keys = read_names(named, self.model.trigrams, seed).facts["client"].copy()
-        self._site = weighing.Site(seed, compile_rules(self.policy.allowed, self._quiet, seed), keys)
+        rules = compile_rules(self.policy.allowed, self._quiet, seed)
+        self._site = weighing.Site(seed, rules, keys, self.model.familiar)
 
     def process(self, batch: Batch) -> Scored:
         self._remember(batch.aliases)
@@ -108,29 +118,42 @@ class Pipeline:
     def evidence(self, slot: int) -> Evidence:
         return Evidence.from_tables(self.tables, slot, self.aliases)
 
+    def evidence_of_case(self, case_id: str) -> list[Evidence]:
+        """Of its busiest channels, with as many of its domains among them as can be."""
+        evidence, turns = self.tables.evidence, Counter[int]()
+        ranked: list[tuple[int, int, int]] = []
+        for slot in sorted(self.cases.slots_of(case_id), key=lambda slot: -evidence["queries"][slot]):
+            turns[evidence["domain"][slot]] += 1
+            ranked.append((turns[evidence["domain"][slot]], len(ranked), slot))
+        return [self.evidence(slot) for *_, slot in sorted(ranked)[:_CHANNELS_OF_CASE]]
+
+    def slot_of(self, evidence: Evidence) -> int | None:
+        """Where that channel's evidence is now, if it is still kept."""
+        query = Query(0, evidence.client, names.to_text(name_of(evidence.samples[0])))
+        facts = read_names(Batch.from_queries([query]), self.model.trigrams, self._site.seed).facts
+        slots = np.flatnonzero(self.tables.evidence["channel"] == facts["channel"][0])
+        return int(slots[0]) if len(slots) else None
+
     def evidence_in_cases(self) -> dict[int, str]:
         """The case of each value of `Scored.evidence` that is in one now."""
-        serials = self.tables.evidence["serial"]
-        return {
-            int(serials[slot]): self.cases.id_of(slot) or ""
-            for slot in np.flatnonzero(self.in_case()).tolist()
-        }
+        serials, slots = self.tables.evidence["serial"], np.flatnonzero(self.in_case()).tolist()
+        return {int(serials[slot]): case_id for slot in slots if (case_id := self.cases.id_of(slot))}
 
     def in_case(self) -> NDArray[np.bool_]:
         """For each slot of the evidence, whether its channel is in a case."""
         refs = self.tables.evidence["case"]
         return np.asarray((refs != 0) & (self.tables.totals["ref"][refs % CASES_KEPT] == refs))
 
-    def swap(self, model: Model) -> list[Notice]:
+    def swap(self, model: Model) -> None:
         """Score with another model from now on, and score the last week's evidence again with it."""
         self.model, self.cases.forest, self._extractor.trigrams = model, model.forest, model.trigrams
+        self._site = self._site._replace(familiar=model.familiar)
         evidence = self.tables.evidence
         recent = (evidence["serial"] != 0) & (evidence["case"] == 0) & (self.now - evidence["last"] <= IDLE)
         slots = np.flatnonzero(recent & (evidence["names"] >= weighing.FEWEST_NAMES))
         for slot in slots[np.argsort(evidence["serial"][slots])].tolist():
             if self._rescore(slot):
                 self.cases.gather([slot], self.now, RESCORED)
-        return self.take_notices()
 
     def take_notices(self) -> list[Notice]:
         notices, self.cases.notices = self.cases.notices, []
@@ -220,10 +243,12 @@ class Pipeline:
         record, samples = self.tables.evidence[slot], samples_of(self.tables, slot)
         samples["score"] = self.model.forest.score(samples["features"])
         in_order = samples[np.argsort(samples["ts"], kind="stable")]
-        scores = in_order["score"][in_order["features"][:, columns.NOVELTY] != columns.REPEATED]
+        distinct = in_order[in_order["features"][:, columns.NOVELTY] != columns.REPEATED]
+        scores = distinct["score"]
         suspicion = peak = 0.0
-        for score in scores.tolist():
-            suspicion = max(suspicion + weighing.suspicion_of(score), 0.0)
+        for sample in distinct:
+            added = weighing.suspicion_of(sample["score"], sample["features"], sample["familiar"])
+            suspicion = max(suspicion + added, 0.0)
             peak = max(peak, suspicion)
         record["suspicion"], record["flagged_names"] = suspicion, np.count_nonzero(scores >= FLAGGED)
         record["suspect_names"] = np.count_nonzero(scores >= MARGIN[0])

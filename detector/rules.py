@@ -46,14 +46,16 @@ class Behaviour:
     new_bits: float
 
     @classmethod
-    def of(cls, sent: Sequence[bytes], features: NDArray[np.float32], client: str | None) -> "Behaviour":
-        """Of names in one domain. Its zone is all that they share, short of a whole name."""
+    def of(
+        cls, sent: Sequence[bytes], features: NDArray[np.float32], under: bytes, client: str | None
+    ) -> "Behaviour":
+        """Of names that are all `under` one zone, which is narrowed to whatever more they share."""
         zone = names.to_labels(sent[0].lower())[1:]
         while not all(names.is_under(name, names.from_labels(zone)) for name in sent):
             zone = zone[1:]
         low, high = features.min(0).tolist(), features.max(0).tolist()
         return cls(
-            names.from_labels(zone),
+            max(names.from_labels(zone), under, key=len),
             client,
             sum({1 << alphabet(row) for row in features}),
             (low[c.LENGTH] / _LENGTH_SLACK - 1, high[c.LENGTH] * _LENGTH_SLACK + 1),
