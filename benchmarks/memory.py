@@ -1,0 +1,38 @@
+"""Peak memory of `exfilwatch replay` on long input and in floods. docs/performance.md has the method."""
+
+from measuring import QUERIES, Report, Run, generated, replay, replay_piped, warm_up
+
+MOST_MEGABYTES = 600
+TUNNEL_QUERIES = 400_000  # which open over ten times as many cases as the pipeline holds
+
+PIPED = (
+    ("Office network", "network", QUERIES),
+    ("Office network, ten times as long", "network", 10 * QUERIES),
+    ("Flood of names", "names", QUERIES),
+    ("Flood of domains", "domains", QUERIES),
+    ("Flood of clients", "clients", QUERIES),
+    ("Flood of all three, with tunnel-like names", "everything", QUERIES),
+    ("Tunnels, each with its own client and domain", "tunnels", TUNNEL_QUERIES),
+    ("Tunnels from one client", "tunnel-domains", TUNNEL_QUERIES),
+    ("Tunnels to one domain", "tunnel-clients", TUNNEL_QUERIES),
+)
+
+
+def check(report: Report, title: str, done: Run, queries: int) -> None:
+    figure = f"{done.megabytes:.0f} MB; {done.cpu_seconds:.1f} s of CPU; cases: {done.cases(queries):,}"
+    is_met = done.megabytes < MOST_MEGABYTES
+    report.check(f"{title}, {queries:,} queries", figure, f"under {MOST_MEGABYTES} MB", is_met)
+
+
+def main() -> None:
+    warm_up()
+    warm_up(".tsv")
+    report = Report("Peak memory, simulated traffic")
+    for title, kind, queries in PIPED:
+        check(report, title, replay_piped(kind, queries), queries)
+    check(report, "Office network as a table", replay(generated("network", QUERIES, ".tsv")), QUERIES)
+    report.finish()
+
+
+if __name__ == "__main__":
+    main()
