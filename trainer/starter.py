@@ -56,7 +56,7 @@ def sources(traffic: Path) -> tuple[Trigrams, familiar.Familiar, dict[str, Rows]
     with gzip.open(traffic / "names" / "umbrella-top-100k.txt.gz", "rt") as lines:
         popular = Batch.from_queries(Query(0, "::1", line.strip(), label=BENIGN) for line in lines)
     table = trigrams.fit(map(popular.name, range(len(popular))))
-    popular = _without_reputation(popular)
+    popular = without_reputation(popular)
     rng = np.random.default_rng(0)
     real = Rows.join(list(_real(traffic / "train", table)))
     simulated = Rows.join([_simulated(seed, *shape, table) for seed, shape in enumerate(_NETWORKS, 1000)])
@@ -111,7 +111,7 @@ def _rate(hardness: NDArray[np.float32], count: int) -> float:
 def _real(folder: Path, table: Trigrams) -> Iterator[Rows]:
     with (folder / "MANIFEST.tsv").open() as manifest:
         for number, entry in enumerate(csv.DictReader(manifest, delimiter="\t")):
-            batches = map(_without_reputation, files.read(folder / entry["file"], Tally()))
+            batches = map(without_reputation, files.read(folder / entry["file"], Tally()))
             rows = rows_of(batches, table, entry["family"], number)
             # Lab captures share one tunnel domain, so their tunnels are grouped by capture.
             yield replace(rows, group=np.where(rows.label == EXFIL, number * 37, rows.group))
@@ -125,7 +125,7 @@ def _simulated(seed: int, hosts: int, queries: int, days: int, forwarded: bool, 
         {(c.clients, c.placement in ("no domain", "popular domain") or c): c for c in campaigns}.values()
     )
     attacks = [campaign.traffic(seed * _CAMPAIGNS + number) for number, campaign in enumerate(campaigns)]
-    stream = Batch.join([*(_without_reputation(network.day(day)) for day in range(days)), *attacks])
+    stream = Batch.join([*(without_reputation(network.day(day)) for day in range(days)), *attacks])
     if forwarded:
         stream.client[:] = stream.client[0]
     rows = rows_of([stream.in_time_order()], table, seed=seed)
@@ -155,7 +155,7 @@ def _browse(popular: Batch, hosts: int, queries: int, rng: Generator) -> Batch:
     return batch.in_time_order()
 
 
-def _without_reputation(batch: Batch) -> Batch:
+def without_reputation(batch: Batch) -> Batch:
     """Those lookups are tunnels in all but intent. The allow-list covers them; a forest that had to
     call them benign would miss real ones."""
     kept, data = np.ones(len(batch), bool), batch.names.tobytes().lower()

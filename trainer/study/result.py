@@ -1,0 +1,105 @@
+"""What happened in a run of the study, day by day and in sum."""
+
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
+
+RECOVERED = 0.95  # recall
+
+
+class DayResult(NamedTuple):
+    day: int
+    recall: float  # with retraining
+    recall_static: float
+    benign: int  # queries
+    benign_flagged: int
+    false_cases: int
+    labels: int
+
+
+class Density(NamedTuple):
+    day: float  # 1.0 is the first midnight
+    density: float
+    low: float | None
+    high: float | None
+
+
+class Happening(NamedTuple):
+    day: float
+    kind: str  # as `store.Event`
+    message: str
+
+
+@dataclass
+class Run:
+    design: str
+    attack_share: float
+    drift_day: int
+    days: list[DayResult] = field(default_factory=list)
+    densities: list[Density] = field(default_factory=list)
+    events: list[Happening] = field(default_factory=list)
+    label_times: list[tuple[float, int]] = field(default_factory=list)  # day, and how many were given then
+    drift_began: float | None = None  # the time of the first obfuscated query, as a day
+
+    @property
+    def alarms(self) -> list[float]:
+        """When drift was suspected, or was confirmed with no alarm before it."""
+        days, is_open = [], False
+        for event in self.events:
+            if event.kind == "alarm" or (event.kind == "drift confirmed" and not is_open):
+                days.append(event.day)
+            is_open = event.kind == "alarm"
+        return days
+
+    @property
+    def swaps(self) -> list[float]:
+        return [event.day for event in self.events if event.kind == "model swapped"]
+
+    def summary(self, recovered: float = RECOVERED) -> dict[str, Any]:
+        began = self.drift_began or float("inf")
+        before = [day for day in self.days if day.day < self.drift_day]
+        after = [day for day in self.days if day.day >= self.drift_day]
+        back = next((day.day for day in after if day.recall >= recovered), None)
+        since = [day for day in after if back is None or day.day >= back]
+        found = [event.day for event in self.events if event.kind in ("alarm", "drift confirmed")]
+        return {
+            "attack_share": self.attack_share,
+            "false_alarms": sum(day < began for day in self.alarms),
+            "first_alarm_day": next((int(day) for day in found if day >= began), None),
+            "recovered_day": back,
+            "recall_before": _mean([day.recall for day in before]),
+            "recall_static": _mean([day.recall_static for day in after]),
+            "recall_retrained": _mean([day.recall for day in since]),
+            "days_under_target": sum(day.recall < recovered for day in since),
+            "false_positive_rate": sum(day.benign_flagged for day in self.days)
+            / max(sum(day.benign for day in self.days), 1),
+            "false_cases": sum(day.false_cases for day in self.days),
+            "labels": sum(
+                count for day, count in self.label_times if began <= day < (back or float("inf")) + 1
+            ),
+            "swaps": len(self.swaps),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        series = {name: [row._asdict() for row in getattr(self, name)] for name in ("days", "events")}
+        return self.summary() | series
+
+
+@dataclass(frozen=True)
+class Study:
+    ours: Run
+    published: Run | None
+    seed: int
+    is_simulated: bool  # all of its traffic
+
+    def to_dict(self) -> dict[str, Any]:
+        published = self.published and self.published.summary()
+        return self.ours.to_dict() | {
+            "seed": self.seed,
+            "simulated": self.is_simulated,
+            "published": published,
+        }
+
+
+def _mean(values: list[float]) -> float | None:
+    return fmean(values) if values else None

@@ -1,0 +1,119 @@
+"""The study's days: benign traffic and each day's fresh attackers, simulated or from real files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from exfilwatch.datasets.exfil import Kind, Obfuscation, daily_campaigns, fresh_domain
+from exfilwatch.datasets.network import DAY, Network
+from exfilwatch.sensor import domains, names
+from exfilwatch.sensor.batch import EXFIL, Batch
+
+HOSTS, QUERIES_PER_DAY = 300, 100_000
+# The case study's modified exfiltration: short names, a word for each character, random delays.
+HIDING = Obfuscation(length=24, words=True, gap=120, domains=1)
+_TRAINING_ATTACKS, _TRAINING_QUERIES = 8, 150  # a day, and in each
+_TRAINING_SHARE = 1 / 3  # of real benign traffic, by time
+
+
+class Day(NamedTuple):
+    number: int  # from 1
+    midnight: float
+    benign: Batch
+    attacks: Batch
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Each of `benign`, `before` and `after` holds real queries that stand in for simulated ones."""
+
+    seed: int = 0
+    days: int = 80
+    drift_day: int = 41
+    training_days: int = 14
+    benign: Batch | None = None
+    before: Sequence[Batch] = ()
+    after: Sequence[Batch] = ()
+    volume: Callable[[int], float] = field(default=lambda day: 1.0)
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(HOSTS, self.seed, QUERIES_PER_DAY)
+
+    def training(self) -> Batch:
+        """The days before the first, with loud exfiltration only."""
+        parts = []
+        for number in range(1 - self.training_days, 1):
+            rng = self._rng(number)
+            parts += [self._attacks(rng, number, False, _TRAINING_QUERIES) for _ in range(_TRAINING_ATTACKS)]
+            if self.benign is None:
+                parts.append(self.network.day(self._index(number)))
+        if self.benign is not None:
+            first = self.benign.slice(0, int(len(self.benign) * _TRAINING_SHARE))
+            parts.append(replace(first, ts=first.ts - first.ts[0] + self.network.midnight(0)))
+        return Batch.join(parts).in_time_order()
+
+    def benign_day(self, number: int) -> Batch:
+        if self.benign is None:
+            return self.network.day(self._index(number), self.volume(number))
+        day = self._real_days[(number - 1) % len(self._real_days)]
+        return replace(day, ts=day.ts + self.network.midnight(self._index(number)))
+
+    def day(self, number: int, benign: Batch, share: float) -> Day:
+        queries = max(round(len(benign) * share / (1 - share)), 1)
+        attacks = self._attacks(self._rng(number), number, number >= self.drift_day, queries)
+        midnight = self.network.midnight(self._index(number))
+        return Day(number, midnight, benign, attacks.take(attacks.ts < midnight + DAY))
+
+    def _index(self, number: int) -> int:
+        return number - 1 + self.training_days
+
+    def _rng(self, number: int) -> Generator:
+        return np.random.default_rng([self.seed, 41, self._index(number)])
+
+    @cached_property
+    def _real_days(self) -> list[Batch]:
+        """What training left of the real traffic, in days that start at 0. They come round again."""
+        assert self.benign is not None
+        rest = self.benign.slice(int(len(self.benign) * _TRAINING_SHARE), len(self.benign))
+        day, time = np.divmod(rest.ts - rest.ts[0], DAY)
+        return [replace(rest, ts=time).take(day == number) for number in np.unique(day)]
+
+    def _attacks(self, rng: Generator, number: int, drifted: bool, queries: int) -> Batch:
+        index, captures = self._index(number), self.after if drifted else self.before
+        if not captures:
+            kind: Kind = "obfuscated" if drifted else "loud"
+            campaigns = daily_campaigns(rng, self.network, index, kind, queries, HIDING)
+            return Batch.join([campaign.traffic(int(rng.integers(1 << 62))) for campaign in campaigns])
+        parts = []
+        while queries > 0:
+            capture = captures[rng.integers(len(captures))]
+            start = int(rng.integers(max(len(capture) - max(queries, _TRAINING_QUERIES), 0) + 1))
+            parts.append(
+                self._disguised(rng, capture.slice(start, min(start + queries, len(capture))), index)
+            )
+            queries -= len(parts[-1])
+        return Batch.join(parts)
+
+    def _disguised(self, rng: Generator, capture: Batch, index: int) -> Batch:
+        """From one of this network's hosts, at some time of this day, to domains never seen before."""
+        client, fresh = self.network.clients[rng.integers(HOSTS)], dict[bytes, bytes]()
+        shift = self.network.midnight(index) + rng.random() * max(DAY - np.ptp(capture.ts), 0) - capture.ts[0]
+        queries = []
+        for row, query in enumerate(capture.to_queries()):
+            name = capture.name(row)
+            if domain := domains.domain_of(name):
+                if domain not in fresh:
+                    fresh[domain] = names.from_text(fresh_domain(rng))
+                labels = names.to_labels(name[: -len(domain)])
+                while len(name := names.from_labels(labels) + fresh[domain]) > names.MAX_NAME:
+                    labels[0] = labels[0][1:]
+                    labels = [label for label in labels if label]
+            queries.append(
+                query._replace(ts=query.ts + shift, client=client, qname=names.to_text(name), label=EXFIL)
+            )
+        return Batch.from_queries(queries)
