@@ -1,0 +1,71 @@
+"""Allow-list entries added at run time, beside those that the settings give."""
+
+import time
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from exfilwatch.appliance.store import audit, facts
+from exfilwatch.appliance.store.schema import allowed
+from exfilwatch.detector.allowlist import Allow, refuse_whole_forwarders, reputation_services
+from exfilwatch.detector.pipeline import Policy
+from exfilwatch.sensor.errors import InputError
+
+SHIPPED, SETTINGS = "shipped", "settings"
+_POLICY = "policy"
+
+
+class Entry(NamedTuple):
+    entry: str
+    reason: str
+    who: str  # or SHIPPED or SETTINGS
+    ts: float | None  # None for those two, which only the settings can change
+
+
+def add(connection: Connection, text: str, reason: str, who: str) -> Allow:
+    allow = _parse(text)
+    refuse_whole_forwarders([allow], (facts.get(connection, _POLICY) or {}).get("forwarders", []))
+    entry, reason = allow.to_text(), reason.strip() or allow.reason
+    if entry in (known.entry for known in listed(connection)):
+        raise InputError(f"{entry} is on the allow-list already")
+    connection.execute(allowed.insert(), {"entry": entry, "reason": reason, "who": who, "ts": time.time()})
+    audit.add(connection, who, "allow-list entry added", f"{entry}: {reason}" if reason else entry)
+    return allow
+
+
+def remove(connection: Connection, text: str, who: str) -> Allow:
+    allow = _parse(text)
+    entry = allow.to_text()
+    if not connection.execute(allowed.delete().where(allowed.c.entry == entry)).rowcount:
+        origin = next((known.who for known in listed(connection) if known.entry == entry), "")
+        causes = {
+            SHIPPED: "is a shipped reputation service; name it in the setting `watch` to watch it",
+            SETTINGS: "comes from the settings; remove it there",
+        }
+        raise InputError(f"{entry} {causes.get(origin, 'is not on the allow-list')}")
+    audit.add(connection, who, "allow-list entry removed", entry)
+    return allow
+
+
+def added(connection: Connection) -> list[Entry]:
+    return [Entry(*row) for row in connection.execute(select(allowed).order_by(allowed.c.entry))]
+
+
+def listed(connection: Connection) -> list[Entry]:
+    """All that are in force, given the settings that the service last started with."""
+    fixed = (facts.get(connection, _POLICY) or {}).get("allowed", [])
+    return added(connection) + [Entry(entry, reason, origin, None) for entry, reason, origin in fixed]
+
+
+def note_policy(connection: Connection, policy: Policy) -> None:
+    """For the shell and the console, which don't read the service's settings."""
+    shipped = set(reputation_services())
+    fixed = [(one.to_text(), one.reason, SHIPPED if one in shipped else SETTINGS) for one in policy.allowed]
+    facts.put(connection, _POLICY, {"allowed": fixed, "forwarders": list(policy.forwarders)})
+
+
+def _parse(text: str) -> Allow:
+    try:
+        return Allow.from_text(text)
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,157 @@
+"""Connections, transactions and migrations, for SQLite and PostgreSQL alike."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspect, select, text
+from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
+
+from exfilwatch.sensor.errors import InputError
+
+FILE_NAME = "exfilwatch.db"
+REVISION = "0001"  # the latest migration; named here so that opening a current store needs no Alembic
+BUSY_SECONDS = 10.0
+_WAL_LIMIT = 8 << 20  # bytes that the log shrinks to after a burst
+_WRITERS_LOCK = 0x6578_6669  # any number that is ours
+
+
+class StoreError(InputError):
+    """The store can't be read or written: a full disk, a damaged file, a lock held too long."""
+
+
+class Database:
+    """Safe to share between threads. A transaction begun inside another of its thread joins that one."""
+
+    def __init__(self, url: str | URL) -> None:
+        self._engine = create_engine(url, pool_pre_ping=not str(url).startswith("sqlite"), max_overflow=-1)
+        self._is_sqlite = self._engine.dialect.name == "sqlite"
+        self.name = str(self._engine.url.database if self._is_sqlite else self._engine.url)
+        self._thread = threading.local()
+        if self._is_sqlite:
+            event.listen(self._engine, "connect", _prepare_sqlite)
+
+    @classmethod
+    def create(cls, state: Path) -> "Database":
+        """The store of a state folder, made or brought up to date if need be."""
+        try:
+            (state / FILE_NAME).touch(0o600)  # SQLite gives its other files the same mode
+        except OSError as error:
+            raise StoreError(f"{state / FILE_NAME}: {error.strerror}") from None
+        database = cls(URL.create("sqlite", database=str(state / FILE_NAME)))
+        database.migrate()
+        return database
+
+    @classmethod
+    def open(cls, state: Path) -> "Database":
+        """The store that a service has made. It is never migrated under a service that may be running."""
+        try:
+            (state / FILE_NAME).stat()
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{state}: not a state folder; `exfilwatch run --state` makes one") from None
+        except OSError as error:
+            raise InputError(f"{state}: {error.strerror}; run this as the service's user") from None
+        database = cls(URL.create("sqlite", database=str(state / FILE_NAME)))
+        if database._revision() != REVISION:
+            raise StoreError(f"{database.name}: has an older schema; `exfilwatch run` brings it up to date")
+        return database
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        if current := getattr(self._thread, "writing", None):
+            yield current
+            return
+        with self._connection() as connection:
+            if self._is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Writers take turns, so what one reads stays true, and ids become visible in their order."""
+        if current := getattr(self._thread, "writing", None):
+            yield current
+            return
+        with self._connection() as connection:
+            if self._is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                connection.execute(select(func.pg_advisory_xact_lock(_WRITERS_LOCK)))
+            self._thread.writing = connection
+            try:
+                yield connection
+            finally:
+                self._thread.writing = None
+            connection.commit()
+
+    def migrate(self) -> None:
+        if (found := self._revision()) == REVISION:
+            return
+        from alembic import command
+        from alembic.config import Config
+
+        if found and self._is_sqlite:
+            self.back_up(Path(f"{self.name}.schema-{found}.{time.strftime('%Y%m%d')}.backup"))
+        elif found:
+            raise StoreError(f"{self.name}: has schema {found}, and only SQLite is backed up and migrated")
+        config = Config()
+        config.set_main_option("script_location", f"{__package__}:migrations")
+        with self.writing() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+
+    def back_up(self, path: Path) -> None:
+        """A whole copy of a SQLite store, taken while it is in use."""
+        try:
+            path.touch(0o600)
+            with closing(sqlite3.connect(self.name)) as source, closing(sqlite3.connect(path)) as target:
+                source.backup(target)
+        except (OSError, sqlite3.Error) as error:
+            raise StoreError(f"{path}: can't write the backup: {error}") from None
+
+    def _revision(self) -> str | None:
+        with self.reading() as connection:
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        if found and found > REVISION:
+            raise StoreError(
+                f"{self.name}: has schema {found}, from a newer release; this one knows up to {REVISION}"
+            )
+        return found
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (IntegrityError, ProgrammingError):
+            raise  # our mistakes, which no operator can put right
+        except DBAPIError as error:
+            raise StoreError(f"{self.name}: {str(error.orig).splitlines()[0]}") from None
+
+
+def put(connection: Connection, table: Table, **row: Any) -> None:
+    """Insert a row, or replace the one with its primary key. Only inside `Database.writing`."""
+    same = [column == row[column.name] for column in table.primary_key]
+    if not connection.execute(table.update().where(*same).values(row)).rowcount:
+        connection.execute(table.insert(), row)
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.isolation_level = None  # we say BEGIN ourselves
+    for pragma in (
+        f"busy_timeout = {BUSY_SECONDS * 1000:.0f}",
+        "journal_mode = WAL",
+        f"journal_size_limit = {_WAL_LIMIT}",
+        "synchronous = FULL",
+        "foreign_keys = ON",
+    ):
+        connection.execute(f"PRAGMA {pragma}")

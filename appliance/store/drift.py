@@ -1,0 +1,50 @@
+"""The monitor's readings, and diagnoses."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from exfilwatch.appliance.store import database, packing, schema
+from exfilwatch.detector.drift.diagnosis import Diagnosis
+from exfilwatch.detector.monitor import STEP, Reading
+
+
+class Summary(NamedTuple):
+    """Of a diagnosis."""
+
+    id: int
+    ts: float
+    occasion: str  # alarm or day
+    kind: str | None
+    sentence: str
+    measures: dict[str, float]
+
+
+def add_reading(connection: Connection, reading: Reading) -> None:
+    """It replaces one of the same hour, which traffic that is scored again gives."""
+    database.put(connection, schema.readings, step=int(reading.ts // STEP), **reading._asdict())
+
+
+def readings(connection: Connection, since: float = 0) -> list[Reading]:
+    table = schema.readings
+    query = select(*table.c[Reading._fields]).where(table.c.step >= int(since // STEP)).order_by(table.c.step)
+    return [Reading(*row) for row in connection.execute(query)]
+
+
+def add_diagnosis(connection: Connection, ts: float, occasion: str, found: Diagnosis) -> None:
+    row = {"ts": ts, "occasion": occasion, "kind": found.kind, "sentence": found.sentence}
+    details = {"measures": found.measures(), "details": packing.pack(found.to_dict())}
+    connection.execute(schema.diagnoses.insert(), row | details)
+
+
+def diagnoses(connection: Connection, limit: int) -> list[Summary]:
+    """Newest first."""
+    query = select(*schema.diagnoses.c[Summary._fields]).order_by(schema.diagnoses.c.id.desc()).limit(limit)
+    return [Summary(*row) for row in connection.execute(query)]
+
+
+def diagnosis(connection: Connection, diagnosis_id: int) -> Diagnosis | None:
+    packed = connection.scalar(
+        select(schema.diagnoses.c.details).where(schema.diagnoses.c.id == diagnosis_id)
+    )
+    return Diagnosis.from_dict(packing.unpack(packed)) if packed else None

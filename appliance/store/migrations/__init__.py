@@ -1,0 +1,1 @@
+"""Alembic's script folder. `Database` runs it; there is no alembic.ini."""

@@ -1,0 +1,49 @@
+"""Model versions, and which of them is current."""
+
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from exfilwatch.appliance.store import facts, schema
+from exfilwatch.detector.model import Model
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.trainer.store import Version
+
+_CURRENT = "current version"
+
+
+def add(connection: Connection, version: Version, model: Model | None) -> None:
+    """With a model, it becomes the current version."""
+    row = {"number": version.number, "details": asdict(version), "model": model and model.to_bytes()}
+    connection.execute(schema.versions.insert(), row)
+    if model:
+        set_current(connection, version.number)
+
+
+def versions(connection: Connection) -> list[Version]:
+    query = select(schema.versions.c.details).order_by(schema.versions.c.number)
+    return [*map(_version, connection.scalars(query))]
+
+
+def current(connection: Connection) -> Version:
+    same = schema.versions.c.number == facts.get(connection, _CURRENT)
+    if not (details := connection.scalar(select(schema.versions.c.details).where(same))):
+        raise InputError("there is no model yet; the service stores the first when it starts")
+    return _version(details)
+
+
+def set_current(connection: Connection, number: int) -> None:
+    facts.put(connection, _CURRENT, number)
+
+
+def load(connection: Connection, number: int) -> Model:
+    """Raises InputError if it is damaged."""
+    data = connection.scalar(select(schema.versions.c.model).where(schema.versions.c.number == number))
+    if data is None:
+        raise InputError(f"there is no version {number} that passed the gate")
+    return Model.from_bytes(data, f"model version {number}")
+
+
+def _version(details: dict[str, Any]) -> Version:
+    return Version(**details | {"figures": {name: tuple(pair) for name, pair in details["figures"].items()}})

@@ -1,0 +1,47 @@
+"""The channels that analysts are asked to label."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, select
+
+from exfilwatch.appliance.store import packing, status
+from exfilwatch.appliance.store.schema import reviews
+from exfilwatch.detector.reviews import Review
+from exfilwatch.trainer.loop import REVIEW_LIFE
+
+
+class Stored(NamedTuple):
+    review: Review
+    verdict: str | None
+
+
+def add(connection: Connection, asked: Iterable[Review]) -> None:
+    for review in asked:
+        if not connection.scalar(select(reviews.c.id).where(reviews.c.id == review.id)):
+            channel = {"client": review.evidence.client, "domain": review.evidence.domain}
+            row = vars(review) | channel | {"evidence": packing.pack_evidence([review.evidence])}
+            connection.execute(reviews.insert(), row)
+
+
+def get(connection: Connection, review_id: str) -> Stored | None:
+    row = connection.execute(select(reviews).where(reviews.c.id == review_id)).first()
+    return _stored(row) if row else None
+
+
+def ids_since(connection: Connection, ts: float) -> list[str]:
+    return list(
+        connection.scalars(select(reviews.c.id).where(reviews.c.asked >= ts).order_by(reviews.c.asked))
+    )
+
+
+def waiting(connection: Connection) -> list[Review]:
+    """Those with no label that are still in the queue, newest first."""
+    latest = status.read(connection)
+    since = (latest.traffic_time or 0) - REVIEW_LIFE if latest else 0
+    query = select(reviews).where(reviews.c.verdict.is_(None), reviews.c.asked >= since)
+    return [_stored(row).review for row in connection.execute(query.order_by(reviews.c.asked.desc(), "id"))]
+
+
+def _stored(row: Row[Any]) -> Stored:
+    return Stored(Review(row.id, row.asked, row.why, packing.unpack_evidence(row.evidence)[0]), row.verdict)

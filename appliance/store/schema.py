@@ -1,0 +1,179 @@
+"""The tables. A change here needs the same change in a migration; a test compares the two."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+# SQLite numbers rows only for the type INTEGER, which has 64 bits there and 32 in PostgreSQL.
+SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+cases = Table(
+    "cases",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("verdict", Text),  # of the label in force on the whole case
+    Column("severity", Integer, nullable=False),  # an index into SEVERITIES
+    Column("bytes", BigInteger, nullable=False),
+    Column("opened", Double, nullable=False),
+    Column("last", Double, nullable=False),
+    Column("details", JSON, nullable=False),
+    Index("cases_by_urgency", "severity", "bytes", "id"),
+    Index("cases_in_queue", "state", "verdict", "severity", "bytes", "id"),
+    Index("cases_by_last", "last", "opened"),
+)
+
+case_parties = Table(
+    "case_parties",
+    metadata,
+    Column("case_id", Text, ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True),
+    Column("role", Text, primary_key=True),  # domain or client
+    Column("name", Text, primary_key=True),
+    Index("case_parties_by_name", "name", "role", "case_id"),
+)
+
+# Apart from `cases`, so that a queue reads none of it.
+case_records = Table(
+    "case_records",
+    metadata,
+    Column("case_id", Text, ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True),
+    Column("timeline", JSON, nullable=False),
+    Column("evidence", LargeBinary, nullable=False),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("asked", Double, nullable=False, index=True),
+    Column("why", Text, nullable=False),
+    Column("client", Text, nullable=False),
+    Column("domain", Text),
+    Column("verdict", Text),
+    Column("evidence", LargeBinary, nullable=False),
+)
+
+labels = Table(
+    "labels",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("subject", Text, nullable=False, index=True),
+    Column("of_case", Boolean, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("who", Text, nullable=False),
+    Column("ts", Double, nullable=False),
+    Column("clients", JSON, nullable=False),
+    Column("zone", Text, nullable=False),
+    Column("comment", Text, nullable=False),
+    Column("replaces", BigInteger),
+    Column("evidence", LargeBinary, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+comments = Table(
+    "comments",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("subject", Text, nullable=False, index=True),
+    Column("who", Text, nullable=False),
+    Column("ts", Double, nullable=False),
+    Column("text", Text, nullable=False),
+)
+
+allowed = Table(
+    "allowed",
+    metadata,
+    Column("entry", Text, primary_key=True),
+    Column("reason", Text, nullable=False),
+    Column("who", Text, nullable=False),
+    Column("ts", Double, nullable=False),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("details", JSON, nullable=False),
+    Column("model", LargeBinary),  # none if it failed the gate
+)
+
+readings = Table(
+    "readings",
+    metadata,
+    Column("step", BigInteger, primary_key=True, autoincrement=False),  # hours since the epoch
+    Column("ts", Double, nullable=False),
+    Column("density", Double, nullable=False),
+    Column("channels", Integer, nullable=False),
+    Column("low", Double),
+    Column("high", Double),
+)
+
+diagnoses = Table(
+    "diagnoses",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("ts", Double, nullable=False, index=True),
+    Column("occasion", Text, nullable=False),  # alarm or day
+    Column("kind", Text),
+    Column("sentence", Text, nullable=False),
+    Column("measures", JSON, nullable=False),
+    Column("details", LargeBinary, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("key", Text, unique=True),  # the same when the same traffic is scored again
+    Column("kind", Text, nullable=False),
+    Column("ts", Double, nullable=False),
+    Column("recorded", Double, nullable=False, index=True),
+    Column("message", Text, nullable=False),
+    Column("case_id", Text, index=True),
+    Column("details", JSON(none_as_null=True)),
+    sqlite_autoincrement=True,
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("ts", Double, nullable=False),
+    Column("who", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("number", Integer),
+    Column("who", Text, nullable=False),
+    Column("ts", Double, nullable=False),
+    Column("answer", Text),
+    Column("refused", Boolean, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+facts = Table(
+    "facts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
+)

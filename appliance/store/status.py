@@ -1,0 +1,55 @@
+"""What the service last said of itself."""
+
+import time
+from dataclasses import asdict, dataclass
+
+from sqlalchemy import Connection
+
+from exfilwatch.appliance.store import facts
+
+STALE_SECONDS = 30.0  # the service writes every few seconds
+_STATUS = "status"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Counts are since the service started."""
+
+    name: str
+    queries: int
+    rate: float  # queries a second, of late
+    dropped: int  # packets or queries that came faster than they were scored; among `skipped` too
+    skipped: dict[str, int]  # by reason
+    silent_seconds: float  # since its last query, or the start
+    clock_offset: float  # seconds added to its times, to bring them in line with other sources
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Status:
+    written: float
+    started: float
+    stopped: bool  # cleanly
+    listen: str  # HOST:PORT of the HTTP server
+    standing: str  # warming up, watching, alarm, drift or training
+    waiting_for: str
+    version: int  # of the model
+    traffic_time: float | None  # of the last query scored
+    counts: dict[str, int]  # see `Pipeline.counts`; they carry over a restart
+    sources: list[Source]
+    problems: list[str]  # any of which fails /healthz
+    warnings: list[str]  # what went wrong and was dealt with
+
+    @property
+    def is_running(self) -> bool:
+        return not self.stopped and abs(time.time() - self.written) < STALE_SECONDS
+
+
+def write(connection: Connection, status: Status) -> None:
+    facts.put(connection, _STATUS, asdict(status))
+
+
+def read(connection: Connection) -> Status | None:
+    """None before a service has run."""
+    fields = facts.get(connection, _STATUS)
+    return Status(**fields | {"sources": [Source(**one) for one in fields["sources"]]}) if fields else None
