@@ -177,3 +177,24 @@ facts = Table(
     Column("name", Text, primary_key=True),
     Column("value", JSON, nullable=False),
 )
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("password", Text),
+    Column("created", Double, nullable=False),
+    Column("signed_in", Double),
+)
+
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("kind", Text, nullable=False),  # session, token or link
+    Column("name", Text, nullable=False),
+    Column("scope", Text),
+    Column("created", Double, nullable=False),
+    Column("expires", Double),
+)

@@ -150,3 +150,20 @@ def upgrade() -> None:
         Column("name", Text, primary_key=True),
         Column("value", JSON, nullable=False),
     )
+    op.create_table(
+        "users",
+        Column("name", Text, primary_key=True),
+        Column("role", Text, nullable=False),
+        Column("password", Text),
+        Column("created", Double, nullable=False),
+        Column("signed_in", Double),
+    )
+    op.create_table(
+        "credentials",
+        Column("digest", Text, primary_key=True),
+        Column("kind", Text, nullable=False),
+        Column("name", Text, nullable=False),
+        Column("scope", Text),
+        Column("created", Double, nullable=False),
+        Column("expires", Double),
+    )
