@@ -38,6 +38,10 @@ class Theme:
         return dark if self.dark else light
 
     @property
+    def paper(self) -> str:
+        return self._pick("#ffffff", "#161b22")
+
+    @property
     def ink(self) -> str:
         return self._pick("#1f2933", "#e4e7eb")
 
@@ -82,7 +86,8 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """`height` is of one row, in inches. A narrow theme stacks the columns."""
     rows, columns = (rows * columns, 1) if theme.narrow else (rows, columns)
-    figure = Figure((_NARROW if theme.narrow else _WIDE, rows * height), layout="constrained")
+    size = _NARROW if theme.narrow else _WIDE, rows * height
+    figure = Figure(size, facecolor=theme.paper, layout="constrained")
     every = list(figure.subplots(rows, columns, squeeze=False, sharex=sharex).ravel())
     for axes in every:
         axes.spines[["top", "right", "left"]].set_visible(False)
@@ -108,7 +113,7 @@ def legend(figure: Figure, theme: Theme) -> None:
     }
     if entries:
         style: dict[str, Any] = {"frameon": False, "fontsize": SMALL, "labelcolor": theme.ink}
-        columns = 2 if theme.narrow else 4 if len(entries) > 6 else 6
+        columns = 2 if theme.narrow else 4 if len(entries) > 5 else 5
         figure.legend(entries.values(), entries, loc="outside upper left", ncols=columns, **style)
 
 
@@ -145,6 +150,7 @@ def share_axis(axes: Axes, top: float | None = None) -> None:
     axes.yaxis.set_major_formatter(percent)
 
 
+@chart
 def to_svg(figure: Figure) -> str:
     """With attributes in place of styles, which a strict content security policy would refuse."""
     buffer = io.StringIO()
@@ -157,6 +163,7 @@ def to_svg(figure: Figure) -> str:
     return re.sub(r"\s+", " ", svg)
 
 
+@chart
 def to_png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=_PNG_DPI)

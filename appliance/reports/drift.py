@@ -1,8 +1,10 @@
 """A diagnosis as a page."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from exfilwatch.appliance.charts import drift, traffic
+from exfilwatch.appliance.charts.canvas import Theme
 from exfilwatch.appliance.reports.page import render
 from exfilwatch.detector.drift.diagnosis import Diagnosis, Traffic
 from exfilwatch.detector.drift.wording import duration
@@ -11,20 +13,20 @@ from exfilwatch.detector.drift.wording import duration
 def drift_page(diagnosis: Diagnosis, reference: str, current: str, warnings: Sequence[str] = ()) -> bytes:
     """`reference` and `current` are what to call the windows."""
     windows = {"Reference": diagnosis.reference, "Current": diagnosis.current}
-    charts = {title: _timeline(title, window) for title, window in windows.items()}
-    charts["confidence"] = traffic.confidence({title: window.confidence for title, window in windows.items()})
-    if diagnosis.features:
-        charts |= {"ranking": drift.ranking(diagnosis), "distributions": drift.distributions(diagnosis)}
+    scores = {title: window.confidence for title, window in windows.items()}
+    charts = {title: partial(_timeline, title, window) for title, window in windows.items()}
+    charts["confidence"] = partial(traffic.confidence, scores)
+    charts["ranking"] = partial(drift.ranking, diagnosis)
+    charts["distributions"] = partial(drift.distributions, diagnosis)
     if diagnosis.map:
-        charts["map"] = drift.name_map(diagnosis)
+        charts["map"] = partial(drift.name_map, diagnosis)
     if any(window.rolling for window in windows.values()):
-        charts["performance"] = drift.performance(diagnosis)
+        charts["performance"] = partial(drift.performance, diagnosis)
     names = {"reference": reference, "current": current}
     return render("drift.html", diagnosis=diagnosis, names=names, charts=charts, warnings=warnings)
 
 
-def _timeline(title: str, window: Traffic) -> str:
+def _timeline(title: str, window: Traffic, theme: Theme) -> str:
     each = f" per {duration(window.edges[1] - window.edges[0])}" if window.counts else ""
-    return traffic.timeline(
-        window.edges, {f"{title}: queries{each}": window.counts, "Flagged": window.flagged}
-    )
+    counts = {f"{title}: queries{each}": window.counts, "Flagged": window.flagged}
+    return traffic.timeline(window.edges, counts, theme)

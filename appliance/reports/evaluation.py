@@ -1,6 +1,7 @@
 """An evaluation as a page."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from exfilwatch.appliance import scoreboard
@@ -20,5 +21,5 @@ def evaluation_page(evaluation: Evaluation, files: Sequence[Path], tally: Tally)
         files=[source_name(Path(path.absolute().name)) for path in files],
         cell=scoreboard.cell,
         tally=tally,
-        curve=precision_recall(evaluation) if evaluation.exfil else None,
+        curve=partial(precision_recall, evaluation) if evaluation.exfil else None,
     )

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ import jinja2
 from rich.filesize import decimal
 
 from exfilwatch.appliance import terminal
+from exfilwatch.appliance.charts.canvas import LIGHT, Theme
 from exfilwatch.detector.drift import wording
 
 _FOLDER = Path(__file__).parent
+_COLOURS = ("ink", "grey", "faint", "blue", "red", "amber")
 
 
 def render(template: str, **values: Any) -> bytes:
@@ -27,7 +30,7 @@ def render(template: str, **values: Any) -> bytes:
         "counted": terminal.counted,
         "duration": wording.duration,
         "figure": wording.figure,
-        "image": lambda svg: "data:image/svg+xml;base64," + _base64(svg.encode()),
+        "image": _image,
         "number": "{:,}".format,
         "percent": wording.percent,
         "size": decimal,
@@ -41,6 +44,18 @@ def render(template: str, **values: Any) -> bytes:
         written=datetime.now(UTC).timestamp(),
     )
     return page.encode(errors="backslashreplace")  # a file's name may be any bytes
+
+
+def _image(draw: Callable[[Theme], str], narrow: bool = False) -> str:
+    """A chart as a data URL. It recolours itself on a dark page, which saves drawing it twice."""
+    rules = "".join(
+        f'[{paint}="{getattr(LIGHT, colour)}"]{{{paint}:{getattr(Theme(dark=True), colour)}}}'
+        for colour in _COLOURS
+        for paint in ("fill", "stroke")
+    )
+    style = f"<style>@media (prefers-color-scheme:dark){{{rules}}}</style>"
+    svg = draw(Theme(narrow=narrow)).replace("</svg>", style + "</svg>")
+    return "data:image/svg+xml;base64," + _base64(svg.encode())
 
 
 def _base64(data: bytes) -> str:

@@ -1,6 +1,7 @@
 """A replay as a page."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from exfilwatch.appliance.charts import traffic
@@ -23,8 +24,8 @@ def replay_page(
         "Flagged, and counted as evidence": timeline.flagged().tolist(),
     }
     charts = {
-        "timeline": traffic.timeline(timeline.edges, counts),
-        "confidence": traffic.confidence({"Queries": timeline.by_score(_SCORE_BINS).tolist()}),
+        "timeline": partial(traffic.timeline, timeline.edges, counts),
+        "confidence": partial(traffic.confidence, {"Queries": timeline.by_score(_SCORE_BINS).tolist()}),
     }
     return render(
         "replay.html",

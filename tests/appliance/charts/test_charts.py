@@ -3,8 +3,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from exfilwatch.appliance.charts import drift, traffic
-from exfilwatch.appliance.charts.canvas import Theme
+from exfilwatch.appliance.charts import drift, study, traffic
+from exfilwatch.appliance.charts.canvas import Theme, to_svg
+from support.studies import made_up_study
 from support.windows import scenario
 
 DENSITY = traffic.Density(
@@ -16,6 +17,7 @@ CHARTS = {
     "confidence": lambda theme: traffic.confidence({"Before": [0, 0], "After": [9, 1]}, theme),
     "density": lambda theme: traffic.margin_density(DENSITY, theme),
     "empty density": lambda theme: traffic.margin_density(traffic.Density([], [], [], []), theme),
+    "study": lambda theme: to_svg(study.figure(made_up_study(), theme)),
     **{
         draw.__name__: lambda theme, draw=draw: draw(scenario("label"), theme)
         for draw in (drift.ranking, drift.distributions, drift.name_map, drift.performance)
@@ -39,3 +41,20 @@ def test_threads_draw_what_one_would():
 
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(shapes, range(3))) == [shapes(0)] * 3
+
+
+def marks(axes):
+    return {line.get_label(): list(line.get_xdata()) for line in axes.lines}
+
+
+def test_the_study_tells_alarms_of_density_from_those_of_labels():
+    above, _, published, ours = study.figure(made_up_study()).axes
+    assert [text.get_text() for text in above.texts] == ["Drift on day 4"]
+    assert len(marks(published)["Alarm, from density"]) == 6
+    assert (marks(ours)["Alarm, from labels"], marks(ours)["Model swapped"]) == ([5.0], [5.1])
+    assert "Alarm, from density" not in marks(ours)
+
+
+def test_a_control_of_one_design_marks_no_drift():
+    above, below = study.figure(made_up_study(drift_day=7, published=False)).axes
+    assert (len(above.texts), len(above.lines), below.get_title("left")) == (0, 2, "0 false alarms")

@@ -11,9 +11,11 @@ from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
 from exfilwatch.appliance.cli import app
+from exfilwatch.appliance.reports.study import study_page
 from exfilwatch.datasets.write import write_table
 from exfilwatch.sensor.batch import EXFIL, Batch, Query
 from exfilwatch.sensor.errors import InputError
+from support.studies import made_up_study
 from support.windows import network
 
 DOMAIN, CLIENT = "<script>{{7*7}}[red].com", "<img/src=x/onerror=alert`1`>"
@@ -90,6 +92,21 @@ def test_a_page_of_no_queries_does_not_reassure(command, said, browser, tmp_path
     empty.write_text("ts,client,qname\n")
     run(command, *[empty] * (1 + (command == "drift")), "--report", tmp_path / "out.html")
     assert said in read(browser, tmp_path / "out.html")
+
+
+@pytest.mark.parametrize(
+    ("shape", "said"),
+    [
+        ({}, "Recall recovered 1 day after the drift"),
+        ({"recovers": False}, "Recall did not recover"),
+        ({"drift_day": 7, "published": False}, "No drift, and 0 false alarms"),
+    ],
+)
+def test_the_study_page_leads_with_the_outcome(shape, said, browser, tmp_path):
+    (tmp_path / "out.html").write_bytes(study_page(made_up_study(**shape, message=DOMAIN)))
+    text = read(browser, tmp_path / "out.html")
+    assert text.index(said) < text.index("simulated") < text.index("Day by day")
+    assert (DOMAIN in text) == ("As published" in text) == ("published" not in shape)
 
 
 def test_drift_prints_one_object_with_the_most_shifted_feature_first(files):
