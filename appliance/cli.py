@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from exfilwatch.appliance.commands.block import block, blocks, unblock
 from exfilwatch.appliance.commands.drift import drift
 from exfilwatch.appliance.commands.evaluate import evaluate
 from exfilwatch.appliance.commands.replay import replay
@@ -17,6 +18,9 @@ app.command()(train)
 app.command()(evaluate)
 app.command()(drift)
 app.command()(simulate)
+app.command()(block)
+app.command()(blocks)
+app.command()(unblock)
 
 
 @app.callback()

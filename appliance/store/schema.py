@@ -198,3 +198,33 @@ credentials = Table(
     Column("created", Double, nullable=False),
     Column("expires", Double),
 )
+
+blocks = Table(
+    "blocks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("case_id", Text, nullable=False),  # a block may outlast its case
+    Column("who", Text, nullable=False),
+    Column("comment", Text, nullable=False),
+    Column("ts", Double, nullable=False),
+    Column("expires", Double, nullable=False),
+    Column("published", Boolean, nullable=False),
+)
+
+block_targets = Table(
+    "block_targets",
+    metadata,
+    Column("case_id", Text, ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True),
+    Column("targets", JSON, nullable=False),
+    Column("judged", Double, nullable=False),
+    Column("asked", Boolean, nullable=False, index=True),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("event_id", BigInteger, nullable=False),  # the last that it has had
+    Column("delivered", Double),
+    Column("error", Text, nullable=False),
+)

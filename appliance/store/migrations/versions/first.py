@@ -167,3 +167,27 @@ def upgrade() -> None:
         Column("created", Double, nullable=False),
         Column("expires", Double),
     )
+    op.create_table(
+        "blocks",
+        Column("name", Text, primary_key=True),
+        Column("case_id", Text, nullable=False),
+        Column("who", Text, nullable=False),
+        Column("comment", Text, nullable=False),
+        Column("ts", Double, nullable=False),
+        Column("expires", Double, nullable=False),
+        Column("published", Boolean, nullable=False),
+    )
+    op.create_table(
+        "block_targets",
+        Column("case_id", Text, ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True),
+        Column("targets", JSON, nullable=False),
+        Column("judged", Double, nullable=False),
+        Column("asked", Boolean, nullable=False, index=True),
+    )
+    op.create_table(
+        "deliveries",
+        Column("name", Text, primary_key=True),
+        Column("event_id", BigInteger, nullable=False),
+        Column("delivered", Double),
+        Column("error", Text, nullable=False),
+    )

@@ -1,0 +1,88 @@
+"""A message in Elastic Common Schema. What the schema has no field for is under `exfilwatch`."""
+
+import json
+import socket
+from typing import Any
+
+from exfilwatch.appliance.outputs.message import PRODUCT, RELEASE, Message, addresses
+from exfilwatch.detector.case import iso_time
+
+VERSION = "8.11.0"
+LISTED = 100  # of each list, so that no receiver refuses a message for its size
+
+# The numbers that Elastic's detection rules give to these words.
+_SEVERITIES = {"low": 21, "medium": 47, "high": 73, "critical": 99}
+_TECHNIQUE = {
+    "framework": "MITRE ATT&CK",
+    "tactic": {"id": ["TA0010"], "name": ["Exfiltration"]},
+    "technique": {"id": ["T1048"], "name": ["Exfiltration Over Alternative Protocol"]},
+}
+
+
+def to_json(message: Message) -> bytes:
+    """One line of ASCII."""
+    return json.dumps(to_dict(message), separators=(",", ":")).encode()
+
+
+def to_dict(message: Message) -> dict[str, Any]:
+    event = {
+        "id": message.id,
+        "sequence": message.last.id,
+        "created": iso_time(message.last.recorded),
+        "kind": "alert" if message.is_alert else "event",
+        "category": ["intrusion_detection"],
+        "type": ["info"],
+        "action": message.action,
+        "severity": _SEVERITIES[message.severity],
+        "module": PRODUCT,
+        "dataset": f"{PRODUCT}.case" if message.cases else f"{PRODUCT}.model",
+    }
+    observer = {"type": "ids", "product": PRODUCT, "version": RELEASE, "hostname": socket.gethostname()}
+    document = {
+        "@timestamp": iso_time(message.last.ts),
+        "ecs": {"version": VERSION},
+        "message": message.text,
+        "event": event,
+        "observer": observer,
+    }
+    if message.is_digest:
+        return document | _parties(message) | {PRODUCT: {"digest": _notices(message)}}
+    if case := message.last.case:
+        event |= {"start": iso_time(case.first), "end": iso_time(case.last), "risk_score": case.score * 100}
+        event["reason"] = "; ".join(case.reasons)
+        fields = {name: _shortened(value) for name, value in case.to_dict().items()}
+        return document | _parties(message) | {PRODUCT: {"case": fields}}
+    return document
+
+
+def _parties(message: Message) -> dict[str, Any]:
+    domains, clients, servers = (message.joined(name)[:LISTED] for name in ("domains", "clients", "servers"))
+    return {
+        "network": {"protocol": "dns"},
+        "threat": _TECHNIQUE,
+        "source": _first(address=clients, ip=addresses(clients)),
+        "destination": _first(address=servers, ip=addresses(servers)),
+        "dns": {"question": _first(registered_domain=domains, name=message.joined("samples"))},
+        "related": {
+            "ip": addresses(dict.fromkeys(clients + servers)),
+            "hosts": domains + [client for client in clients if not addresses([client])],
+        },
+    }
+
+
+def _first(**lists: list[str]) -> dict[str, str]:
+    """These fields hold one value each; `related` has the rest."""
+    return {name: values[0] for name, values in lists.items() if values}
+
+
+def _notices(message: Message) -> list[dict[str, Any]]:
+    return [
+        {"sequence": event.id, "kind": event.kind, "case": case.id, "severity": case.severity}
+        | {"message": event.message}
+        for event in message.events
+        if (case := event.case)
+    ]
+
+
+def _shortened(value: Any) -> Any:
+    return value[:LISTED] if isinstance(value, list) else value

@@ -1,0 +1,84 @@
+"""What an output is given, and what both formats say about it."""
+
+import ipaddress
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from typing import NamedTuple, Protocol
+
+from exfilwatch.appliance.store.events import Event
+from exfilwatch.detector.case import SEVERITIES, Case
+
+PRODUCT = "exfilwatch"
+RELEASE = version(PRODUCT)
+TIMEOUT = 10.0  # seconds that a server may take over any one step
+
+_ALERTS = {"opened", "reopened", "gained a client", "grew tenfold", "went on after a block"}
+
+
+class Message(NamedTuple):
+    """One event, or a digest of several notices."""
+
+    events: Sequence[Event]
+
+    @property
+    def last(self) -> Event:
+        return self.events[-1]
+
+    @property
+    def is_digest(self) -> bool:
+        return len(self.events) > 1
+
+    @property
+    def id(self) -> str:
+        """The same when it is sent again, for receivers that drop doubles."""
+        return f"{self.events[0].id}-{self.last.id}" if self.is_digest else str(self.last.id)
+
+    @property
+    def action(self) -> str:
+        words = "digest" if self.is_digest else f"case {self.last.kind}" if self.cases else self.last.kind
+        return words.replace(" ", "-")
+
+    @property
+    def cases(self) -> list[Case]:
+        """Each as it last was, the gravest first."""
+        latest = {event.case.id: event.case for event in self.events if event.case}
+        return sorted(latest.values(), key=lambda case: (-SEVERITIES.index(case.severity), -case.bytes))
+
+    @property
+    def is_alert(self) -> bool:
+        return any(event.case and event.kind in _ALERTS for event in self.events)
+
+    @property
+    def severity(self) -> str:
+        """What is no news of exfiltration, such as a case's closing, is low."""
+        return self.cases[0].severity if self.is_alert else SEVERITIES[0]
+
+    @property
+    def text(self) -> str:
+        if not self.is_digest:
+            return self.last.message
+        return f"digest of {len(self.events)} notices; the gravest case is {self.cases[0].id}"
+
+    def joined(self, field: str) -> list[str]:
+        """The domains, clients, servers or samples of all its cases."""
+        return list(dict.fromkeys(item for case in self.cases for item in getattr(case, field)))
+
+
+class Output(Protocol):
+    at_once: int  # the most messages to give to one `send`
+
+    def send(self, messages: Sequence[Message]) -> None:
+        """Raises OSError unless all were taken. The error's text holds no secret."""
+
+
+def addresses(hosts: Iterable[str]) -> list[str]:
+    """Without the hosts that a log gave by name, which a field for addresses would refuse."""
+    return [host for host in hosts if _is_address(host)]
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True

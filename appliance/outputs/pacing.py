@@ -1,0 +1,40 @@
+"""Which notices go singly, and which in a digest.
+
+The rate is that at which they were recorded, so catching up after an outage makes no digests.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from exfilwatch.appliance.outputs.message import Message
+from exfilwatch.appliance.store.events import Event
+
+LARGEST_DIGEST = 200  # notices
+
+
+class Spent(NamedTuple):
+    """How many notices have been recorded in a minute of the clock."""
+
+    minute: int = 0
+    notices: int = 0
+
+    def after(self, event: Event) -> "Spent":
+        if not event.case:
+            return self
+        minute = int(event.recorded // 60)
+        return Spent(minute, self.notices + 1 if minute == self.minute else 1)
+
+
+def arrange(events: Sequence[Event], spent: Spent, rate: float) -> tuple[list[Message], bool]:
+    """The messages, and whether the last is a digest with room for more. Only notices are gathered."""
+    groups: list[list[Event]] = []
+    has_room = False
+    for event in events:
+        spent = spent.after(event)
+        is_excess = event.case is not None and spent.notices > rate
+        if is_excess and has_room:
+            groups[-1].append(event)
+        else:
+            groups.append([event])
+        has_room = is_excess and len(groups[-1]) < LARGEST_DIGEST
+    return [*map(Message, groups)], has_room
