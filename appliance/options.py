@@ -26,6 +26,9 @@ Report = Annotated[
 ModelPath = Annotated[
     Path | None, typer.Option("--model", metavar="PATH", help="In place of the shipped model.")
 ]
+State = Annotated[
+    Path, typer.Option(metavar="DIR", envvar="EXFILWATCH_STATE", help="The service's state folder.")
+]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
 AllowFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Domains and client networks to allow-list.")

@@ -1,20 +1,58 @@
 """Settings: flags win over the environment, which wins over the TOML file."""
 
+import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, get_args
 
-from pydantic import IPvAnyAddress, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    IPvAnyAddress,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from exfilwatch.appliance.blocking.settings import BlockSettings
+from exfilwatch.appliance.console.settings import ConsoleSettings
+from exfilwatch.appliance.outputs.settings import OutputSettings
 from exfilwatch.detector import allowlist
+from exfilwatch.detector.drift.diagnosis import MEASURES
 from exfilwatch.detector.pipeline import Policy
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.logs.options import DateOrder, TextOptions
 
+_PREFIX = "EXFILWATCH_"
+_NOT_SETTINGS = ("cache", "state")  # variables that are read elsewhere
+
+
+class Threshold(BaseModel):
+    """On a measure of each diagnosis."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    measure: str
+    above: FiniteFloat | None = None
+    below: FiniteFloat | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.measure not in MEASURES:
+            raise ValueError(f"{self.measure!r} is no measure; `exfilwatch drift --json` lists them")
+        if self.above is None and self.below is None:
+            raise ValueError("give `above`, `below` or both")
+        return self
+
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="EXFILWATCH_", extra="forbid")
+    """deploy/exfilwatch.toml explains each."""
+
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", extra="forbid")
 
     allow: list[str] = []
     allow_file: Path | None = None
@@ -23,6 +61,28 @@ class Settings(BaseSettings):
     forwarders: list[IPvAnyAddress] = []
     timezone: str = "UTC"
     date_order: DateOrder | None = None
+
+    interfaces: list[str] = []
+    dnstap: list[str] = []
+    follow: list[Path] = []
+    listen: str = "127.0.0.1:8053"
+    database: SecretStr | None = None
+    silence_seconds: FiniteFloat = Field(600, gt=0)
+    checkpoint_seconds: FiniteFloat = Field(300, gt=0)
+    retention_days: int = Field(90, ge=8, le=36_500)  # a case stays open for a week
+    daily_reviews: int = Field(10, ge=0, le=1000)
+    thresholds: list[Threshold] = []
+    outputs: OutputSettings = OutputSettings()
+    blocking: BlockSettings = BlockSettings()
+    console: ConsoleSettings = ConsoleSettings()
+
+    @field_validator("listen")
+    @classmethod
+    def _check_listen(cls, listen: str) -> str:
+        host, _, port = listen.rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 0xFFFF:
+            raise ValueError(f"give HOST:PORT, such as 127.0.0.1:8053, not {listen!r}")
+        return listen
 
     def policy(self) -> Policy:
         shipped = allowlist.reputation_services()
@@ -41,24 +101,52 @@ class Settings(BaseSettings):
 
 def load(config: Path | None, **flags: Any) -> Settings:
     """Flags that are None weren't given. A path in the file is relative to the file."""
+    _refuse_unknown_variables()
+    given = {name: value for name, value in flags.items() if value is not None}
     try:
-        stored = tomllib.loads(_read(config)) if config else {}
-        if config and isinstance(stored.get("allow_file"), str):
-            stored["allow_file"] = config.parent / stored["allow_file"]
-        given = {name: value for name, value in flags.items() if value is not None}
-        return Settings(**(stored | EnvSettingsSource(Settings)() | given))
+        stored = _anchored(tomllib.loads(_read(config)), Settings, config.parent) if config else {}
+        environment = EnvSettingsSource(Settings)()
+        return Settings(**_overlaid(stored, environment) | given)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{config}: {error}") from None
     except SettingsError as error:
         raise InputError(f"environment: {error}; write a list as JSON") from None
     except ValidationError as error:
         first = error.errors()[0]
-        cause = (
-            "no such setting"
-            if first["type"] == "extra_forbidden"
-            else f"{first['msg']}, not {first['input']!r}"
-        )
-        raise InputError(f"{config or 'settings'}: {'.'.join(map(str, first['loc']))}: {cause}") from None
+        causes = {
+            "extra_forbidden": "no such setting",
+            "missing": "must be given",
+            "value_error": first["msg"].removeprefix("Value error, "),
+        }
+        cause = causes.get(first["type"]) or f"{first['msg']}, not {first['input']!r}"
+        name = first["loc"][0]
+        origin = "flags" if name in given else "environment" if name in environment else config
+        raise InputError(f"{origin}: {'.'.join(map(str, first['loc']))}: {cause}") from None
+
+
+def _refuse_unknown_variables() -> None:
+    for variable in os.environ:
+        name = variable.removeprefix(_PREFIX).lower().partition("__")[0]
+        if variable.startswith(_PREFIX) and name not in (*Settings.model_fields, *_NOT_SETTINGS):
+            raise InputError(f"environment: {variable}: no such setting")
+
+
+def _anchored(value: Any, kind: Any, folder: Path) -> Any:
+    """A value of the file, with every path in it put under the folder. `kind` is its annotation."""
+    kinds = kind, *get_args(kind)
+    if isinstance(value, list):
+        return [_anchored(item, kind, folder) for item in value]
+    if isinstance(value, dict):
+        tables = [one for one in kinds if hasattr(one, "model_fields")]
+        fields = {name: field.annotation for table in tables for name, field in table.model_fields.items()}
+        return {name: _anchored(item, fields.get(name), folder) for name, item in value.items()}
+    return folder / value if isinstance(value, str) and Path in kinds else value
+
+
+def _overlaid(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return below | {name: _overlaid(below.get(name), value) for name, value in above.items()}
+    return above
 
 
 def _read(path: Path) -> str:

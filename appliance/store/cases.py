@@ -1,6 +1,6 @@
 """Cases, with their latest evidence and a timeline of their totals."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -73,8 +73,8 @@ def client_text(typed: str) -> str:
     return hosts.to_text(hosts.from_text(typed.strip(), aliases), aliases)
 
 
-def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) -> None:
-    """With no evidence, that stored before stays."""
+def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) -> Case:
+    """Returns it as stored. With no evidence, that stored before stays."""
     before = get(connection, case.id)
     if before:
         case = _no_less_than(before.case, case)
@@ -88,6 +88,7 @@ def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) 
     if evidence or not before:
         record["evidence"] = packing.pack_evidence(evidence)
     database.put(connection, case_records, case_id=case.id, **record)
+    return case
 
 
 def get(connection: Connection, case_id: str) -> Stored | None:
@@ -108,6 +109,11 @@ def find(
 
 def count(connection: Connection, wanted: Filter) -> int:
     return connection.scalar(select(func.count()).select_from(cases).where(*wanted.conditions())) or 0
+
+
+def verdicts(connection: Connection, case_ids: Collection[str]) -> dict[str, str | None]:
+    query = select(cases.c.id, cases.c.verdict).where(cases.c.id.in_(case_ids))
+    return {row.id: row.verdict for row in connection.execute(query)}
 
 
 def evidence(connection: Connection, case_id: str) -> list[Evidence]:

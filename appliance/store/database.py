@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspect, select, text
-from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
+from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
 
+from exfilwatch.appliance.outfile import replacing
 from exfilwatch.sensor.errors import InputError
 
-FILE_NAME = "exfilwatch.db"
+FILE_NAME, URL_FILE = "exfilwatch.db", "database.url"
 REVISION = "0001"  # the latest migration; named here so that opening a current store needs no Alembic
 BUSY_SECONDS = 10.0
 _WAL_LIMIT = 8 << 20  # bytes that the log shrinks to after a burst
@@ -28,34 +29,51 @@ class Database:
     """Safe to share between threads. A transaction begun inside another of its thread joins that one."""
 
     def __init__(self, url: str | URL) -> None:
-        self._engine = create_engine(url, pool_pre_ping=not str(url).startswith("sqlite"), max_overflow=-1)
-        self._is_sqlite = self._engine.dialect.name == "sqlite"
+        self._is_sqlite = str(url).startswith("sqlite")
+        try:
+            self._engine = create_engine(url, pool_pre_ping=not self._is_sqlite, max_overflow=-1)
+        except (ArgumentError, ValueError, TypeError):  # their messages may quote the password
+            raise InputError("setting database: give a URL such as postgresql+psycopg://HOST/NAME") from None
+        except ImportError as error:
+            raise InputError(f"setting database: its driver, {error.name}, is not installed") from None
         self.name = str(self._engine.url.database if self._is_sqlite else self._engine.url)
         self._thread = threading.local()
         if self._is_sqlite:
             event.listen(self._engine, "connect", _prepare_sqlite)
 
     @classmethod
-    def create(cls, state: Path) -> "Database":
-        """The store of a state folder, made or brought up to date if need be."""
+    def create(cls, state: Path, url: str | None = None) -> "Database":
+        """The store of a state folder, made or brought up to date if need be.
+
+        With a URL it is there instead, and the folder keeps the URL for the shell's commands.
+        """
         try:
-            (state / FILE_NAME).touch(0o600)  # SQLite gives its other files the same mode
+            if url:
+                with replacing(state / URL_FILE) as file:
+                    file.write(url.encode())
+            else:
+                (state / URL_FILE).unlink(missing_ok=True)
+                (state / FILE_NAME).touch(0o600)  # SQLite gives its other files the same mode
         except OSError as error:
-            raise StoreError(f"{state / FILE_NAME}: {error.strerror}") from None
-        database = cls(URL.create("sqlite", database=str(state / FILE_NAME)))
+            raise StoreError(f"{error.filename}: {error.strerror}") from None
+        database = cls(url or URL.create("sqlite", database=str(state / FILE_NAME)))
         database.migrate()
         return database
 
     @classmethod
     def open(cls, state: Path) -> "Database":
         """The store that a service has made. It is never migrated under a service that may be running."""
+        url: str | URL = URL.create("sqlite", database=str(state / FILE_NAME))
         try:
-            (state / FILE_NAME).stat()
+            if (state / URL_FILE).exists():
+                url = (state / URL_FILE).read_text("utf-8")
+            else:
+                (state / FILE_NAME).stat()
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{state}: not a state folder; `exfilwatch run --state` makes one") from None
         except OSError as error:
             raise InputError(f"{state}: {error.strerror}; run this as the service's user") from None
-        database = cls(URL.create("sqlite", database=str(state / FILE_NAME)))
+        database = cls(url)
         if database._revision() != REVISION:
             raise StoreError(f"{database.name}: has an older schema; `exfilwatch run` brings it up to date")
         return database
@@ -109,6 +127,8 @@ class Database:
 
     def back_up(self, path: Path) -> None:
         """A whole copy of a SQLite store, taken while it is in use."""
+        if not self._is_sqlite:
+            raise StoreError(f"{self.name}: is not SQLite; back it up with pg_dump")
         try:
             path.touch(0o600)
             with closing(sqlite3.connect(self.name)) as source, closing(sqlite3.connect(path)) as target:

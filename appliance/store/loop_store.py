@@ -1,67 +1,98 @@
-"""The store as the loop wants it: see `trainer.store.Store`."""
+"""The store as the loop wants it (see `trainer.store.Store`), for the one process that runs the loop.
 
-from exfilwatch.appliance.store import audit, drift, events, labels, models
+What the loop writes waits here until `commit`, which stores it together with the loop's state. So
+a swap holds no lock, a crash leaves no half of a step, and a full disk doesn't stop the loop.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy import Connection
+
+from exfilwatch.appliance.store import audit, drift, events, facts, labels, models
 from exfilwatch.appliance.store import reviews as stored_reviews
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.model import Model
-from exfilwatch.detector.monitor import STEP, Reading
+from exfilwatch.detector.monitor import Reading
 from exfilwatch.detector.reviews import Review
 from exfilwatch.trainer.labels import Label
+from exfilwatch.trainer.loop import State
 from exfilwatch.trainer.store import Event, Version
+
+_STATE = "loop"
+_REVIEWS_KEPT = 5000  # the latest; the loop looks a month back
 
 
 class LoopStore:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._reviews: dict[str, Review] = {}  # they never change, and unpacking them holds up scoring
+        self._unsaved: list[Callable[[Connection], object]] = []
+        self._unsaved_models: dict[int, Model] = {}
+        self._unread: list[Label] = []
+        self._last_label = 0
+        with database.reading() as connection:
+            self._versions, self._current = models.versions(connection), models.current(connection).number
+            self._reviews = stored_reviews.latest(connection, _REVIEWS_KEPT)
+            self._saved_state = facts.get(connection, _STATE)
+
+    def saved_state(self) -> State:
+        return State.from_dict(self._saved_state) if self._saved_state else State()
+
+    def fetch_labels(self, connection: Connection) -> None:
+        """The loop sees labels only once they are fetched, so that none of its steps fails halfway."""
+        if found := labels.after(connection, self._last_label):
+            self._unread, self._last_label = self._unread + found, found[-1].id
+
+    def defer(self, write: Callable[[Connection], object]) -> None:
+        self._unsaved.append(write)
+
+    def commit(self, state: State) -> None:
+        """After a StoreError, all of it still waits."""
+        if (fields := state.to_dict()) == self._saved_state and not self._unsaved:
+            return
+        with self._database.writing() as connection:
+            for write in self._unsaved:
+                write(connection)
+            facts.put(connection, _STATE, fields)
+        self._unsaved, self._unsaved_models, self._saved_state = [], {}, fields
 
     def labels_after(self, label_id: int) -> list[Label]:
-        with self._database.reading() as connection:
-            return labels.after(connection, label_id)
+        self._unread = [label for label in self._unread if label.id > label_id]
+        return self._unread
 
     def reviews_since(self, ts: float) -> list[Review]:
-        with self._database.reading() as connection:
-            ids = stored_reviews.ids_since(connection, ts)
-            for missing in set(ids) - self._reviews.keys():
-                if stored := stored_reviews.get(connection, missing):
-                    self._reviews[missing] = stored.review
-        return [self._reviews[review_id] for review_id in ids]
-
-    def forget_reviews(self) -> None:
-        self._reviews.clear()
+        return [review for review in self._reviews if review.asked >= ts]
 
     def add_reviews(self, reviews: list[Review]) -> None:
-        with self._database.writing() as connection:
-            stored_reviews.add(connection, reviews)
+        self._reviews = (self._reviews + reviews)[-_REVIEWS_KEPT:]
+        self.defer(partial(stored_reviews.add, asked=reviews))
 
     def add_reading(self, reading: Reading) -> None:
-        with self._database.writing() as connection:
-            drift.add_reading(connection, reading)
+        self.defer(partial(drift.add_reading, reading=reading))
 
     def add_event(self, event: Event) -> None:
-        # Only an alarm comes of traffic alone, and so can come again when traffic is scored again.
-        key = f"alarm {event.ts // STEP:.0f}" if event.kind == "alarm" else None
-        with self._database.writing() as connection:
-            events.add(connection, event.kind, event.ts, event.message, key)
-            if event.kind == "model swapped":
-                audit.add(connection, audit.SERVICE, event.kind, event.message)
+        self.defer(partial(events.add, kind=event.kind, ts=event.ts, message=event.message))
+        if event.kind == "model swapped":
+            self.defer(partial(audit.add, who=audit.SERVICE, action=event.kind, detail=event.message))
 
     def versions(self) -> list[Version]:
-        with self._database.reading() as connection:
-            return models.versions(connection)
+        return list(self._versions)
 
     def add_version(self, version: Version, model: Model | None) -> None:
-        with self._database.writing() as connection:
-            models.add(connection, version, model)
+        self._versions.append(version)
+        if model:
+            self._unsaved_models[version.number], self._current = model, version.number
+        self.defer(partial(models.add, version=version, model=model))
 
     def current_version(self) -> Version:
-        with self._database.reading() as connection:
-            return models.current(connection)
+        return self._versions[self._current - 1]
 
     def set_current_version(self, number: int) -> None:
-        with self._database.writing() as connection:
-            models.set_current(connection, number)
+        self._current = number
+        self.defer(partial(models.set_current, number=number))
 
     def model(self, number: int) -> Model:
+        if number in self._unsaved_models:
+            return self._unsaved_models[number]
         with self._database.reading() as connection:
             return models.load(connection, number)

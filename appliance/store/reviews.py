@@ -29,10 +29,10 @@ def get(connection: Connection, review_id: str) -> Stored | None:
     return _stored(row) if row else None
 
 
-def ids_since(connection: Connection, ts: float) -> list[str]:
-    return list(
-        connection.scalars(select(reviews.c.id).where(reviews.c.asked >= ts).order_by(reviews.c.asked))
-    )
+def latest(connection: Connection, limit: int) -> list[Review]:
+    """Oldest first, answered or not."""
+    query = select(reviews).order_by(reviews.c.asked.desc(), reviews.c.id).limit(limit)
+    return [_stored(row).review for row in connection.execute(query)][::-1]
 
 
 def waiting(connection: Connection) -> list[Review]:

@@ -1,0 +1,90 @@
+"""What was learned from traffic, in one file that is replaced whole.
+
+The tables are large and mostly empty, so a snapshot copies only the pages that hold something.
+That is quick, and another thread can then compress and write it while scoring goes on.
+"""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from exfilwatch.appliance.outfile import replacing
+
+FILE_NAME = "checkpoint.zip"
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, OSError)
+_PAGE = 4096
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class Snapshot(NamedTuple):
+    about: dict[str, Any]  # JSON
+    arrays: Arrays
+
+
+def take(about: dict[str, Any], arrays: Arrays) -> Snapshot:
+    copies, lengths = {}, {}
+    for name, array in arrays.items():
+        if array.ndim != 1 or not array.nbytes or array.nbytes % _PAGE:
+            copies[name] = array.copy()
+            continue
+        pages, lengths[name] = array.view(np.uint64).reshape(-1, _PAGE // 8), len(array)
+        used = np.flatnonzero(np.bitwise_or.reduce(pages, axis=1))
+        copies |= {name: array[:0].copy(), f"{name}.used": used, f"{name}.pages": pages[used]}
+    return Snapshot({"about": about, "lengths": lengths}, copies)
+
+
+def write(folder: Path, snapshot: Snapshot) -> None:
+    """Raises InputError, and then leaves the last one as it was."""
+    with (
+        replacing(folder / FILE_NAME) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        archive.writestr("about.json", json.dumps(snapshot.about))
+        for name, array in snapshot.arrays.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                npy.write_array(member, array, allow_pickle=False)
+
+
+class Saved(Arrays):
+    """The arrays of a checkpoint, each read when it is wanted. Any step may raise one of DAMAGE."""
+
+    def __init__(self, archive: zipfile.ZipFile, prefix: str = "") -> None:
+        self._archive, self._prefix = archive, prefix
+        header = json.loads(archive.read("about.json"))
+        self.about, self._lengths = header["about"], header["lengths"]
+
+    def under(self, prefix: str) -> "Saved":
+        return Saved(self._archive, prefix)
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        name = self._prefix + name
+        if name not in self._lengths:
+            return self._read(name)
+        array = np.zeros(self._lengths[name], self._read(name).dtype)
+        array.view(np.uint64).reshape(-1, _PAGE // 8)[self._read(f"{name}.used")] = self._read(
+            f"{name}.pages"
+        )
+        return array
+
+    def __iter__(self) -> Iterator[str]:
+        names = (name.removesuffix(".npy") for name in self._archive.namelist())
+        return (
+            name.removeprefix(self._prefix)
+            for name in names
+            if name.startswith(self._prefix) and "." not in name
+        )
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _read(self, name: str) -> NDArray[Any]:
+        with self._archive.open(f"{name}.npy") as member:
+            return np.asarray(npy.read_array(member))

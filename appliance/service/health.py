@@ -1,0 +1,115 @@
+"""What is wrong, said once in the log and kept in the status."""
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.appliance.service.feeds import OVERFLOW, Feed
+from exfilwatch.appliance.store import status
+from exfilwatch.detector.drift import quality
+from exfilwatch.detector.drift.wording import duration
+from exfilwatch.sensor.clock import LATENESS
+
+_WARNING_LIFE = 86_400.0
+_RATE_READINGS = 10
+_DROPS = (*quality.FAULTS["dropped"], OVERFLOW)
+
+log = logging.getLogger(__name__)
+
+
+class Health:
+    """A problem lasts until it is over, and fails /healthz. A warning is shown for a day."""
+
+    def __init__(self, silence_seconds: float) -> None:
+        self._silence_seconds = silence_seconds
+        self._problems: dict[str, str] = {}  # by topic
+        self._warnings: dict[str, tuple[str, float]] = {}
+        self._store_failures: dict[str, str] = {}
+        self._said: set[str] = set()
+        self._counts: dict[str, deque[tuple[float, int]]] = {}
+        self._last_ts, self._last_scored = math.nan, 0.0
+
+    @property
+    def problems(self) -> list[str]:
+        return list(self._problems.values())
+
+    @property
+    def warnings(self) -> list[str]:
+        return [text for text, at in list(self._warnings.values()) if time.monotonic() - at < _WARNING_LIFE]
+
+    def set_problem(self, topic: str, text: str) -> None:
+        """With no text, it is over."""
+        if text:
+            if topic not in self._problems:
+                log.error("%s", text)
+            self._problems[topic] = text
+        elif over := self._problems.pop(topic, ""):
+            log.info("no longer so: %s", over)
+
+    @property
+    def store_fails(self) -> bool:
+        return bool(self._store_failures)
+
+    def fail_store(self, use: str, text: str) -> None:
+        """One problem, for as long as any use of the store fails. With no text, this use works."""
+        self._store_failures.pop(use, None)
+        self._store_failures |= {use: text} if text else {}
+        self.set_problem("store", next(iter(self._store_failures.values()), ""))
+
+    def warn(self, topic: str, text: str) -> None:
+        if time.monotonic() - self._warnings.get(topic, ("", -math.inf))[1] > LATENESS:
+            log.warning("%s", text)
+        self._warnings[topic] = text, time.monotonic()
+
+    def watch_clock(self, ts: NDArray[np.float64]) -> None:
+        """`ts` are the settled times of a batch. A gap as long as the wait for it is only silence."""
+        if not len(ts):
+            return
+        steps, now = (
+            np.diff(ts, prepend=ts[0] if math.isnan(self._last_ts) else self._last_ts),
+            time.monotonic(),
+        )
+        if steps[0] > 0:
+            steps[0] = max(steps[0] - (now - self._last_scored), 0)
+        if abs(leap := float(steps[np.argmax(np.abs(steps))])) > LATENESS:
+            way = "forward" if leap > 0 else "back"
+            self.warn(
+                "clock", f"the traffic's clock jumped {way} by {duration(abs(leap))}; detection goes on"
+            )
+        self._last_ts, self._last_scored = float(ts[-1]), now
+
+    def sources(self, feeds: Sequence[Feed]) -> list[status.Source]:
+        """Also notes what is wrong with them."""
+        found = [self._source(feed) for feed in feeds]
+        for feed, source in zip(feeds, found, strict=True):
+            silent = f"{source.name}: no query for {duration(source.silent_seconds)}"
+            is_silent = source.silent_seconds > self._silence_seconds
+            self.set_problem(f"source {source.name}", feed.failure or silent * is_silent)
+            if source.clock_offset:
+                way = "behind" if source.clock_offset > 0 else "ahead of"
+                off = f"its clock is {duration(abs(source.clock_offset))} {way} this machine's"
+                self.warn(f"clock {source.name}", f"{source.name}: {off}, so its times are corrected")
+            if source.dropped and source.name not in self._said:
+                self._said.add(source.name)
+                self.warn(
+                    "drops", f"{source.name}: queries come faster than they are scored; drops are counted"
+                )
+            for warning in set(source.warnings) - self._said:
+                self._said.add(warning)
+                log.warning("%s", warning)
+        return found
+
+    def _source(self, feed: Feed) -> status.Source:
+        tally, now = feed.tally, time.monotonic()
+        counts = self._counts.setdefault(feed.name, deque(maxlen=_RATE_READINGS))
+        counts.append((now, tally.queries))
+        rate = (tally.queries - counts[0][1]) / max(now - counts[0][0], 1)
+        dropped, skipped = sum(tally.skipped[reason] for reason in _DROPS), dict(+tally.skipped)
+        return status.Source(
+            feed.name, tally.queries, rate, dropped, skipped, now - feed.heard, feed.offset, tally.warnings
+        )

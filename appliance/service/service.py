@@ -1,0 +1,271 @@
+"""The service: its parts put together, and the turns that they take."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import UTC
+from pathlib import Path
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from exfilwatch.appliance.blocking.publishing import Publisher
+from exfilwatch.appliance.console.access import first_link
+from exfilwatch.appliance.outputs.delivery import Delivery
+from exfilwatch.appliance.service import checkpoint, starting, web
+from exfilwatch.appliance.service.diagnoses import Diagnoses
+from exfilwatch.appliance.service.feeds import Feed, Source, open_sources, take_turn
+from exfilwatch.appliance.service.health import Health
+from exfilwatch.appliance.service.recording import Recorder
+from exfilwatch.appliance.service.scoring import by_hour
+from exfilwatch.appliance.service.steering import Steering
+from exfilwatch.appliance.settings import Settings
+from exfilwatch.appliance.store import allowed, retention, status
+from exfilwatch.appliance.store.database import Database, StoreError
+from exfilwatch.detector.drift.quality import WILD
+from exfilwatch.detector.model import Model
+from exfilwatch.detector.pipeline import Scored
+from exfilwatch.sensor.clock import LATENESS
+from exfilwatch.sensor.errors import InputError
+
+# In seconds.
+_LISTEN, _REPORT, _RETAIN, _RETRY = 0.25, 1.0, 10.0, 2.0
+_DOUBT = 30.0  # that a leap in time waits for more queries to bear it out
+_RECORDING_SHARE = 0.2  # of the time, at most, goes to cases that merely grew
+_MOST_NOTICES = 2000  # beyond these, scoring waits for a store that works
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    """`with Service(folder, settings) as service: service.run()`, until any thread calls `stop`.
+
+    `sources` are read beside those of the settings. `model` is the first of a new state folder.
+    """
+
+    def __init__(
+        self, folder: Path, settings: Settings, sources: Sequence[Source] = (), model: Model | None = None
+    ) -> None:
+        self._folder, self._settings, self._started = folder, settings, time.time()
+        self._health, self._arrived = Health(settings.silence_seconds), threading.Event()
+        self._is_stopping = False
+        self._due = {"checkpoint": time.monotonic() + settings.checkpoint_seconds}
+        self._saving: threading.Thread | None = None
+        self._last_batch = self._last_scored = -math.inf
+        with ExitStack() as stack:
+            self._open_state(stack, model)
+            self._open_outlets(stack)
+            self._open_sources(stack, sources)
+            self._report()
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> "Service":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._is_stopping = True
+
+    def run(self) -> None:
+        while not self._is_stopping:
+            self._arrived.clear()
+            is_busy = self._score_turn()
+            self._store_turn()
+            if self._is_due("checkpoint", self._settings.checkpoint_seconds, self._can_save()):
+                self._saving = threading.Thread(
+                    target=self._save, args=(self._snapshot(),), name="checkpoint"
+                )
+                self._saving.start()
+            if not is_busy and not (self._recorder.waiting and self._is_over("retry")):
+                self._arrived.wait(_LISTEN / 2)
+        self._finish()
+
+    def _open_state(self, stack: ExitStack, first: Model | None) -> None:
+        settings, policy = self._settings, self._settings.policy()
+        settings.text_options()
+        stack.enter_context(starting.locked(self._folder))
+        self.database = Database.create(
+            self._folder, settings.database and settings.database.get_secret_value()
+        )
+        stack.callback(self.database.close)
+        with self.database.writing() as connection:
+            model = starting.whole_model(connection, self._health, first)
+            starting.audit_settings(connection, settings)
+            allowed.note_policy(connection, policy)
+        self._scorer = starting.restored_scorer(self._folder, model, policy, self._health)
+        self._pipeline = self._scorer.pipeline
+        self._recorder = Recorder(self.database, self._scorer)
+        self._steering = Steering(self.database, self._pipeline, policy, settings.daily_reviews)
+        stack.callback(self._steering.stop)
+        self._diagnoses = Diagnoses(self.database, self._scorer, self._steering, settings.thresholds)
+        stack.callback(self._diagnoses.stop)
+        self._steering.listen()  # labels and the allow-list hold from the first query
+        self._wild = self._pipeline.counts()[WILD]
+
+    def _open_outlets(self, stack: ExitStack) -> None:
+        self.url = stack.enter_context(web.serving(self.database, self._settings))
+        self.link = first_link(self.database, self.url)
+        self._publisher = Publisher(self.database, self._settings.blocking, self._folder)
+        delivery = Delivery(self.database, self._settings.outputs, self._folder)
+        delivery.start()
+        stack.callback(delivery.stop)
+        scheduler = BackgroundScheduler(timezone=UTC)
+        scheduler.add_job(self._retain, "interval", seconds=_RETAIN, misfire_grace_time=None)
+        scheduler.start()
+        stack.callback(scheduler.shutdown)
+
+    def _open_sources(self, stack: ExitStack, given: Sequence[Source]) -> None:
+        bookmarks, sources = self._scorer.bookmarks, list(given)
+        with ExitStack() as on_failure:
+            for source in open_sources(self._settings, bookmarks):
+                sources.append(source)
+                on_failure.callback(source.close)
+            on_failure.pop_all()
+        self.feeds = [Feed(one, self._arrived, len(sources) > 1, bookmarks.get(one.name)) for one in sources]
+        for feed in self.feeds:
+            stack.callback(feed.stop)
+
+    def _score_turn(self) -> bool:
+        is_busy = False
+        for batch in take_turn(self.feeds):
+            is_busy, self._last_batch = True, time.monotonic()
+            for part in by_hour(batch):
+                self._follow(self._scorer.score(part))
+        now = time.monotonic()
+        # After a silence as long as a leap, or at the start, there is nothing to doubt.
+        patience = _LISTEN if now - self._last_scored > LATENESS else _DOUBT
+        if patience < now - self._last_batch < math.inf:
+            self._last_batch = -math.inf
+            self._follow(self._scorer.flush())
+        return is_busy
+
+    def _follow(self, scored: Scored) -> None:
+        self._last_scored = time.monotonic() if len(scored.batch) else self._last_scored
+        self._health.watch_clock(scored.batch.ts)
+        self._recorder.note(scored.notices)
+        if self._steering.tick():
+            self._scorer.go_back()
+        self._diagnoses.notice()
+
+    def _store_turn(self) -> None:
+        if is_time := self._is_due("listen", _LISTEN):
+            with self._using_store("listening"):
+                self._steering.listen()
+                self._diagnoses.work()
+                self._recorder.judge_again()
+                self._publisher.tick(self._pipeline)
+            self._steering.train()
+            self._recorder.note(self._pipeline.take_notices())
+            self._recorder.refresh()
+        if self._is_over("retry"):
+            with self._using_store("writing"):
+                self._record()
+                if is_time:
+                    self._steering.commit()
+        if self._is_due("report", _REPORT):
+            self._report()
+
+    def _record(self) -> None:
+        while self._recorder.waiting > _MOST_NOTICES:
+            self._recorder.write()
+        if self._recorder.waiting or (self._recorder.is_behind and self._is_over("record")):
+            began = time.monotonic()
+            self._recorder.write()
+            self._due["record"] = began + (time.monotonic() - began) / _RECORDING_SHARE
+
+    def _report(self, stopped: bool = False) -> None:
+        health, counts = self._health, self._pipeline.counts()
+        sources = health.sources(self.feeds)
+        is_heard = all(source.silent_seconds <= self._settings.silence_seconds for source in sources)
+        self._diagnoses.weigh_input([feed.tally for feed in self.feeds], is_heard)
+        if counts[WILD] > self._wild:
+            self._wild = counts[WILD]
+            health.warn("wild", f"wild timestamps: {self._wild:,} so far, each scored at the traffic's time")
+        if self._recorder.lost:
+            health.warn("lost", f"{self._recorder.lost:,} notices were lost while the store was not writable")
+        health.set_problem("input", self._diagnoses.broken)
+        found = status.Status(
+            time.time(),
+            self._started,
+            stopped,
+            self.url.partition("://")[2],
+            *self._steering.loop.standing(),
+            self._steering.store.current_version().number,
+            self._steering.loop.now or None,
+            dict(counts),
+            sources,
+            health.problems,
+            health.warnings,
+        )
+        # With the loop's writes, so that the status never tells of a model that the store lacks.
+        with self._using_store("status"):
+            self._steering.commit()
+            with self.database.writing() as connection:
+                status.write(connection, found)
+
+    @contextmanager
+    def _using_store(self, topic: str) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self._due["retry"] = time.monotonic() + _RETRY
+            self._health.fail_store(topic, f"{error}; detection goes on, and results wait in memory")
+        else:
+            self._health.fail_store(topic, "")
+
+    def _is_over(self, pause: str) -> bool:
+        return time.monotonic() >= self._due.get(pause, 0)
+
+    def _is_due(self, job: str, every: float, is_possible: bool = True) -> bool:
+        if is_due := is_possible and self._is_over(job):
+            self._due[job] = time.monotonic() + every
+        return is_due
+
+    def _can_save(self) -> bool:
+        """A checkpoint never runs ahead of the store: what it covers would not be scored again."""
+        is_saving = self._saving and self._saving.is_alive()
+        return not is_saving and not self._recorder.waiting and not self._health.store_fails
+
+    def _snapshot(self) -> checkpoint.Snapshot:
+        self._scorer.bookmarks |= {feed.name: feed.bookmark for feed in self.feeds}
+        return self._scorer.snapshot()
+
+    def _save(self, snapshot: checkpoint.Snapshot) -> None:
+        try:
+            checkpoint.write(self._folder, snapshot)
+        except InputError as error:
+            self._health.set_problem(
+                "checkpoint", f"{error}; detection goes on, and the last checkpoint stays"
+            )
+        else:
+            self._health.set_problem("checkpoint", "")
+
+    def _retain(self) -> None:
+        try:
+            retention.apply(self.database, self._steering.loop.now, self._settings.retention_days)
+        except StoreError as error:
+            self._health.warn("retention", f"old records were not deleted: {error}")
+
+    def _finish(self) -> None:
+        """Score what was read, and store all of it."""
+        for feed in self.feeds:
+            feed.stop()
+        while self._score_turn():
+            self._store_turn()
+        self._recorder.note(self._pipeline.take_notices())
+        self._recorder.refresh(at_once=True)
+        with self._using_store("writing"):
+            while self._recorder.is_behind:
+                self._recorder.write()
+        if self._saving:
+            self._saving.join()
+        self._report()
+        if self._can_save():
+            self._save(self._snapshot())
+        self._report(stopped=True)
+        log.info("stopped")

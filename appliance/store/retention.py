@@ -1,0 +1,59 @@
+"""Deleting what is old. Labels, what they are about, models and the audit log are never deleted."""
+
+from dataclasses import replace
+
+from sqlalchemy import ColumnElement, Connection, Table, select
+
+from exfilwatch.appliance.store import cases, schema
+from exfilwatch.appliance.store.database import Database
+from exfilwatch.detector.monitor import STEP, WINDOW
+from exfilwatch.detector.tables import IDLE
+
+_AT_ONCE = 200  # rows in a transaction
+
+
+def apply(database: Database, now: float, days: int) -> None:
+    """`now` is the traffic's time."""
+    with database.reading() as connection:
+        week_ago, cutoff = (_ago(connection, now, age) for age in (IDLE + WINDOW, days * WINDOW))
+    if week_ago is not None:
+        _close_forgotten(database, week_ago)
+    if cutoff is None:
+        return
+    labelled = select(schema.labels.c.subject).union(select(schema.comments.c.subject))
+    case, review = schema.cases.c, schema.reviews.c
+    _delete(database, schema.cases, case.last < cutoff, case.state != "open", case.id.not_in(labelled))
+    _delete(database, schema.reviews, review.asked < cutoff, review.id.not_in(labelled))
+    for table in (schema.events, schema.diagnoses, schema.readings):
+        _delete(database, table, table.c.ts < cutoff)
+
+
+def _ago(connection: Connection, now: float, age: float) -> float | None:
+    """Age is counted in the monitor's hourly readings, so that a clock that jumps ages nothing."""
+    readings = schema.readings.c
+    query = select(readings.ts).where(readings.step <= int(now // STEP)).order_by(readings.step.desc())
+    found: float | None = connection.scalar(query.offset(int(age // STEP)).limit(1))
+    return found
+
+
+def _close_forgotten(database: Database, before: float) -> None:
+    """The pipeline closes its own cases, but not those labelled benign, or lost in a crash."""
+    case = schema.cases.c
+    query = select(case.id).where(case.state == "open", case.last < before).limit(_AT_ONCE)
+    with database.reading() as connection:
+        ids = list(connection.scalars(query))
+    for case_id in ids:
+        with database.writing() as connection:
+            if (stored := cases.get(connection, case_id)) and stored.case.last < before:
+                cases.save(connection, replace(stored.case, state="closed"))
+
+
+def _delete(database: Database, table: Table, *conditions: ColumnElement[bool]) -> None:
+    (key,) = table.primary_key
+    while True:
+        with database.reading() as connection:
+            keys = list(connection.scalars(select(key).where(*conditions).limit(_AT_ONCE)))
+        if not keys:
+            return
+        with database.writing() as connection:
+            connection.execute(table.delete().where(key.in_(keys), *conditions))
