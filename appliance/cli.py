@@ -5,20 +5,24 @@ import sys
 import typer
 
 from exfilwatch.appliance.commands.block import block, blocks, unblock
+from exfilwatch.appliance.commands.demo import demo
 from exfilwatch.appliance.commands.drift import drift
 from exfilwatch.appliance.commands.evaluate import evaluate
 from exfilwatch.appliance.commands.replay import replay
 from exfilwatch.appliance.commands.run import run
 from exfilwatch.appliance.commands.simulate import simulate
+from exfilwatch.appliance.commands.study import study
 from exfilwatch.appliance.commands.train import train
 from exfilwatch.sensor.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+app.command()(demo)
 app.command()(replay)
 app.command()(run)
 app.command()(train)
 app.command()(evaluate)
 app.command()(drift)
+app.command()(study)
 app.command()(simulate)
 app.command()(block)
 app.command()(blocks)

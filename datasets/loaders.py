@@ -22,6 +22,7 @@ from exfilwatch.sensor.tally import Tally
 
 MANIFEST = "MANIFEST.tsv"
 NO_TUNNEL = "none"  # in place of a tunnel domain, for a file that is all benign
+ALL_TUNNEL = "all"  # likewise, for one that is all exfiltration
 KINDS = ("exfil", "benign", "hard")  # hard is benign traffic that looks like a tunnel
 
 _GZIP = b"\x1f\x8b"
@@ -58,10 +59,8 @@ def read_labelled(
 
     `ziza.is_antivirus` tells which queries are that data set's anti-virus lookups.
     """
-    zones, ledger = (
-        [_zone(text) for text in tunnels if text != NO_TUNNEL],
-        Ledger(files.source_name(path), tally),
-    )
+    zones = [b"" if text == ALL_TUNNEL else _zone(text) for text in tunnels if text != NO_TUNNEL]
+    ledger = Ledger(files.source_name(path), tally)
     head = _head(path)
     if separator := ziza.separator_of(head):
         return ziza.read(_chunks(path, ledger), separator, ledger, options or TextOptions())
@@ -85,7 +84,7 @@ def _fill(batches: Iterable[Batch], zones: list[bytes], ledger: Ledger) -> Itera
         under = tunnels.hold(batch)
         is_found = is_found or bool(under.any())
         named = np.where(under, EXFIL, BENIGN).astype(np.int8)
-        if np.any(under & (batch.label == BENIGN)):
+        if all(zones) and np.any(under & (batch.label == BENIGN)):
             ledger.warn("tunnel", "it labels queries under a tunnel domain benign, and its labels are kept")
         yield replace(batch, label=np.where(batch.label == UNLABELLED, named, batch.label))
     if zones and not is_found:

@@ -42,7 +42,10 @@ def cross_validate(
     for train, test in KFold(folds, shuffle=True, random_state=seed).split(features):
         scores = fit(features[train], labels[train])(features[test])
         measured.append([in_margin(scores).mean(), np.mean((scores >= FLAGGED) == labels[test])])
-    (density, accuracy), (density_sigma, accuracy_sigma) = np.mean(measured, 0), np.std(measured, 0)
+    (density, accuracy), (density_sigma, accuracy_sigma) = (
+        np.mean(measured, 0).tolist(),
+        np.std(measured, 0).tolist(),
+    )
     return Reference(len(labels), density, density_sigma, accuracy, accuracy_sigma)
 
 

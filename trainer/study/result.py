@@ -62,10 +62,12 @@ class Run:
         back = next((day.day for day in after if day.recall >= recovered), None)
         since = [day for day in after if back is None or day.day >= back]
         found = [event.day for event in self.events if event.kind in ("alarm", "drift confirmed")]
+        confirmed = [event.day for event in self.events if event.kind == "drift confirmed"]
         return {
             "attack_share": self.attack_share,
             "false_alarms": sum(day < began for day in self.alarms),
             "first_alarm_day": next((int(day) for day in found if day >= began), None),
+            "confirmed_day": next((int(day) for day in confirmed if day >= began), None),
             "recovered_day": back,
             "recall_before": _mean([day.recall for day in before]),
             "recall_static": _mean([day.recall_static for day in after]),

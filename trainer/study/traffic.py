@@ -13,10 +13,11 @@ from exfilwatch.datasets.network import DAY, Network
 from exfilwatch.sensor import domains, names
 from exfilwatch.sensor.batch import EXFIL, Batch
 
-HOSTS, QUERIES_PER_DAY = 300, 100_000
-# The case study's modified exfiltration: short names, a word for each character, random delays.
+_QUERIES_PER_HOST = 100_000 / 300  # a day
+# After the drift: names as short as ordinary ones, a word for each character, and random delays.
 HIDING = Obfuscation(length=24, words=True, gap=120, domains=1)
 _TRAINING_ATTACKS, _TRAINING_QUERIES = 8, 150  # a day, and in each
+_MOST_OF_ONE = 500  # queries of one simulated attacker in a day
 _TRAINING_SHARE = 1 / 3  # of real benign traffic, by time
 
 
@@ -35,6 +36,7 @@ class Traffic:
     days: int = 80
     drift_day: int = 41
     training_days: int = 14
+    hosts: int = 300
     benign: Batch | None = None
     before: Sequence[Batch] = ()
     after: Sequence[Batch] = ()
@@ -42,14 +44,14 @@ class Traffic:
 
     @cached_property
     def network(self) -> Network:
-        return Network(HOSTS, self.seed, QUERIES_PER_DAY)
+        return Network(self.hosts, self.seed, round(self.hosts * _QUERIES_PER_HOST))
 
     def training(self) -> Batch:
         """The days before the first, with loud exfiltration only."""
         parts = []
         for number in range(1 - self.training_days, 1):
             rng = self._rng(number)
-            parts += [self._attacks(rng, number, False, _TRAINING_QUERIES) for _ in range(_TRAINING_ATTACKS)]
+            parts += [self._attacks(rng, number, None, _TRAINING_QUERIES) for _ in range(_TRAINING_ATTACKS)]
             if self.benign is None:
                 parts.append(self.network.day(self._index(number)))
         if self.benign is not None:
@@ -63,9 +65,11 @@ class Traffic:
         day = self._real_days[(number - 1) % len(self._real_days)]
         return replace(day, ts=day.ts + self.network.midnight(self._index(number)))
 
-    def day(self, number: int, benign: Batch, share: float) -> Day:
+    def day(self, number: int, benign: Batch, share: float, hiding: Obfuscation = HIDING) -> Day:
         queries = max(round(len(benign) * share / (1 - share)), 1)
-        attacks = self._attacks(self._rng(number), number, number >= self.drift_day, queries)
+        attacks = self._attacks(
+            self._rng(number), number, hiding if number >= self.drift_day else None, queries
+        )
         midnight = self.network.midnight(self._index(number))
         return Day(number, midnight, benign, attacks.take(attacks.ts < midnight + DAY))
 
@@ -83,11 +87,16 @@ class Traffic:
         day, time = np.divmod(rest.ts - rest.ts[0], DAY)
         return [replace(rest, ts=time).take(day == number) for number in np.unique(day)]
 
-    def _attacks(self, rng: Generator, number: int, drifted: bool, queries: int) -> Batch:
-        index, captures = self._index(number), self.after if drifted else self.before
+    def _attacks(self, rng: Generator, number: int, hiding: Obfuscation | None, queries: int) -> Batch:
+        index, captures = self._index(number), self.after if hiding else self.before
         if not captures:
-            kind: Kind = "obfuscated" if drifted else "loud"
-            campaigns = daily_campaigns(rng, self.network, index, kind, queries, HIDING)
+            kind: Kind = "obfuscated" if hiding else "loud"
+            shares = np.array_split(np.arange(queries), -(-queries // _MOST_OF_ONE))
+            campaigns = [
+                campaign
+                for share in shares
+                for campaign in daily_campaigns(rng, self.network, index, kind, len(share), hiding)
+            ]
             return Batch.join([campaign.traffic(int(rng.integers(1 << 62))) for campaign in campaigns])
         parts = []
         while queries > 0:
@@ -101,7 +110,7 @@ class Traffic:
 
     def _disguised(self, rng: Generator, capture: Batch, index: int) -> Batch:
         """From one of this network's hosts, at some time of this day, to domains never seen before."""
-        client, fresh = self.network.clients[rng.integers(HOSTS)], dict[bytes, bytes]()
+        client, fresh = self.network.clients[rng.integers(self.hosts)], dict[bytes, bytes]()
         shift = self.network.midnight(index) + rng.random() * max(DAY - np.ptp(capture.ts), 0) - capture.ts[0]
         queries = []
         for row, query in enumerate(capture.to_queries()):
