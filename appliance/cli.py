@@ -4,13 +4,20 @@ import sys
 
 import typer
 
+from exfilwatch.appliance.commands.allow import allow
+from exfilwatch.appliance.commands.backup import backup
 from exfilwatch.appliance.commands.block import block, blocks, unblock
+from exfilwatch.appliance.commands.cases import cases
 from exfilwatch.appliance.commands.demo import demo
 from exfilwatch.appliance.commands.drift import drift
 from exfilwatch.appliance.commands.evaluate import evaluate
+from exfilwatch.appliance.commands.label import label
+from exfilwatch.appliance.commands.models import models
 from exfilwatch.appliance.commands.replay import replay
+from exfilwatch.appliance.commands.reviews import reviews
 from exfilwatch.appliance.commands.run import run
 from exfilwatch.appliance.commands.simulate import simulate
+from exfilwatch.appliance.commands.status import status
 from exfilwatch.appliance.commands.study import study
 from exfilwatch.appliance.commands.train import train
 from exfilwatch.sensor.errors import InputError
@@ -19,6 +26,13 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 app.command()(demo)
 app.command()(replay)
 app.command()(run)
+app.command()(status)
+app.command()(cases)
+app.command()(reviews)
+app.command()(label)
+app.command()(models)
+app.command()(allow)
+app.command()(backup)
 app.command()(train)
 app.command()(evaluate)
 app.command()(drift)

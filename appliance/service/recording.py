@@ -68,7 +68,9 @@ class Recorder:
         """One short transaction, notices first. After a StoreError, all of it still waits."""
         deadline, notices = time.monotonic() + _TURN_SECONDS, []
         ready: dict[str, list[Evidence]] = {}
-        waiting = [(notice.case.id, notice) for notice in islice(self._notices, _TURN_NOTICES)]
+        waiting: list[tuple[str, Notice | None]] = [
+            (notice.case.id, notice) for notice in islice(self._notices, _TURN_NOTICES)
+        ]
         for case_id, notice in waiting or [(case_id, None) for case_id in islice(self._unsaved, _TURN_CASES)]:
             notices += [notice] if notice else []
             if case_id in self._unsaved and case_id not in ready:

@@ -89,9 +89,8 @@ class Service:
         settings, policy = self._settings, self._settings.policy()
         settings.text_options()
         stack.enter_context(starting.locked(self._folder))
-        self.database = Database.create(
-            self._folder, settings.database and settings.database.get_secret_value()
-        )
+        url = settings.database.get_secret_value() if settings.database else None
+        self.database = Database.create(self._folder, url)
         stack.callback(self.database.close)
         with self.database.writing() as connection:
             model = starting.whole_model(connection, self._health, first)

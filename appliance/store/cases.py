@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from exfilwatch.appliance.store import database, packing
 from exfilwatch.appliance.store.schema import case_parties, case_records, cases
@@ -131,7 +131,9 @@ def _no_less_than(before: Case, case: Case) -> Case:
     totals = ("last", "queries", "names", "channels", "bytes")
     larger = {name: max(getattr(before, name), getattr(case, name)) for name in totals}
     lists = ("domains", "clients", "servers")
-    joined = {name: list(dict.fromkeys(getattr(before, name) + getattr(case, name))) for name in lists}
+    joined: dict[str, Any] = {
+        name: list(dict.fromkeys(getattr(before, name) + getattr(case, name))) for name in lists
+    }
     severity = (before if before.bytes > case.bytes else case).severity
     first = min(before.first, case.first)
     return replace(case, opened=before.opened, first=first, severity=severity, **larger, **joined)
@@ -154,5 +156,5 @@ def _with_party(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     return cases.c.id.in_(select(case_parties.c.case_id).where(*conditions))
 
 
-def _stored(row: Row[Any]) -> Stored:
+def _stored(row: Any) -> Stored:
     return Stored(Case(**row.details), row.verdict)

@@ -11,7 +11,7 @@ from exfilwatch.detector.case import Case, Notice
 
 class Event(NamedTuple):
     """`kind` is that of a `Notice` if there is a case. Otherwise it is that of the loop's `Event`, or
-    diagnosis, threshold passed or model damaged."""
+    diagnosis, diagnosis failed, threshold passed or model damaged."""
 
     id: int  # rising, and never used again
     kind: str

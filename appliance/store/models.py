@@ -1,6 +1,6 @@
 """Model versions, and which of them is current."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -46,4 +46,5 @@ def load(connection: Connection, number: int) -> Model:
 
 
 def _version(details: dict[str, Any]) -> Version:
-    return Version(**details | {"figures": {name: tuple(pair) for name, pair in details["figures"].items()}})
+    figures = {name: (old, new) for name, (old, new) in details["figures"].items()}
+    return replace(Version(**details), figures=figures)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlalchemy import ColumnElement, Connection, Table, select
 
-from exfilwatch.appliance.store import cases, schema
+from exfilwatch.appliance.store import cases, deliveries, schema
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.monitor import STEP, WINDOW
 from exfilwatch.detector.tables import IDLE
@@ -16,6 +16,7 @@ def apply(database: Database, now: float, days: int) -> None:
     """`now` is the traffic's time."""
     with database.reading() as connection:
         week_ago, cutoff = (_ago(connection, now, age) for age in (IDLE + WINDOW, days * WINDOW))
+        delivered = deliveries.delivered_to_all(connection)
     if week_ago is not None:
         _close_forgotten(database, week_ago)
     if cutoff is None:
@@ -24,7 +25,8 @@ def apply(database: Database, now: float, days: int) -> None:
     case, review = schema.cases.c, schema.reviews.c
     _delete(database, schema.cases, case.last < cutoff, case.state != "open", case.id.not_in(labelled))
     _delete(database, schema.reviews, review.asked < cutoff, review.id.not_in(labelled))
-    for table in (schema.events, schema.diagnoses, schema.readings):
+    _delete(database, schema.events, schema.events.c.ts < cutoff, schema.events.c.id <= delivered)
+    for table in (schema.diagnoses, schema.readings):
         _delete(database, table, table.c.ts < cutoff)
 
 
