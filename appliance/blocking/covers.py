@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.appliance.blocking.everyday import is_everyday
 from exfilwatch.detector.model import MARGIN
 from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.detector.tables import EVIDENCE_KEPT, Tables, name_of, samples_of
@@ -28,9 +29,11 @@ def empty_covers() -> NDArray[Any]:
     return table(EVIDENCE_KEPT, COVER)
 
 
-def note_covers(covers: NDArray[Any], scored: Scored, pipeline: Pipeline) -> None:
-    batch = scored.batch
-    _note(batch.names, batch.offsets, scored.facts, scored.scores, scored.evidence, pipeline.tables, covers)
+def note_covers(
+    covers: NDArray[Any], scored: Scored, everyday: NDArray[np.bool_], pipeline: Pipeline
+) -> None:
+    batch, suspect = scored.batch, (scored.scores >= MARGIN[0]) & ~everyday
+    _note(batch.names, batch.offsets, scored.facts, suspect, scored.evidence, pipeline.tables, covers)
 
 
 def cover_of(covers: NDArray[Any], slot: int, pipeline: Pipeline) -> bytes | None:
@@ -45,7 +48,8 @@ def cover_of(covers: NDArray[Any], slot: int, pipeline: Pipeline) -> bytes | Non
     which = _SUSPECT if cover["queries"][_SUSPECT] >= FEWEST_NAMES else _ALL
     zone = cover["zone"][which, MAX_NAME - int(cover["size"][which]) :].tobytes()
     samples = samples_of(pipeline.tables, slot)  # which a later model may have scored again
-    return common_zone([zone, *map(name_of, samples[samples["score"] >= MARGIN[0]])])
+    suspect = (samples["score"] >= MARGIN[0]) & ~is_everyday(samples["features"])
+    return common_zone([zone, *map(name_of, samples[suspect])])
 
 
 def common_zone(wires: list[bytes]) -> bytes:
@@ -62,7 +66,7 @@ def _note(
     buffer: Bytes,
     offsets: NDArray[np.int64],
     facts: NDArray[Any],
-    scores: NDArray[np.float32],
+    suspect: NDArray[np.bool_],
     serials: NDArray[np.int64],
     tables: Tables,
     covers: NDArray[Any],
@@ -74,7 +78,7 @@ def _note(
         cover, name = covers[slot], buffer[offsets[row] : offsets[row + 1]]
         if cover["serial"] != serials[row]:
             cover["serial"], cover["queries"][_ALL], cover["queries"][_SUSPECT] = serials[row], 0, 0
-        for which in range(1 + (scores[row] >= MARGIN[0])):
+        for which in range(1 + suspect[row]):
             zone = cover["zone"][which]
             if cover["queries"][which]:
                 cover["size"][which] = _shared_size(zone[MAX_NAME - cover["size"][which] :], name)

@@ -7,9 +7,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from exfilwatch.appliance.blocking import covers, limits, usage
-from exfilwatch.appliance.store import blocks, cases
+from exfilwatch.appliance.blocking.everyday import is_everyday
 from exfilwatch.appliance.store.blocks import Target
-from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.case import Case
 from exfilwatch.detector.evidence import channel_of
 from exfilwatch.detector.pipeline import Pipeline, Scored
@@ -25,8 +24,9 @@ class Survey:
         self._usage, self._covers = usage.empty_usage(zones), covers.empty_covers()
 
     def note(self, scored: Scored, pipeline: Pipeline) -> None:
-        usage.note_usage(self._usage, scored, pipeline)
-        covers.note_covers(self._covers, scored, pipeline)
+        everyday = is_everyday(scored.features)
+        usage.note_usage(self._usage, scored, everyday, pipeline)
+        covers.note_covers(self._covers, scored, everyday, pipeline)
 
     def save(self) -> dict[str, NDArray[Any]]:
         """Live views, under names that the pipeline's own don't have."""
@@ -36,15 +36,6 @@ class Survey:
     def restore(self, saved: Mapping[str, NDArray[Any]]) -> None:
         for name, array in self.save().items():
             array[:] = saved[name]
-
-    def answer(self, database: Database, pipeline: Pipeline) -> None:
-        """Judge afresh the cases that an analyst is about to block. Call it about once a second."""
-        with database.reading() as connection:
-            asked = [cases.get(connection, case_id) for case_id in blocks.asked(connection)]
-        for stored in filter(None, asked):
-            targets = self.targets(stored.case, pipeline)
-            with database.writing() as connection:
-                blocks.save_targets(connection, stored.case.id, targets)
 
     def targets(self, case: Case, pipeline: Pipeline) -> list[Target]:
         """One for each of the case's domains."""

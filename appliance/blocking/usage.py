@@ -16,11 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.forwarders import classify
-from exfilwatch.detector.model import FLAGGED, MARGIN
+from exfilwatch.detector.model import FLAGGED
 from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.detector.tables import Tables, is_open
 from exfilwatch.sensor import hosts
-from exfilwatch.sensor.columns import BITS, BITS_PER_CHAR
 from exfilwatch.sensor.compiled import inline, kernel
 from exfilwatch.sensor.domains import scratch
 from exfilwatch.sensor.hashing import Bytes, mix, suffix_keys
@@ -34,7 +33,6 @@ ZONES_OF_DOMAIN = 4096  # listed in a week, so that one domain's one-off names c
 WITNESSES = 4
 _FILTER_BYTES, _FILTER_PROBES = 1 << 22, 3  # wrong about one zone in 80 after three million evictions
 _CROWD_SECONDS = 60  # for so long after a zone was found crowded, its witnesses aren't looked at
-_FEW_BITS, _WORDLIKE_BITS = 20.0, 4.5  # of a name and of a character, under the trigram model
 _VOTES = 1000  # about the last so many ordinary queries decide whether one client makes most of them
 _CLIENT, _LEAD, _CAST = range(3)
 
@@ -81,9 +79,8 @@ class _Queries(NamedTuple):
     names: Bytes
     offsets: NDArray[np.int64]
     facts: NDArray[Any]
-    features: NDArray[np.float32]
     scores: NDArray[np.float32]
-    evidence: NDArray[np.int64]
+    ordinary: NDArray[np.bool_]
 
 
 class _Context(NamedTuple):
@@ -98,10 +95,11 @@ def empty_usage(zones: int = ZONES_KEPT) -> Usage:
     return Usage(table(zones), table(zones, ZONE), filters, table(2), seed, table(3))
 
 
-def note_usage(usage: Usage, scored: Scored, pipeline: Pipeline) -> None:
+def note_usage(usage: Usage, scored: Scored, everyday: NDArray[np.bool_], pipeline: Pipeline) -> None:
     batch = scored.batch
     columns = batch.ts, batch.client.view(np.int64), batch.names, batch.offsets
-    queries = _Queries(*columns, scored.facts, scored.features, scored.scores, scored.evidence)
+    # An allow-listed query is no evidence whatever its score, and its client is a user.
+    queries = _Queries(*columns, scored.facts, scored.scores, everyday | (scored.evidence == 0))
     _note(queries, _context(usage, pipeline), scratch())
 
 
@@ -128,46 +126,40 @@ def _context(usage: Usage, pipeline: Pipeline) -> _Context:
 
 @kernel
 def _note(queries: _Queries, context: _Context, room: NDArray[np.int64]) -> None:
-    starts, keys, usage = room[0], room[1], context.usage
+    starts, keys = room[0], room[1]
     for row in range(len(queries.ts)):
-        fact, ts = queries.facts[row], queries.ts[row]
-        name = queries.names[queries.offsets[row] : queries.offsets[row + 1]]
-        # An allow-listed query is no evidence whatever its score, and its client is a user.
-        is_flagged = queries.scores[row] >= FLAGGED and queries.evidence[row] != 0
-        if fact["copy"] != ORIGINAL or fact["domain_start"] == len(name) or is_flagged:
+        fact, name = queries.facts[row], queries.names[queries.offsets[row] : queries.offsets[row + 1]]
+        if fact["copy"] != ORIGINAL or fact["domain_start"] == len(name):
             continue
-        is_ordinary = _is_ordinary(queries, row)
-        if is_ordinary:
-            _vote(usage.votes, fact["client"])
-        elif _is_in_case(context.tables, fact["channel"], ts):
+        if queries.ordinary[row]:
+            _vote(context.usage.votes, fact["client"])
+        elif queries.scores[row] >= FLAGGED or _is_in_case(context.tables, fact["channel"], queries.ts[row]):
             continue
-        suffix_keys(usage.seed[0], name, starts, keys)
+        suffix_keys(context.usage.seed[0], name, starts, keys)
         top = 0
         while starts[top] < fact["domain_start"]:
             top += 1
-        now, ticks, domain, above = max(int(ts), 1), to_ticks(ts), -1, -1
-        for at in range(top, max(top - DEPTH, 0) - 1, -1):
-            slot = _slot(usage, keys[at])
-            if slot >= 0:
-                touch(usage.zone_index, slot, ticks, level_of(usage.zone_index, slot) + 1)
-            elif domain >= 0 and not _may_list(usage.zones[domain], now):
-                usage.zones[above]["spread"] = now
-                break
-            else:
-                slot = claim(usage.zone_index, keys[at], ticks)[0]
-                _replace(usage.zones[slot], keys[at], fact["domain"], now, context)
-                touch(usage.zone_index, slot, ticks, 0)
-            _witness(usage.zones[slot], queries.client[row], fact["client"], is_ordinary, now, context)
-            domain, above = slot if domain < 0 else domain, slot
+        _note_zones(keys[max(top - DEPTH, 0) : top + 1], queries, row, context)
 
 
 @inline
-def _is_ordinary(queries: _Queries, row: int) -> bool:
-    """Not by its score alone: a tunnel's first names score low, and its channel's history raises `www`."""
-    features = queries.features[row]
-    if features[BITS] <= _FEW_BITS or queries.evidence[row] == 0:
-        return True
-    return bool(queries.scores[row] < MARGIN[0] and features[BITS_PER_CHAR] <= _WORDLIKE_BITS)
+def _note_zones(keys: NDArray[np.int64], queries: _Queries, row: int, context: _Context) -> None:
+    """`keys` are those of one name's zones, with its domain last."""
+    usage, fact, ts = context.usage, queries.facts[row], queries.ts[row]
+    now, ticks, domain, above = max(int(ts), 1), to_ticks(ts), -1, -1
+    for at in range(len(keys) - 1, -1, -1):
+        slot = _slot(usage, keys[at])
+        if slot >= 0:
+            touch(usage.zone_index, slot, ticks, level_of(usage.zone_index, slot) + 1)
+        elif domain >= 0 and not _may_list(usage.zones[domain], now):
+            usage.zones[above]["spread"] = now
+            return
+        else:
+            slot = claim(usage.zone_index, keys[at], ticks)[0]
+            _replace(usage.zones[slot], keys[at], fact["domain"], now, context)
+            touch(usage.zone_index, slot, ticks, 0)
+        _witness(usage.zones[slot], queries.client[row], fact["client"], queries.ordinary[row], now, context)
+        domain, above = slot if domain < 0 else domain, slot
 
 
 @inline

@@ -4,17 +4,15 @@ import getpass
 import json
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from exfilwatch.appliance.options import Json
+from exfilwatch.appliance.options import Json, State
 
 if TYPE_CHECKING:
     from exfilwatch.appliance.store.database import Database
 
-State = Annotated[Path, typer.Option(metavar="DIR", help="The service's state folder.")]
 _PUBLISH_SECONDS = 20.0
 
 

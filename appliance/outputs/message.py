@@ -81,4 +81,4 @@ def _is_address(host: str) -> bool:
         ipaddress.ip_address(host)
     except ValueError:
         return False
-    return True
+    return "%" not in host  # Python takes any text as the scope of an IPv6 address

@@ -5,7 +5,15 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from exfilwatch.sensor.errors import InputError
 
@@ -13,6 +21,8 @@ SYSLOG_PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 
 
 class OutputSettings(BaseModel):
+    """Its checks raise InputError, since pydantic's own errors quote the value, which may be a secret."""
+
     model_config = ConfigDict(extra="forbid")
 
     file: Path | None = None  # by default, events.jsonl in the state folder
@@ -22,9 +32,15 @@ class OutputSettings(BaseModel):
     ca_file: Path | None = None
     notices_per_minute: PositiveInt = 30
 
+    @field_validator("webhook", "webhook_authorization", mode="before")
+    @classmethod
+    def _check_text(cls, value: object, info: ValidationInfo) -> object:
+        if not isinstance(value, str | SecretStr | None):
+            raise InputError(f"outputs.{info.field_name}: give one string")
+        return value
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        """Raises InputError, since pydantic's own errors quote the value, which may be a secret."""
         if self.syslog and not _is_address(self.syslog, *SYSLOG_PORTS):
             raise InputError(f"outputs.syslog: give udp://, tcp:// or tls://HOST:PORT, not {self.syslog!r}")
         if self.webhook and not _is_address(self.webhook.get_secret_value(), "http", "https"):

@@ -2,6 +2,7 @@
 
 Each is authoritative for the root, answers every A query with ANSWER, and may ask no other server.
 Unbound has an auth-zone for that, as its local zones would answer before an RPZ is consulted.
+Given an `upstream`, which is another of these, it forwards every query there instead.
 """
 
 import os
@@ -36,12 +37,12 @@ class Resolver:
     process: subprocess.Popen
     log: Path  # with a line for each query
 
-    def ask(self, name, qtype="A", source=HOST, timeout=5):
-        query = dns.message.make_query(name, qtype)
+    def ask(self, name, qtype="A", source=HOST, timeout=5, dnssec=False):
+        query = dns.message.make_query(name, qtype, want_dnssec=dnssec)
         return dns.query.udp(query, HOST, timeout=timeout, port=self.port, source=source)
 
 
-def unbound(folder, dnstap=None, server="", extra=""):
+def unbound(folder, dnstap=None, server="", extra="", upstream=None):
     """A context manager. `dnstap` is a socket's path or HOST:PORT.
 
     `server` goes into the server clause, and `extra` (further clauses) at the end.
@@ -52,12 +53,15 @@ def unbound(folder, dnstap=None, server="", extra=""):
         if "/" not in str(dnstap):
             target = f'dnstap-ip: "{dnstap.replace(":", "@")}"\n dnstap-tls: no'
         extra += f"\ndnstap:\n dnstap-enable: yes\n {target}\n dnstap-log-client-query-messages: yes\n"
+    root = f'auth-zone:\n name: "."\n zonefile: "{folder}/root.zone"'
+    if upstream:
+        root = f'forward-zone:\n name: "."\n forward-addr: {HOST}@{upstream.port}'
     (folder / "unbound.conf").write_text(f"""
 server:
     interface: {HOST}
     port: {port}
     do-ip6: no
-    do-not-query-address: 0.0.0.0/0
+    {"do-not-query-localhost: no" if upstream else "do-not-query-address: 0.0.0.0/0"}
     username: ""
     chroot: ""
     pidfile: ""
@@ -68,15 +72,13 @@ server:
     module-config: "respip iterator"
     local-zone: "test." nodefault
     {server}
-auth-zone:
-    name: "."
-    zonefile: "{folder}/root.zone"
+{root}
 {extra}
 """)
     return _running(["unbound", "-d", "-c", folder / "unbound.conf"], folder, port)
 
 
-def bind(folder, dnstap=None, options="", extra="", recursion=True):
+def bind(folder, dnstap=None, options="", extra="", recursion=True, upstream=None):
     """A context manager. `dnstap` is a socket's path.
 
     `options` goes into the options block, and `extra` (further statements) at the end.
@@ -84,6 +86,9 @@ def bind(folder, dnstap=None, options="", extra="", recursion=True):
     port = _prepare(folder)
     if dnstap:
         options += f' dnstap {{ client; auth; }}; dnstap-output unix "{dnstap}";'
+    root = 'type primary; file "root.zone";'
+    if upstream:
+        root = f"type forward; forward only; forwarders {{ {HOST} port {upstream.port}; }};"
     (folder / "named.conf").write_text(f"""
 options {{
     directory "{folder}";
@@ -99,22 +104,32 @@ options {{
     querylog yes;
     {options}
 }};
-controls {{ }};
+{"" if "controls" in extra else "controls { };"}
 logging {{
     channel queries {{ file "queries.log"; print-time iso8601-utc; }};
     category queries {{ queries; }};
     category default {{ default_stderr; }};
 }};
-zone "." {{ type primary; file "root.zone"; }};
+zone "." {{ {root} }};
 {extra}
 """)
     return _running(["named", "-f", "-4", "-n", "1", "-c", folder / "named.conf"], folder, port)
 
 
 def _prepare(folder):
-    """Write the root zone, and find a port that is free for both TCP and UDP."""
+    """Write the root zone, and choose a port."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "root.zone").write_text(ROOT_ZONE)
+    return free_port()
+
+
+def program(name):
+    """Skips the test if it isn't installed."""
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip(f"needs {name}")
+
+
+def free_port():
+    """For both TCP and UDP."""
     while True:
         with socket.create_server((HOST, 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
             try:
@@ -126,12 +141,9 @@ def _prepare(folder):
 
 @contextmanager
 def _running(command, folder, port):
-    program = shutil.which(command[0], path=f"{os.environ['PATH']}:/usr/sbin")
-    if program is None:
-        pytest.skip(f"needs {command[0]}")
     output = folder / "output.txt"
     with output.open("wb") as sink:
-        process = subprocess.Popen([program, *command[1:]], stdout=sink, stderr=sink)
+        process = subprocess.Popen([program(command[0]), *command[1:]], stdout=sink, stderr=sink)
     try:
         resolver = Resolver(port, process, folder / "queries.log")
         _await_answer(resolver, output)

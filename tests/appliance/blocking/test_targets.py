@@ -1,0 +1,152 @@
+import random
+
+import pytest
+
+from exfilwatch.appliance.blocking import limits, usage
+from exfilwatch.appliance.blocking.targets import Survey
+from exfilwatch.detector.model import Model
+from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.sensor import names
+from exfilwatch.sensor.batch import Batch, Query
+from support.service import tunnel_names
+
+INFECTED, OTHER = "10.0.0.7", "10.0.0.8"
+MODEL = Model.load()
+
+
+class Site:
+    def __init__(self, forwarders=(), others=True, zones=usage.ZONES_KEPT):
+        self.pipeline, self.survey, self.now = (
+            Pipeline(MODEL, Policy(forwarders=forwarders)),
+            Survey(zones),
+            1e9,
+        )
+        for host in range(20 * others):
+            self.ask(f"10.0.1.{host}", "www.example.org")
+
+    def ask(self, client, *qnames, gap=10.0):
+        queries = [Query(self.now + gap * (at + 1), client, name) for at, name in enumerate(qnames)]
+        self.now = queries[-1].ts
+        for scored in self.pipeline.run([Batch.from_queries(queries)]):
+            self.survey.note(scored, self.pipeline)
+
+    def tunnel(self, zone, client=INFECTED):
+        self.ask(
+            client, *tunnel_names(f"{random.Random(client).randrange(9)}.{zone}", 1), *tunnel_names(zone)
+        )
+
+    def target(self):
+        (case,) = self.pipeline.cases.all()
+        (target,) = self.survey.targets(case, self.pipeline)
+        return target.name, target.refusal
+
+
+def test_it_takes_the_narrowest_name_and_leaves_the_rest_of_the_domain_to_others():
+    site = Site()
+    site.ask(OTHER, "www.shop.com", "shop.com", "b.cdn.shop.com")
+    site.ask(INFECTED, "www.shop.com")
+    site.tunnel("T.cdn.Shop.com")
+    assert site.target() == ("t.cdn.shop.com", "")
+
+
+def test_a_tunnel_that_moves_widens_the_name():
+    site = Site()
+    site.tunnel("a.t.shop.com")
+    site.tunnel("ba.t.shop.com")
+    assert site.target() == ("t.shop.com", "")
+
+
+@pytest.mark.parametrize("name", ["t.shop.com", "www.t.shop.com", "a.b.c.d.e.t.shop.com"])
+def test_another_clients_query_refuses_it_from_then_on_for_a_week(name):
+    site = Site()
+    site.tunnel("t.shop.com")
+    assert site.target() == ("t.shop.com", "")
+    site.ask(OTHER, name)
+    assert OTHER in site.target()[1]
+    site.ask(INFECTED, *tunnel_names("x.t.shop.com", 180), gap=3600)
+    assert site.target() == ("t.shop.com", "")
+
+
+def test_clients_in_the_case_are_not_others_however_many():
+    site = Site()
+    for host in range(2 * usage.WITNESSES):
+        site.ask(f"10.0.2.{host}", "www.shop.com")
+        site.ask(f"10.0.2.{host}", *tunnel_names(f"h{host}.shop.com"))
+    assert site.target() == ("shop.com", "")
+
+
+@pytest.mark.parametrize("is_before", [True, False])
+@pytest.mark.parametrize("known_as", [{"forwarders": [INFECTED]}, {"others": False}], ids=["named", "alone"])
+def test_ordinary_names_from_a_forwarder_are_other_hosts(known_as, is_before):
+    site = Site(**known_as)
+    site.ask(INFECTED, "www.shop.com" if is_before else "www.example.net")
+    site.tunnel("shop.com")
+    if not is_before:
+        assert site.target() == ("shop.com", "")
+        site.ask(INFECTED, "mail.shop.com")
+    assert "asks for other hosts" in site.target()[1]
+
+
+def test_a_forwarders_ordinary_names_beside_the_tunnel_do_not_refuse_it():
+    site = Site(forwarders=[INFECTED])
+    site.ask(INFECTED, "www.shop.com")
+    site.tunnel("t.shop.com")
+    site.ask(INFECTED, "mail.shop.com", "login.shop.com", "shop.com")
+    assert site.target() == ("t.shop.com", "")
+
+
+def test_a_flood_of_domains_does_not_make_it_forget_a_user():
+    site = Site(zones=64)
+    site.ask(OTHER, "www.shop.com")
+    site.ask("10.0.0.9", *(f"{host}.site{at}.com" for at in range(3000) for host in ("www", "mail")), gap=1)
+    site.tunnel("shop.com")
+    assert "overflowed" in site.target()[1]
+
+
+def test_what_it_knows_survives_a_restart():
+    site, restored = Site(), Survey()
+    site.ask(OTHER, "www.t.shop.com")
+    site.tunnel("t.shop.com")
+    restored.restore(site.survey.save())
+    site.survey = restored
+    assert site.target()[0] == "t.shop.com" and OTHER in site.target()[1]
+
+
+@pytest.mark.parametrize("label", ["*", r"a\010\$INCLUDE", r"a\.b"])
+def test_a_label_that_means_something_in_a_zone_file_is_covered_from_above(label):
+    site = Site()
+    site.tunnel(f"{label}.t.shop.com")
+    assert site.target() == ("t.shop.com", "")
+
+
+def test_a_tunnel_across_a_hosting_suffix_is_refused():
+    site = Site()
+    site.tunnel("cloudfront.net")
+    assert "public suffix" in site.target()[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [
+        ("com", "public suffix"),
+        ("co.uk", "public suffix"),
+        ("github.io", "public suffix"),
+        ("amazonaws.com", "holds the public suffix"),
+        ("t.corp.local", "local zone"),
+        ("t.corp.internal", "local zone"),
+        ("t.home.arpa", "local zone"),
+        ("10.in-addr.arpa", "reverse zone"),
+        ("8.b.d.0.1.0.0.2.ip6.arpa", "reverse zone"),
+        ("0.0.0.0.0.rpz-client-ip", "local zone"),
+        ("*.com", "characters"),
+        (".", "characters"),
+        (".".join(["a" * 60] * 4) + ".com", "length"),
+    ],
+)
+def test_some_names_are_never_blocked(name, why):
+    assert why in limits.objection(names.from_text(name))
+
+
+@pytest.mark.parametrize("name", ["shop.co.uk", "someone.github.io", "_t.shop.com", "shop.xn--p1ai"])
+def test_registered_names_may_be(name):
+    assert not limits.objection(names.from_text(name))
