@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from exfilwatch.appliance.blocking import covers, limits, usage
-from exfilwatch.appliance.blocking.everyday import is_everyday
+from exfilwatch.appliance.blocking.everyday import is_everyday, is_ordinary
 from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.detector.case import Case
 from exfilwatch.detector.evidence import channel_of
@@ -25,7 +25,7 @@ class Survey:
 
     def note(self, scored: Scored, pipeline: Pipeline) -> None:
         everyday = is_everyday(scored.features)
-        usage.note_usage(self._usage, scored, everyday, pipeline)
+        usage.note_usage(self._usage, scored, is_ordinary(scored, everyday), pipeline)
         covers.note_covers(self._covers, scored, everyday, pipeline)
 
     def save(self) -> dict[str, NDArray[Any]]:

@@ -95,11 +95,10 @@ def empty_usage(zones: int = ZONES_KEPT) -> Usage:
     return Usage(table(zones), table(zones, ZONE), filters, table(2), seed, table(3))
 
 
-def note_usage(usage: Usage, scored: Scored, everyday: NDArray[np.bool_], pipeline: Pipeline) -> None:
+def note_usage(usage: Usage, scored: Scored, ordinary: NDArray[np.bool_], pipeline: Pipeline) -> None:
     batch = scored.batch
     columns = batch.ts, batch.client.view(np.int64), batch.names, batch.offsets
-    # An allow-listed query is no evidence whatever its score, and its client is a user.
-    queries = _Queries(*columns, scored.facts, scored.scores, everyday | (scored.evidence == 0))
+    queries = _Queries(*columns, scored.facts, scored.scores, ordinary)
     _note(queries, _context(usage, pipeline), scratch())
 
 

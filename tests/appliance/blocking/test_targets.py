@@ -1,5 +1,3 @@
-import random
-
 import pytest
 
 from exfilwatch.appliance.blocking import limits, usage
@@ -30,10 +28,8 @@ class Site:
         for scored in self.pipeline.run([Batch.from_queries(queries)]):
             self.survey.note(scored, self.pipeline)
 
-    def tunnel(self, zone, client=INFECTED):
-        self.ask(
-            client, *tunnel_names(f"{random.Random(client).randrange(9)}.{zone}", 1), *tunnel_names(zone)
-        )
+    def tunnel(self, zone):
+        self.ask(INFECTED, *tunnel_names(zone))
 
     def target(self):
         (case,) = self.pipeline.cases.all()
@@ -93,6 +89,15 @@ def test_a_forwarders_ordinary_names_beside_the_tunnel_do_not_refuse_it():
     site.tunnel("t.shop.com")
     site.ask(INFECTED, "mail.shop.com", "login.shop.com", "shop.com")
     assert site.target() == ("t.shop.com", "")
+
+
+def test_a_wordlike_name_amid_a_forwarders_tunnel_counts_only_when_it_comes_again():
+    site = Site(forwarders=[INFECTED])
+    site.tunnel("shop.com")
+    site.ask(INFECTED, "pabiliva.shop.com", "autodiscover.shop.com")
+    assert site.target() == ("shop.com", "")
+    site.ask(INFECTED, "autodiscover.shop.com")
+    assert "asks for other hosts" in site.target()[1]
 
 
 def test_a_flood_of_domains_does_not_make_it_forget_a_user():
