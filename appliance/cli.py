@@ -20,6 +20,7 @@ from exfilwatch.appliance.commands.simulate import simulate
 from exfilwatch.appliance.commands.status import status
 from exfilwatch.appliance.commands.study import study
 from exfilwatch.appliance.commands.train import train
+from exfilwatch.appliance.commands.users import tokens, users
 from exfilwatch.sensor.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
@@ -32,6 +33,8 @@ app.command()(reviews)
 app.command()(label)
 app.command()(models)
 app.command()(allow)
+app.command()(users)
+app.command()(tokens)
 app.command()(backup)
 app.command()(train)
 app.command()(evaluate)

@@ -81,6 +81,11 @@ class Pipeline:
         """The time of the last query scored; not a number before the first."""
         return self._clock.now
 
+    @property
+    def seed(self) -> int:
+        """Of the keys in `Scored.facts`."""
+        return self._extractor.seed
+
     def configure(self, policy: Policy | None = None, quiet: Sequence[Behaviour] | None = None) -> None:
         """Replace the policy, or the behaviour that was labelled benign, or both."""
         self.policy: Policy = policy or self.policy

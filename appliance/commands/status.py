@@ -52,7 +52,7 @@ def _rows(found: "Status") -> Rows:
     from exfilwatch.appliance.terminal import counted, when
 
     if found.is_running:
-        yield "service", f"running since {when(found.started)} UTC, console on {found.listen}"
+        yield "service", f"running since {when(found.started)} UTC, console at {found.url}"
     elif found.stopped:
         yield "service", f"stopped at {when(found.written)} UTC"
     else:

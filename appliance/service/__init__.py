@@ -2,6 +2,7 @@
 
     feeds      a thread for each source, with a bounded queue, so that reading never waits for scoring
     scoring    the pipeline, and all else that is learned from traffic; `checkpoint` keeps it on disk
+    background when domains were first seen, and what is usual here, for the page of a case
     recording  cases and their notices, into the store
     steering   the loop: labels and requests in; reviews, alarms and swaps out
     diagnoses  each day's and each alarm's; like retraining, they are computed in a process `apart`

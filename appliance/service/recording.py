@@ -2,21 +2,23 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from exfilwatch.appliance.service.scoring import Scorer
-from exfilwatch.appliance.store import blocks, cases, events
+from exfilwatch.appliance.store import blocks, cases, context, events
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.case import Case, Notice
 from exfilwatch.detector.evidence import Evidence
+from exfilwatch.detector.reviews import Review
 from exfilwatch.detector.tables import CASES_KEPT
 
 MOST_WAITING = 20_000  # notices, while the store can't be written
 _REFRESH_SECONDS = 1.0
+_USUAL_SECONDS = 600.0  # of traffic
 _REFRESH_SHARE = 0.05  # of the time, at most, goes to finding cases that grew
 _TURN_SECONDS, _TURN_CASES, _TURN_NOTICES = 0.05, 20, 100  # the most that one transaction takes on
 
@@ -31,6 +33,8 @@ class Recorder:
         self._totals = np.full(CASES_KEPT, -1)  # the same, by slot
         self._refresh_at = 0.0
         self._orphans: dict[str, str] = {}
+        self._undescribed: set[str] = set()  # domains of the cases saved since `describe`
+        self._described: tuple[float, set[str]] = (0.0, set())  # the traffic's time then, and its reviews
         self._reconcile()
 
     @property
@@ -84,9 +88,22 @@ class Recorder:
             for notice in notices:
                 events.add_notice(connection, notice)
         for case_id in ready:
-            del self._unsaved[case_id]
+            self._undescribed.update(self._unsaved.pop(case_id).domains[: context.DOMAINS_OF_CASE])
         for _ in notices:
             self._notices.popleft()
+
+    def describe(self, reviews_since: Callable[[float], list[Review]]) -> None:
+        """Store what is usual, and the history of the domains in new reviews and in cases that changed."""
+        (then, known), background = self._described, self._scorer.background
+        asked = reviews_since(then)
+        domains = self._undescribed | {one.evidence.domain for one in asked if one.id not in known}
+        if domains or abs(self._pipeline.now - then) >= _USUAL_SECONDS:
+            histories = background.histories(filter(None, domains), self._pipeline)
+            usual = background.usual()
+            with self._database.writing() as connection:
+                context.save_histories(connection, histories)
+                context.save_usual(connection, usual)
+            self._undescribed, self._described = set(), (self._pipeline.now, {one.id for one in asked})
 
     def judge_again(self) -> None:
         """Say afresh what a block would cover, for the cases that someone is about to block."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.appliance.service import checkpoint
+from exfilwatch.appliance.service.background import Background
 from exfilwatch.appliance.service.feeds import Bookmark
 from exfilwatch.detector.drift.window import Window
 from exfilwatch.detector.model import Model
@@ -23,6 +24,7 @@ _MOST_CUTS = 1000  # of one batch
 class Scorer:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self.survey = pipeline, Survey()
+        self.background = Background()
         self.days = [Window(0)]  # the last few, today's last
         self.day: int | None = None  # today, in days since the epoch
         self.bookmarks: dict[str, Bookmark] = {}  # by source; those of the last checkpoint
@@ -34,6 +36,7 @@ class Scorer:
             saved = checkpoint.Saved(archive)
             scorer, about = cls(Pipeline.restore(saved, model, policy)), saved.about
             scorer.survey.restore(saved)
+            scorer.background.restore(saved)
             scorer.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
         scorer.day = about["day"]
         scorer.bookmarks = {name: Bookmark(*fields) for name, fields in about["bookmarks"].items()}
@@ -42,7 +45,7 @@ class Scorer:
         return scorer
 
     def snapshot(self) -> checkpoint.Snapshot:
-        arrays = self.pipeline.save() | self.survey.save()
+        arrays = self.pipeline.save() | self.survey.save() | self.background.save()
         for at, window in enumerate(self.days):
             arrays |= {f"day{at}_{name}": array for name, array in window.save().items()}
         about = {"model": self.pipeline.model.checksum, "bookmarks": dict(self.bookmarks)}
@@ -59,6 +62,7 @@ class Scorer:
             self._turn_day(int(self.pipeline.now // WINDOW), len(scored.batch))
         self.days[-1].add(scored)
         self.survey.note(scored, self.pipeline)
+        self.background.note(scored)
         return scored
 
     def _turn_day(self, day: int, queries: int) -> None:

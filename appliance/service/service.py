@@ -22,19 +22,21 @@ from exfilwatch.appliance.service.recording import Recorder
 from exfilwatch.appliance.service.scoring import by_hour
 from exfilwatch.appliance.service.steering import Steering
 from exfilwatch.appliance.settings import Settings
-from exfilwatch.appliance.store import allowed, retention, status
+from exfilwatch.appliance.store import allowed, events, retention, status
 from exfilwatch.appliance.store.database import Database, StoreError
 from exfilwatch.detector.drift.quality import WILD
 from exfilwatch.detector.model import Model
 from exfilwatch.detector.pipeline import Scored
 from exfilwatch.sensor.clock import LATENESS
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.trainer.rows import Rows
 
 # In seconds.
-_LISTEN, _REPORT, _RETAIN, _RETRY = 0.25, 1.0, 10.0, 2.0
+_LISTEN, _REPORT, _DESCRIBE, _RETAIN, _RETRY = 0.25, 1.0, 2.0, 10.0, 2.0
 _DOUBT = 30.0  # that a leap in time waits for more queries to bear it out
 _RECORDING_SHARE = 0.2  # of the time, at most, goes to cases that merely grew
 _MOST_NOTICES = 2000  # beyond these, scoring waits for a store that works
+_MOST_LOGGED = 10  # notices of a batch, while the log is the only place for them
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +44,17 @@ log = logging.getLogger(__name__)
 class Service:
     """`with Service(folder, settings) as service: service.run()`, until any thread calls `stop`.
 
-    `sources` are read beside those of the settings. `model` is the first of a new state folder.
+    `sources` are read beside those of the settings. `model` is the first of a new state folder,
+    and `base` takes the place of the shipped base set in retraining.
     """
 
     def __init__(
-        self, folder: Path, settings: Settings, sources: Sequence[Source] = (), model: Model | None = None
+        self,
+        folder: Path,
+        settings: Settings,
+        sources: Sequence[Source] = (),
+        model: Model | None = None,
+        base: Rows | None = None,
     ) -> None:
         self._folder, self._settings, self._started = folder, settings, time.time()
         self._health, self._arrived = Health(settings.silence_seconds), threading.Event()
@@ -55,7 +63,7 @@ class Service:
         self._saving: threading.Thread | None = None
         self._last_batch = self._last_scored = -math.inf
         with ExitStack() as stack:
-            self._open_state(stack, model)
+            self._open_state(stack, model, base)
             self._open_outlets(stack)
             self._open_sources(stack, sources)
             self._report()
@@ -85,7 +93,7 @@ class Service:
                 self._arrived.wait(_LISTEN / 2)
         self._finish()
 
-    def _open_state(self, stack: ExitStack, first: Model | None) -> None:
+    def _open_state(self, stack: ExitStack, first: Model | None, base: Rows | None) -> None:
         settings, policy = self._settings, self._settings.policy()
         settings.text_options()
         stack.enter_context(starting.locked(self._folder))
@@ -99,7 +107,8 @@ class Service:
         self._scorer = starting.restored_scorer(self._folder, model, policy, self._health)
         self._pipeline = self._scorer.pipeline
         self._recorder = Recorder(self.database, self._scorer)
-        self._steering = Steering(self.database, self._pipeline, policy, settings.daily_reviews)
+        self._steering = Steering(self.database, self._pipeline, policy, settings.daily_reviews, base)
+        self.loop = self._steering.loop
         stack.callback(self._steering.stop)
         self._diagnoses = Diagnoses(self.database, self._scorer, self._steering, settings.thresholds)
         stack.callback(self._diagnoses.stop)
@@ -147,6 +156,8 @@ class Service:
         self._last_scored = time.monotonic() if len(scored.batch) else self._last_scored
         self._health.watch_clock(scored.batch.ts)
         self._recorder.note(scored.notices)
+        for notice in scored.notices[:_MOST_LOGGED] if self._health.store_fails else ():
+            log.warning("case %s, but is not stored yet: %s", notice.kind, events.route(notice.case))
         if self._steering.tick():
             self._scorer.go_back()
         self._diagnoses.notice()
@@ -166,6 +177,8 @@ class Service:
                 self._record()
                 if is_time:
                     self._steering.commit()
+                if self._is_due("describe", _DESCRIBE):
+                    self._recorder.describe(self._steering.store.reviews_since)
         if self._is_due("report", _REPORT):
             self._report()
 
@@ -192,7 +205,7 @@ class Service:
             time.time(),
             self._started,
             stopped,
-            self.url.partition("://")[2],
+            self.url,
             *self._steering.loop.standing(),
             self._steering.store.current_version().number,
             self._steering.loop.now or None,

@@ -15,6 +15,7 @@ from exfilwatch.detector.pipeline import Pipeline, Policy
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.loop import Loop
 from exfilwatch.trainer.retraining import Outcome, retrain
+from exfilwatch.trainer.rows import Rows
 from exfilwatch.trainer.store import Event
 
 log = logging.getLogger(__name__)
@@ -27,11 +28,13 @@ class _TellingStore(LoopStore):
 
 
 class Steering:
-    def __init__(self, database: Database, pipeline: Pipeline, policy: Policy, daily_reviews: int) -> None:
+    def __init__(
+        self, database: Database, pipeline: Pipeline, policy: Policy, daily_reviews: int, base: Rows | None
+    ) -> None:
         self.store = _TellingStore(database)
         self.loop = Loop(pipeline, self.store, self.store.saved_state(), daily_reviews)
         self.may_train = True  # by itself; a person's request is always followed
-        self._database, self._policy = database, policy
+        self._database, self._policy, self._base = database, policy, base
         self._added: list[str] = []  # to the allow-list, at run time
         self._answered = 0  # the last request
         self._is_requested = False
@@ -73,7 +76,7 @@ class Steering:
         if not self._training:
             if (self.may_train or self._is_requested) and (job := self.loop.job()):
                 log.info("retraining on %d labels", len(job.labels))
-                self._training, self._is_requested = Call(retrain, job), False
+                self._training, self._is_requested = Call(retrain, job, self._base), False
         elif self._training.is_done:
             done, self._training = self._training, None
             if done.result:

@@ -31,6 +31,12 @@ def readings(connection: Connection, since: float = 0) -> list[Reading]:
     return [Reading(*row) for row in connection.execute(query)]
 
 
+def latest_reading(connection: Connection) -> Reading | None:
+    table = schema.readings
+    row = connection.execute(select(*table.c[Reading._fields]).order_by(table.c.step.desc()).limit(1)).first()
+    return Reading(*row) if row else None
+
+
 def add_diagnosis(connection: Connection, ts: float, occasion: str, found: Diagnosis) -> None:
     row = {"ts": ts, "occasion": occasion, "kind": found.kind, "sentence": found.sentence}
     details = {"measures": found.measures(), "details": packing.pack(found.to_dict())}

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, func, select
 from exfilwatch.appliance.store import audit, cases, packing, reviews, schema
 from exfilwatch.appliance.store.schema import comments, labels
 from exfilwatch.detector.evidence import Evidence
+from exfilwatch.detector.reviews import looks
 from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.labels import Label, Verdict
@@ -18,6 +19,10 @@ LONGEST_COMMENT = 4000
 
 class Conflict(InputError):
     """The label in force is not the one that the analyst saw."""
+
+    def __init__(self, message: str, in_force: "Entry | None" = None) -> None:
+        super().__init__(message)
+        self.in_force = in_force
 
 
 class Entry(NamedTuple):
@@ -68,6 +73,7 @@ def add(
         "evidence": packing.pack_evidence(evidence),
         "comment": comment,
         "replaces": replaces,
+        "looks": looks(evidence[0].features).tolist() if evidence else [],
     }
     del row["id"]
     label_id: int = connection.execute(labels.insert().returning(labels.c.id), row).scalar_one()
@@ -87,6 +93,12 @@ def add(
 def history(connection: Connection, subject: str) -> list[Entry]:
     """Oldest first, corrected and withdrawn ones too."""
     query = select(*labels.c[Entry._fields]).where(labels.c.subject == subject).order_by(labels.c.id)
+    return [Entry(*row) for row in connection.execute(query)]
+
+
+def by_ids(connection: Connection, ids: Sequence[int]) -> list[Entry]:
+    """Newest first."""
+    query = select(*labels.c[Entry._fields]).where(labels.c.id.in_(ids)).order_by(labels.c.id.desc())
     return [Entry(*row) for row in connection.execute(query)]
 
 
@@ -145,7 +157,8 @@ def _check_replaced(label: Label, past: list[Entry], replaces: int | None) -> No
     same = [entry for entry in past if (entry.subject, tuple(entry.clients), entry.zone) == label.scope]
     for entry in in_force(same):
         if entry.id != replaces:
-            raise Conflict(f"{entry.who} has labelled {label.subject} {entry.verdict}, in label {entry.id}")
+            said = f"{entry.who} has labelled {label.subject} {entry.verdict}, in label {entry.id}"
+            raise Conflict(said, entry)
         return
     if replaces not in (None, *(entry.id for entry in same[-1:])):
         raise Conflict(f"label {replaces} is not in force on {label.subject} with these clients and zone")

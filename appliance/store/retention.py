@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sqlalchemy import ColumnElement, Connection, Table, select
 
-from exfilwatch.appliance.store import cases, deliveries, schema
+from exfilwatch.appliance.store import cases, context, deliveries, schema
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.monitor import STEP, WINDOW
 from exfilwatch.detector.tables import IDLE
@@ -25,6 +25,7 @@ def apply(database: Database, now: float, days: int) -> None:
     case, review = schema.cases.c, schema.reviews.c
     _delete(database, schema.cases, case.last < cutoff, case.state != "open", case.id.not_in(labelled))
     _delete(database, schema.reviews, review.asked < cutoff, review.id.not_in(labelled))
+    _delete(database, schema.domain_histories, schema.domain_histories.c.first < cutoff, context.is_unused())
     _delete(database, schema.events, schema.events.c.ts < cutoff, schema.events.c.id <= delivered)
     for table in (schema.diagnoses, schema.readings):
         _delete(database, table, table.c.ts < cutoff)

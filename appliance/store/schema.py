@@ -79,6 +79,7 @@ labels = Table(
     Column("zone", Text, nullable=False),
     Column("comment", Text, nullable=False),
     Column("replaces", BigInteger),
+    Column("looks", JSON, nullable=False),  # see `reviews.looks`; empty with no evidence
     Column("evidence", LargeBinary, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -227,4 +228,12 @@ deliveries = Table(
     Column("event_id", BigInteger, nullable=False),  # the last that it has had
     Column("delivered", Double),
     Column("error", Text, nullable=False),
+)
+
+domain_histories = Table(
+    "domain_histories",
+    metadata,
+    Column("domain", Text, primary_key=True),
+    Column("first", Double, nullable=False),
+    Column("hosts", Integer, nullable=False),
 )

@@ -30,7 +30,7 @@ class Status:
     written: float
     started: float
     stopped: bool  # cleanly
-    listen: str  # HOST:PORT of the HTTP server
+    url: str  # of the console
     standing: str  # warming up, watching, alarm, drift or training
     waiting_for: str
     version: int  # of the model

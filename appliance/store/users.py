@@ -17,7 +17,7 @@ from exfilwatch.sensor.errors import InputError
 
 Role = Literal["analyst", "admin"]
 Scope = Literal["metrics", "analyst", "admin"]  # of a token; each may do all that those before it may
-Kind = Literal["session", "token", "link"]
+Kind = Literal["session", "token", "link", "pass"]
 
 LINK_SECONDS = 86_400.0
 _NAME = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
@@ -70,7 +70,7 @@ def set_role(connection: Connection, name: str, role: str, who: str) -> None:
 
 def remove(connection: Connection, name: str, who: str) -> None:
     _keep_an_admin(connection, name)
-    _end(connection, name, "session", "link")
+    _end(connection, name, "session", "link", "pass")
     connection.execute(users.delete().where(users.c.name == name))
     audit.add(connection, who, "user removed", name)
 
@@ -96,6 +96,16 @@ def first_link(connection: Connection) -> str | None:
         return None
     _end(connection, "", "link")
     return _issue(connection, "link", "", LINK_SECONDS)
+
+
+def link_path(secret: str) -> str:
+    """What follows the console's address in a link or a pass."""
+    return f"/login?link={secret}"
+
+
+def new_pass(connection: Connection, name: str) -> str:
+    """For the demo alone: a link that signs a user in, with no password and as often as they like."""
+    return _issue(connection, "pass", _known(connection, name).name, None)
 
 
 def new_session(connection: Connection, name: str, seconds: float) -> str:

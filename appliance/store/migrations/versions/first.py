@@ -70,6 +70,7 @@ def upgrade() -> None:
         Column("zone", Text, nullable=False),
         Column("comment", Text, nullable=False),
         Column("replaces", BigInteger),
+        Column("looks", JSON, nullable=False),
         Column("evidence", LargeBinary, nullable=False),
         sqlite_autoincrement=True,
     )
@@ -190,4 +191,10 @@ def upgrade() -> None:
         Column("event_id", BigInteger, nullable=False),
         Column("delivered", Double),
         Column("error", Text, nullable=False),
+    )
+    op.create_table(
+        "domain_histories",
+        Column("domain", Text, primary_key=True),
+        Column("first", Double, nullable=False),
+        Column("hosts", Integer, nullable=False),
     )

@@ -1,0 +1,76 @@
+"""Templates, and the frame around every page."""
+
+import base64
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup
+from sqlalchemy import Connection
+
+from exfilwatch.appliance import terminal
+from exfilwatch.appliance.console import wording
+from exfilwatch.appliance.store import guide, queue, status
+from exfilwatch.detector import reasons
+from exfilwatch.detector.drift.wording import figure, percent
+
+STATIC = Path(__file__).parent / "static"
+
+# The login page carries this inside it, since a stranger may fetch no other file.
+_BASE_STYLE = (STATIC / "base.css").read_text("utf-8")
+BASE_STYLE_HASH = "sha256-" + base64.b64encode(hashlib.sha256(_BASE_STYLE.encode()).digest()).decode()
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    finalize=wording.visible,
+    undefined=jinja2.StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "capital": wording.capital,
+    "counted": terminal.counted,
+    "duration": reasons.duration,
+    "figure": figure,
+    "moment": wording.moment,
+    "number": "{:,.0f}".format,
+    "percent": percent,
+    "size": wording.size,
+    "split_name": wording.split_name,
+    "when": terminal.when,
+}
+
+
+def compile_templates() -> None:
+    """Now, so that no page is slow the first time."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
+
+
+def page(request: Request, connection: Connection, template: str, **values: Any) -> HTMLResponse:
+    frame = {
+        "me": request.state.caller,
+        "path": request.scope["path"],
+        "address": f"{request.scope['path']}?{request.url.query}".removesuffix("?"),
+        "service": status.read(connection),
+        "waiting": queue.waiting(connection),
+        "guide": guide.read(connection),
+        "steps": guide.STEPS,
+    }
+    return fragment(template, **frame, **values)
+
+
+def fragment(template: str, **values: Any) -> HTMLResponse:
+    return HTMLResponse(_TEMPLATES.get_template(template).render(values))
+
+
+def bare(template: str, status_code: int, **values: Any) -> HTMLResponse:
+    """A page that stands alone, and tells nothing of the installation."""
+    return HTMLResponse(
+        _TEMPLATES.get_template(template).render(values, style=Markup(_BASE_STYLE)), status_code
+    )

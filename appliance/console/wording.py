@@ -1,0 +1,42 @@
+"""Values as pages write them."""
+
+import unicodedata
+from datetime import UTC, datetime
+
+from markupsafe import Markup
+
+_HIDDEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Unicode's categories for control, format and separator characters
+
+
+def visible(value: object) -> object:
+    """Text with the characters that would hide or reorder it spelled out. Every value in a page passes here."""
+    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
+        return value
+    return "".join(
+        ascii(one)[1:-1] if one != "\n" and unicodedata.category(one) in _HIDDEN else one for one in value
+    )
+
+
+def moment(ts: float) -> str:
+    """In UTC, like the charts; with the year in place of the time if it is long ago."""
+    then = datetime.fromtimestamp(ts, UTC)
+    is_recent = abs((datetime.now(UTC) - then).days) < 300
+    return f"{then.day} {then:%b %H:%M}" if is_recent else f"{then.day} {then:%b %Y}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def size(count: float) -> str:
+    for unit, step in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= step:
+            return f"{count / step:,.{int(count < 10 * step)}f} {unit}"
+    return f"{count:.0f} B"
+
+
+def split_name(name: str, domains: list[str]) -> tuple[str, str]:
+    """The part that may carry data, and the domain after it."""
+    lower = name.lower()
+    ending = next((len(domain) + 1 for domain in domains if lower.endswith(f".{domain}")), 0)
+    return name[: len(name) - ending], name[len(name) - ending :]
