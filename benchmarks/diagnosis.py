@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.shifts import SCENARIOS, two_days
+from exfilwatch.datasets.shifts import SCENARIOS, random_names, two_days
 from exfilwatch.detector.drift.diagnose import diagnose
 from exfilwatch.detector.drift.window import Window
 from exfilwatch.detector.model import Model
@@ -80,6 +80,13 @@ def random_splits(path: Path) -> None:
     print(f"{path.name}, {len(keys):,} channels split at random: {scores} {kinds}", flush=True)
 
 
+def only_length() -> None:
+    pairs = ((random_names(seed, (5, 15)), random_names(seed + len(SEEDS), (20, 40))) for seed in SEEDS)
+    found = [diagnose(*map(window, pair)) for pair in pairs]
+    first = Counter(one.features[0].name for one in found)
+    print(f"only length: lowest score {min(one.score for one in found):.2f}, first {dict(first)}", flush=True)
+
+
 def speed() -> None:
     network, windows = Network(3000, SEEDS[0]), []
     for day, size in ((1, MAX_BATCH), (2, 1000)):
@@ -92,14 +99,16 @@ def speed() -> None:
         rate = filled.queries / spent
         saved = sum(array.nbytes for array in filled.save().values())
         print(f"{filled.queries:,} queries in batches of {size:,}: {rate:,.0f} a second, {saved:,} bytes")
-    start = time.process_time()
+    start, began = time.process_time(), time.perf_counter()
     diagnose(*windows)
-    print(f"diagnosis: {time.process_time() - start:.1f} s of processor time", flush=True)
+    spent, waited = time.process_time() - start, time.perf_counter() - began
+    print(f"diagnosis: {spent:.1f} s of processor time, {waited:.1f} s by the clock", flush=True)
 
 
 if __name__ == "__main__":
     speed()
     for name in sys.argv[1:]:
         random_splits(Path(name))
+    only_length()
     scenarios()
     running_sensor()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from string import ascii_lowercase
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.random import Generator
 from exfilwatch.datasets.exfil import Campaign, Dialect, fresh_domain, loud
 from exfilwatch.datasets.network import DAY, Network
 from exfilwatch.sensor import names
-from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.tally import Tally
 
 SCENARIOS = ("covariate", "label", "concept", "data quality", None)
@@ -19,6 +20,7 @@ _TUNNELS, _QUERIES = 12, 40  # on an ordinary day, and of each
 _OUTBREAK = 8  # times as many tunnels
 _UPDATED = 0.5  # of queries
 _SNAP = 24  # bytes of a name that a too short snap length leaves room for
+_NAMES, _CHANNELS = 1500, 150
 _STREAM = 2000  # of random numbers that the network does not use
 _PLAIN_NAMES = Dialect("host words", "{www|mail|api|cdn|img|app|login|static}")
 
@@ -50,6 +52,18 @@ def two_days(kind: str | None, network: Network, days: tuple[int, int] = (1, 2))
             Tally(skipped=Counter({"cut by the snap length": int(cut.sum())})),
         )
     return Day(reference, Tally()), Day(current, tally)
+
+
+def random_names(seed: int, lengths: tuple[int, int], gap: float = 20) -> Batch:
+    """Random letters, `gap` seconds apart, on 150 channels. The upper length is left out."""
+    rng, letters = np.random.default_rng(seed), list(ascii_lowercase)
+    labels = ("".join(rng.choice(letters, rng.integers(*lengths))) for _ in range(_NAMES))
+    return Batch.from_queries(
+        Query(1e9 + number * gap, f"10.0.0.{channel % 7}", f"{label}.site{channel}.com")
+        for number, (label, channel) in enumerate(
+            zip(labels, rng.integers(0, _CHANNELS, _NAMES), strict=True)
+        )
+    )
 
 
 def prefixed(batch: Batch, label: bytes, chosen: np.typing.NDArray[np.bool_]) -> Batch:

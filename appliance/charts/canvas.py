@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 SMALL = 8.5  # points
 _WIDE, _NARROW = 8.6, 3.7  # inches, at 96 pixels each
 _PNG_DPI = 160
-_DAY = 86_400
+_HOUR, _DAY = 3600, 86_400
 _LOCK = threading.RLock()
 
 
@@ -131,7 +131,8 @@ def time_axis(axes: Axes, theme: Theme) -> None:
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC, show_offset=False))  # type: ignore[no-untyped-call]
     day = datetime.fromtimestamp(max(axes.dataLim.x0, 0) * _DAY, UTC)
-    axes.set_xlabel(f"UTC, from {day:%Y-%m-%d}", color=theme.grey, fontsize=SMALL, loc="right")
+    hour = f" {day:%H:%M}" if axes.dataLim.width * _DAY < _HOUR else ""  # the ticks may show seconds alone
+    axes.set_xlabel(f"UTC, from {day:%Y-%m-%d}{hour}", color=theme.grey, fontsize=SMALL, loc="right")
 
 
 def count_axis(axes: Axes) -> None:

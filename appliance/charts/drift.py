@@ -6,6 +6,7 @@ from matplotlib import ticker
 from exfilwatch.appliance.charts import canvas
 from exfilwatch.appliance.charts.canvas import LIGHT, SMALL, Theme, chart
 from exfilwatch.detector.drift.diagnosis import Diagnosis, Performance
+from exfilwatch.detector.drift.meanings import MEANINGS
 
 _DISTRIBUTIONS, _RANKED = 6, 10
 
@@ -33,7 +34,7 @@ def ranking(diagnosis: Diagnosis, theme: Theme = LIGHT) -> str:
 @chart
 def distributions(diagnosis: Diagnosis, theme: Theme = LIGHT) -> str:
     """The most shifted features, before and after."""
-    figure, panels = canvas.panels(theme, _DISTRIBUTIONS // 2, 2, height=1.75)
+    figure, panels = canvas.panels(theme, _DISTRIBUTIONS // 2, 2, height=1.9)
     for axes, shift in zip(panels, diagnosis.features, strict=False):
         places = np.arange(len(shift.bins))
         axes.bar(places - 0.2, shift.reference, 0.4, color=theme.grey, alpha=0.5, label="Reference")
@@ -41,7 +42,7 @@ def distributions(diagnosis: Diagnosis, theme: Theme = LIGHT) -> str:
         step = 2 if sum(map(len, shift.bins)) > 38 else 1
         axes.set_xticks(places[::step], shift.bins[::step], fontsize=SMALL - 1, parse_math=False)
         canvas.share_axis(axes)
-        canvas.caption(axes, theme, shift.name)
+        canvas.caption(axes, theme, shift.name, x=MEANINGS.get(shift.name, ""))
     canvas.legend(figure, theme)
     return canvas.to_svg(figure)
 

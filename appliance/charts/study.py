@@ -1,5 +1,7 @@
 """The figure of the drift study. Day 1 runs from 1.0 to 2.0 on its axis."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -73,7 +75,12 @@ def _density(axes: Axes, run: Run, theme: Theme) -> None:
     for times, row, marker, colour, label in marks:
         size = 4 if len(times) > _CROWDED else 7
         if times:
-            style = {"transform": axes.get_xaxis_transform(), "clip_on": False, "ms": size, "mew": 0}
+            style: dict[str, Any] = {
+                "transform": axes.get_xaxis_transform(),
+                "clip_on": False,
+                "ms": size,
+                "mew": 0,
+            }
             axes.plot(times, [row] * len(times), marker, color=colour, label=label, **style)
 
 

@@ -7,6 +7,7 @@ from exfilwatch.appliance.charts import drift, traffic
 from exfilwatch.appliance.charts.canvas import Theme
 from exfilwatch.appliance.reports.page import render
 from exfilwatch.detector.drift.diagnosis import Diagnosis, Traffic
+from exfilwatch.detector.drift.meanings import MEANINGS
 from exfilwatch.detector.drift.wording import duration
 
 
@@ -23,7 +24,9 @@ def drift_page(diagnosis: Diagnosis, reference: str, current: str, warnings: Seq
     if any(window.rolling for window in windows.values()):
         charts["performance"] = partial(drift.performance, diagnosis)
     names = {"reference": reference, "current": current}
-    return render("drift.html", diagnosis=diagnosis, names=names, charts=charts, warnings=warnings)
+    return render(
+        "drift.html", diagnosis=diagnosis, meanings=MEANINGS, names=names, charts=charts, warnings=warnings
+    )
 
 
 def _timeline(title: str, window: Traffic, theme: Theme) -> str:

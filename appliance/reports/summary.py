@@ -29,6 +29,7 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
             f"{one.share:.2f}",
         )
         for one in diagnosis.features[:_FEATURES]
+        if one.effect
     )
     _print(("Feature", "Median", "Effect size", "PSI", "Share in the classifier"), features)
     for title, partners, movers in (

@@ -9,11 +9,12 @@ from threadpoolctl import threadpool_limits
 from exfilwatch.detector.drift import movers, performance, quality
 from exfilwatch.detector.drift.diagnosis import Diagnosis, Label, Shift, Traffic
 from exfilwatch.detector.drift.embedding import Names, compare_names
-from exfilwatch.detector.drift.findings import Measured, findings, sentence
+from exfilwatch.detector.drift.findings import TELLING, Measured, findings, flags_moved, sentence
 from exfilwatch.detector.drift.sample import Drawn
 from exfilwatch.detector.drift.shifts import Separation, separate, shifts
 from exfilwatch.detector.drift.window import Window
-from exfilwatch.sensor.batch import EXFIL
+from exfilwatch.detector.model import FLAGGED
+from exfilwatch.sensor.batch import EXFIL, UNLABELLED
 from exfilwatch.sensor.columns import WIDTH
 
 _FEWEST_ROWS = 2
@@ -37,12 +38,14 @@ def diagnose(
         with threadpool_limits(1):  # the other cores are scoring
             separation, names = separate(before, after), compare_names(reference, current)
         features = shifts(before, after, separation.shares)
+    traffic = _traffic(reference, earlier), _traffic(current, later)
+    # A classifier that is no better than chance is still sure of some rows, and would blame their hosts.
+    unlike = separation.unlike * (separation.score >= TELLING)
     measured = Measured(
-        _traffic(reference, earlier),
-        _traffic(current, later),
+        *traffic,
         separation.score,
-        _without_exfil(before, after, features),
-        movers.domains(reference, current, separation.unlike),
+        _without_exfil(before, after, features, flags_moved(*traffic)),
+        movers.domains(reference, current, unlike),
         earlier if given else performance.labels_in(reference),
         later if given else performance.labels_in(current),
     )
@@ -54,17 +57,26 @@ def diagnose(
         features,
         *names,
         measured.domains,
-        movers.hosts(reference, current, separation.unlike),
+        movers.hosts(reference, current, unlike),
         measured.reference,
         measured.current,
     )
 
 
-def _without_exfil(before: Drawn, after: Drawn, features: list[Shift]) -> list[Shift]:
-    """More exfiltration moves the features too, but that is label drift."""
-    if EXFIL not in before.batch.label and EXFIL not in after.batch.label:
+def _without_exfil(before: Drawn, after: Drawn, features: list[Shift], by_flags: bool) -> list[Shift]:
+    """More exfiltration moves the features too, but that is label drift.
+
+    With `by_flags`, a channel with a flagged query that has no label is taken for exfiltration.
+    """
+
+    def rest(drawn: Drawn) -> Drawn:
+        is_flagged = (drawn.batch.label == UNLABELLED) & (drawn.rows["score"] >= FLAGGED)
+        is_suspect = np.isin(drawn.rows["channel"], drawn.rows["channel"][is_flagged & by_flags])
+        return drawn.take((drawn.batch.label != EXFIL) & ~is_suspect)
+
+    size, before, after = len(before.rows) + len(after.rows), rest(before), rest(after)
+    if len(before.rows) + len(after.rows) == size:
         return features
-    before, after = (drawn.take(drawn.batch.label != EXFIL) for drawn in (before, after))
     if min(len(before.rows), len(after.rows)) < _FEWEST_ROWS:
         return []
     return shifts(before, after, np.zeros(WIDTH))

@@ -1,5 +1,6 @@
 """The names as text: how far they moved, which clusters are new, and a map of both windows."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -28,6 +29,7 @@ _NEIGHBOURS = 4  # a name is new if so many of its own window are nearer than an
 _SMALLEST, _MOST_CLUSTERS, _LISTED = 6, 8, 5
 _MAPPED, _MAPPED_OF_CLUSTER, _PERPLEXITY, _STEPS = 250, 15, 25, 400
 _FEWEST_MAPPED = 10
+_FIRST_SHAPE = 0x100  # past Latin-1, so that no name spells a shape
 
 # Random names of one encoding share few n-grams, but their outlines share many.
 _CLASSES = {b"aeiou": "A", b"bcdf": "H", b"ghjklmnpqrstvwxyz": "C", b"0123456789": "D", b".": "P", b"-_": "S"}
@@ -65,14 +67,19 @@ def compare_names(reference: Window, current: Window) -> Names:
 
 
 def embed(texts: NDArray[np.object_]) -> Values:
-    """Hashed character 1- to 3-grams of each text and its outline, on their main axes."""
+    """Hashed character 1- to 3-grams of each text, its outline and its shape, on their main axes."""
     hasher = HashingVectorizer(analyzer="char", ngram_range=(1, 3), n_features=_HASHES, lowercase=False)
     distinct, inverse = np.unique(texts, return_inverse=True)
     spelled = hasher.transform(f"^{text.decode('latin-1')}$" for text in distinct)
     outlined = hasher.transform(f"<{text.translate(_OUTLINE).decode()}>" for text in distinct)
-    grams = normalize(spelled + outlined)
+    grams = normalize(normalize(spelled + outlined) + hasher.transform(map(_shape, distinct)))
     axes = randomized_svd(grams, _DIMENSIONS, n_iter=2, random_state=0)[2]
     return np.asarray(grams @ axes.T)[inverse]
+
+
+def _shape(text: bytes) -> str:
+    """A character for the rough length of each label, which tells apart two tools with one encoding."""
+    return "".join(chr(_FIRST_SHAPE + math.isqrt(len(label))) for label in text.split(b"."))
 
 
 def _uniform(window: Window) -> Drawn:

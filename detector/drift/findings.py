@@ -8,23 +8,25 @@ from scipy import stats
 
 from exfilwatch.detector.drift import movers
 from exfilwatch.detector.drift.diagnosis import TITLES, Finding, Label, Mover, Shift, Traffic
+from exfilwatch.detector.drift.meanings import MEANINGS
 from exfilwatch.detector.drift.wording import duration, figure, percent
 from exfilwatch.detector.model import FLAGGED
 from exfilwatch.sensor.columns import HISTORY_FEATURES
+
+TELLING = 0.25  # a drift score that ordinary days stay under
 
 _CHANCE = 0.01
 _FACTOR = 3  # by which a share must grow or shrink
 _FEWEST = 20  # queries or records that a share rests on
 _FEWEST_CHANNELS = 30
-_FAULTY = 0.02  # of records
+_FAULTY, _CRIPPLED = 0.02, 0.2  # of records
+_LOSSES = ("truncated", "dropped")  # never usual: these were queries, and went unscored
 _SILENCED = 500  # queries that would have come at the mean rate
 _SILENT, _SILENCE_FACTOR = 900, 5  # seconds, and times the reference's longest
-_LABELLED_MOVED, _FLAGGED_MOVED, _MARGIN_MOVED = (
-    0.001,
-    0.02,
-    0.03,
-)  # of queries; benign bursts move the last two
-_SCORE, _EFFECT, _HISTORY_EFFECT = 0.25, 0.1, 0.3
+# Shares of queries. Benign bursts move the last two.
+_LABELLED_MOVED, _FLAGGED_MOVED, _MARGIN_MOVED = 0.001, 0.02, 0.03
+_EFFECT, _HISTORY_EFFECT = 0.1, 0.3
+_APART, _APART_QUERIES = 0.9, 100  # a score and an effect that need no more than one channel
 _SETTLED, _DEEPER = 7 * 86_400, 2  # seconds, and times as many queries
 _NEW_SERVICE, _SERVICE_GROWTH, _SERVICE_CLIENTS = 0.1, 10, 3  # of queries, times its old share, and at least
 _MISSES_ROSE, _FALSE_FLAGS_ROSE = 0.3, 0.02  # shares of exfil channels, and of benign ones
@@ -46,7 +48,7 @@ class Measured(NamedTuple):
     reference: Traffic
     current: Traffic
     score: float
-    benign_features: list[Shift]  # without queries that came labelled exfil
+    benign_features: list[Shift]  # without the queries that label drift accounts for
     domains: list[Mover]
     earlier_labels: Sequence[Label]
     labels: Sequence[Label]
@@ -56,7 +58,10 @@ def findings(measured: Measured) -> list[Finding]:
     """The one that decides comes first. A broken input explains anything, so it stands alone."""
     if broken := list(_data_quality(measured.reference, measured.current)):
         return broken
-    covariate, label = list(_features_moved(measured)), list(_label(measured))
+    label = list(_label(measured))
+    if _reference_fault(measured):  # its repair moves the features, and is no drift
+        return [*_concept(measured, is_exfil=True), *label]
+    covariate = list(_features_moved(measured))
     # If the features moved, false flags are what that does to a model, and say nothing new about meaning.
     concept = list(_concept(measured, is_exfil=True)) or (
         [] if covariate else list(_concept(measured, False))
@@ -65,28 +70,52 @@ def findings(measured: Measured) -> list[Finding]:
 
 
 def sentence(found: list[Finding], measured: Measured) -> str:
-    if found:
-        return f"{TITLES[found[0].kind]}: {found[0].evidence}. {found[0].advice}"
+    fault = _reference_fault(measured)
+    if not found:
+        return f"No finding: {f'{fault}. Compare with a sound one' if fault else _why_none(measured)}."
+    caveat = f" Note that {fault}." if fault and found[0].kind != "data quality" else ""
+    return f"{TITLES[found[0].kind]}: {found[0].evidence}. {found[0].advice}{caveat}"
+
+
+def _why_none(measured: Measured) -> str:
     fewest = min(measured.reference.channels, measured.current.channels)
     if fewest < _FEWEST_CHANNELS:
-        return f"No finding: one window has too few channels ({fewest}) to be sure. Compare longer ones."
-    if measured.score >= _SCORE and not _like_history(measured):
-        return (
-            "No finding: the names are alike. Timing and history differ, but can't be judged, since one "
-            "window has far more traffic behind it."
-        )
-    return "No finding: the windows differ no more than ordinary days do."
+        return f"one window has too few channels ({fewest}) to tell drift from chance. Compare longer ones"
+    if measured.score < TELLING:
+        return "the windows differ no more than ordinary days do"
+    if _like_history(measured):
+        return "the windows can be told apart, but no feature of benign traffic moved far enough to act on"
+    return (
+        "the names are alike. Timing and history differ, but can't be judged, since one window has far "
+        "more traffic behind it"
+    )
+
+
+def _faults(window: Traffic, other: Traffic) -> Iterator[str]:
+    """Those that `window` has much more of than `other`, or too much of to be of use."""
+    for fault in _FAULTS:
+        usual, share = other.faults[fault], window.faults[fault]
+        is_many = share * window.queries >= _FEWEST * (1 - share) and share >= _FAULTY
+        grew = share >= min(_FACTOR * usual, usual + _CRIPPLED)
+        if is_many and (grew or (fault in _LOSSES and share >= _CRIPPLED)):
+            yield fault
+
+
+def _reference_fault(measured: Measured) -> str:
+    """Not a finding of data quality, which would hold back retraining on a sound current window."""
+    for fault in _faults(measured.reference, measured.current):
+        if (share := measured.reference.faults[fault]) >= _CRIPPLED / 2:
+            return f"{percent(share)} of the reference window's records {_FAULTS[fault][0]}"
+    return ""
 
 
 def _data_quality(before: Traffic, now: Traffic) -> Iterator[Finding]:
     def finding(evidence: str, advice: str) -> Finding:
         return Finding("data quality", evidence, advice + _NO_RETRAINING, wants_labels=False)
 
-    for fault, (what, advice) in _FAULTS.items():
-        usual, share = before.faults[fault], now.faults[fault]
-        is_many = share * now.queries >= _FEWEST * (1 - share)
-        if is_many and share >= _FAULTY and share >= min(_FACTOR * usual, usual + 10 * _FAULTY):
-            yield finding(f"{percent(share)} of records {what}, against {percent(usual)} before", advice)
+    for fault in _faults(now, before):
+        (what, advice), usual, share = _FAULTS[fault], before.faults[fault], now.faults[fault]
+        yield finding(f"{percent(share)} of records {what}, against {percent(usual)} before", advice)
     for title, window in (("current", now), ("reference", before)):
         if not window.queries:
             yield finding(f"the {title} window holds no queries", "Check that the source sees DNS traffic")
@@ -127,19 +156,24 @@ def _errors(labels: Sequence[Label], is_exfil: bool) -> tuple[int, int]:
 def _features_moved(measured: Measured) -> Iterator[Finding]:
     # Weekends move the features of history too, so those must move further.
     of_history = _HISTORY_EFFECT if _like_history(measured) else math.inf
+    queries = min(measured.reference.queries, measured.current.queries)
+    is_apart = measured.score >= _APART and queries >= _APART_QUERIES
     moved = [
         shift
         for shift in measured.benign_features
-        if shift.p_value < _CHANCE
+        if (shift.p_value < _CHANCE or (is_apart and shift.effect >= _APART))
         and shift.effect >= (of_history if shift.name in HISTORY_FEATURES else _EFFECT)
     ]
     numeric = [shift for shift in moved if shift.medians]
-    if numeric and measured.score >= _SCORE:
+    if numeric and measured.score >= TELLING:
         first, medians = numeric[0], " to ".join(map(figure, numeric[0].medians))
         amount = f"median {medians}, " if first.medians[0] != first.medians[1] else ""
         others = f", the most of {len(numeric)} features" if numeric[1:] else ""
-        evidence = f"the feature {first.name} moved ({amount}KS {first.effect:.2f}){others}"
-        yield _unexplained(f"{evidence}, and the drift score is {measured.score:.2f}")
+        evidence = (
+            f"the feature {first.name} moved ({MEANINGS[first.name]}: {amount}KS {first.effect:.2f}){others}"
+        )
+        where = _where(measured, movers.UNLIKE)
+        yield _unexplained(f"{evidence}, and the drift score is {measured.score:.2f}{where}")
     elif len(moved) > len(numeric):
         effect = next(shift.effect for shift in moved if not shift.medians)
         advice = "The model does not use query types, so it needs no labels."
@@ -158,7 +192,7 @@ def _part_moved(measured: Measured) -> Iterator[Finding]:
     """Changes in a few channels, which a sample by channel can't show."""
     before, now = measured.reference, measured.current
     if now.margin_share > before.margin_share and _moved(
-        before.margin_share, now.margin_share, _MARGIN_MOVED, measured
+        before.margin_share, now.margin_share, _MARGIN_MOVED, before, now
     ):
         shares = f"from {percent(before.margin_share)} to {percent(now.margin_share)}"
         where = _where(measured, movers.SUSPICIOUS)
@@ -181,7 +215,7 @@ def _label(measured: Measured) -> Iterator[Finding]:
         what, shares, is_known = "labelled exfil", (before.exfil_share, now.exfil_share), True
     else:
         what, shares, is_known = "flagged", (before.flagged_share, now.flagged_share), False
-    if not _moved(*shares, _LABELLED_MOVED if is_known else _FLAGGED_MOVED, measured):
+    if not _moved(*shares, _LABELLED_MOVED if is_known else _FLAGGED_MOVED, before, now):
         return
     rose = shares[1] > shares[0]
     where = _where(measured, movers.SUSPICIOUS) if rose else ""
@@ -195,12 +229,20 @@ def _label(measured: Measured) -> Iterator[Finding]:
     yield Finding("label", f"the share of queries {what} {change}{where}", advice, wants_labels=not is_known)
 
 
-def _moved(before: float, now: float, least: float, measured: Measured) -> bool:
-    low, high = sorted((before, now))
-    expected = high * min(measured.reference.queries, measured.current.queries)
+def flags_moved(before: Traffic, now: Traffic) -> bool:
+    return _moved(before.flagged_share, now.flagged_share, _FLAGGED_MOVED, before, now)
+
+
+def _moved(old: float, new: float, least: float, before: Traffic, now: Traffic) -> bool:
+    low, high = sorted((old, new))
+    expected = high * min(before.queries, now.queries)
     return high >= _FACTOR * low and high - low >= least and expected >= _FEWEST
 
 
 def _where(measured: Measured, reason: str) -> str:
     named = [mover for mover in measured.domains if mover.reason == reason and mover.name][:_NAMED]
-    return f" (see {', '.join(f'{mover.name} from {mover.partners[0]}' for mover in named)})" if named else ""
+    if not named:
+        return ""
+    clients = list(dict.fromkeys(client for mover in named for client in mover.partners))
+    source = f" from {' and '.join(clients)}" if 0 < len(clients) < _NAMED else ""
+    return f" (see {', '.join(mover.name for mover in named)}{source})"

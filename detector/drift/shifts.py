@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import dns.rdatatype
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special, stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -46,9 +46,9 @@ def separate(reference: Drawn, current: Drawn) -> Separation:
             belief[held] = forest.predict_proba(features[held])[:, 1]
             aucs.append(roc_auc_score(is_current[held], belief[held]))
             shares.append(forest.feature_importances_)
-    if not aucs:
+    if not aucs or np.mean(aucs) <= 0.5:
         return Separation(0.0, np.zeros(WIDTH), belief[is_current])
-    return Separation(max(2 * float(np.mean(aucs)) - 1, 0.0), np.mean(shares, 0), belief[is_current])
+    return Separation(2 * float(np.mean(aucs)) - 1, np.mean(shares, 0), belief[is_current])
 
 
 def _folds(reference: Drawn, current: Drawn) -> NDArray[np.int64]:
@@ -80,6 +80,8 @@ def shifts(reference: Drawn, current: Drawn, shares: Values) -> list[Shift]:
 def numeric(name: str, before: Values, after: Values, channels: tuple[int, int], share: float) -> Shift:
     effect = float(stats.ks_2samp(before, after, method="asymp").statistic)
     p_value = float(stats.kstwo.sf(effect, max(round(channels[0] * channels[1] / sum(channels)), 1)))
+    # With few channels that approximation reaches 0, though chance alone could part them entirely.
+    p_value = max(p_value, 2 / float(special.comb(sum(channels), channels[0])))
     # Deciles of both windows together, so that a move past the reference's range is still resolved.
     pooled = np.concatenate([before, after])
     tops = np.unique(np.quantile(pooled, np.arange(1, _BINS + 1) / _BINS, method="inverted_cdf"))
@@ -91,6 +93,8 @@ def numeric(name: str, before: Values, after: Values, channels: tuple[int, int],
     )
     medians = [float(np.median(values)) for values in (before, after)]
     bins = [f"≤{figure(top)}" for top in tops.tolist()]
+    if len(set(bins)) < len(bins):
+        bins = [f"≤{top:.5g}" for top in tops.tolist()]
     index = psi(reference, current)
     return Shift(
         name, "ks", effect, index, p_value, share, medians, bins, reference.tolist(), current.tolist()

@@ -1,5 +1,6 @@
 """Each report, written by its command from hostile names and opened in a real browser."""
 
+import io
 import json
 import shutil
 import subprocess
@@ -7,9 +8,12 @@ import sys
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
+from matplotlib.image import imread
 from playwright.sync_api import sync_playwright
 from typer.testing import CliRunner
 
+from exfilwatch.appliance.charts.canvas import LIGHT, Theme
 from exfilwatch.appliance.cli import app
 from exfilwatch.appliance.reports.study import study_page
 from exfilwatch.datasets.write import write_table
@@ -65,7 +69,10 @@ def test_the_drift_page_leads_with_the_diagnosis(files, browser, tmp_path):
     printed = run("drift", *files, "--report", tmp_path / "out.html")
     text = read(browser, tmp_path / "out.html")
     assert (
-        text.index("<b>after.tsv") < text.index("Label drift") < text.index(DOMAIN) < text.index("Features")
+        text.index("<b>after.tsv")
+        < text.index("Label drift")
+        < text.index(DOMAIN)
+        < text.index("Effect size")
     )
     assert CLIENT in text
     assert DOMAIN in printed
@@ -107,6 +114,20 @@ def test_the_study_page_leads_with_the_outcome(shape, said, browser, tmp_path):
     text = read(browser, tmp_path / "out.html")
     assert text.index(said) < text.index("simulated") < text.index("Day by day")
     assert (DOMAIN in text) == ("As published" in text) == ("published" not in shape)
+
+
+def test_a_page_and_its_charts_turn_dark_on_screen_but_not_in_print(browser, tmp_path):
+    (tmp_path / "out.html").write_bytes(study_page(made_up_study()))
+    page = browser.new_page(color_scheme="dark")
+    page.goto((tmp_path / "out.html").as_uri())
+
+    def colours():
+        pixels = imread(io.BytesIO(page.locator("img").screenshot()))
+        return {to_hex(colour) for colour in np.unique(pixels.reshape(-1, pixels.shape[-1]), axis=0)}
+
+    assert {Theme(dark=True).paper, Theme(dark=True).blue} <= colours()
+    page.emulate_media(media="print")
+    assert {LIGHT.paper, LIGHT.blue} <= colours()
 
 
 def test_drift_prints_one_object_with_the_most_shifted_feature_first(files):

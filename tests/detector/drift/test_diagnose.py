@@ -9,9 +9,11 @@ import pytest
 
 from exfilwatch.datasets.exfil import Campaign, Dialect
 from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.shifts import SCENARIOS, two_days
+from exfilwatch.datasets.shifts import SCENARIOS, random_names, two_days
 from exfilwatch.detector.drift.diagnose import diagnose
 from exfilwatch.detector.drift.diagnosis import MEASURES, Diagnosis
+from exfilwatch.detector.drift.meanings import MEANINGS
+from exfilwatch.detector.drift.movers import UNLIKE
 from exfilwatch.detector.drift.window import Window
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
@@ -50,6 +52,42 @@ def test_analysts_labels_reveal_a_miss_and_a_broken_input_overrules_them():
     assert (found.kind, found.wants_labels, found.measures()["dropped_share"]) == ("data quality", False, 0.5)
 
 
+def test_tunnels_that_move_the_features_are_label_drift_even_without_labels():
+    dialect, start, clients = Dialect("loud", "{hex:60}.{hex:60}"), network().midnight(2), network().clients
+    tunnels = [
+        Campaign(dialect, (f"leak{n}.com",), (clients[n % 20],), start + 80 * n, 8, 30).traffic(n)
+        for n in range(900)
+    ]
+    found = diagnose(
+        ordinary(1), window(unlabelled(Batch.join([network().day(2), *tunnels]).in_time_order()))
+    )
+    assert found.score > 0.25
+    assert [finding.kind for finding in found.findings] == ["label"]
+
+
+def test_a_repaired_input_is_no_drift_and_a_lasting_loss_stays_a_fault():
+    sound, broken = (window(*day) for day in two_days("data quality", network()))
+    repaired = diagnose(broken, sound)
+    assert (repaired.kind in (None, "label"), repaired.wants_labels) == (True, False)
+    assert "of the reference window's records were cut short" in repaired.sentence
+    assert diagnose(broken, broken).is_data_quality
+
+
+def test_ordinary_days_blame_nobody_for_being_unlike():
+    found = scenario(None)
+    assert UNLIKE not in [mover.reason for mover in found.domains + found.hosts]
+    assert UNLIKE in [mover.reason for mover in scenario("covariate").domains]
+
+
+def test_one_channel_that_changes_utterly_is_drift_though_its_p_value_is_not_small():
+    batches = (
+        Batch.from_queries(Query(9 * n, "10.0.0.1", f"{label}.example.com") for n in range(200))
+        for label in ("www", "downloads.europe")
+    )
+    found = diagnose(*map(window, batches))
+    assert (found.kind, found.features[0].effect, found.features[0].p_value) == ("covariate", 1, 1)
+
+
 def test_hours_of_silence_are_data_quality():
     day = network().day(2)
     hour = (day.ts - network().midnight(2)) // 3600
@@ -67,17 +105,7 @@ def test_a_sensor_that_has_learned_more_history_is_not_drift():
 
 
 def made_up(seed, length, gap=20):
-    rng = np.random.default_rng(seed)
-    labels = (
-        "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), rng.integers(*length))) for _ in range(1500)
-    )
-    channels = rng.integers(0, 150, 1500)
-    return window(
-        Batch.from_queries(
-            Query(1e9 + n * gap, f"10.0.0.{channel % 7}", f"{label}.site{channel}.com")
-            for n, (label, channel) in enumerate(zip(labels, channels, strict=True))
-        )
-    )
+    return window(random_names(seed, length, gap))
 
 
 def test_when_only_length_changes_a_length_feature_ranks_first():
@@ -141,6 +169,7 @@ def test_a_diagnosis_survives_json_and_gives_every_documented_measure():
     found = scenario("label")
     assert Diagnosis.from_dict(json.loads(json.dumps(found.to_dict(), allow_nan=False))) == found
     assert set(found.measures()) == set(MEASURES)
+    assert {shift.name for shift in found.features} == set(MEANINGS)
     assert "recall" not in replace(found, current=replace(found.current, performance=None)).measures()
 
 

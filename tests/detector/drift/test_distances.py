@@ -73,6 +73,12 @@ def test_ks_agrees_with_scipy_and_repeated_queries_add_no_certainty(rng):
     assert [sum(shift.reference), sum(shift.current)] == pytest.approx([1, 1])
 
 
+def test_a_few_channels_that_lie_wholly_apart_get_the_exact_p_value():
+    x, y = np.arange(2.0), np.arange(5.0, 8)
+    exact = stats.ks_2samp(x, y, method="exact").pvalue
+    assert shifts.numeric("length", x, y, (2, 3), 0).p_value == pytest.approx(exact)
+
+
 def test_chi_square_agrees_with_scipy():
     table = [[70, 20, 10], [40, 30, 30]]
     shift = shifts.of_types(*(np.repeat([1, 28, 16], row) for row in table), (100, 100))
