@@ -74,12 +74,14 @@ class Publisher:
             if self._command:
                 _reload(self._command)
         except (InputError, OSError, ValueError) as error:
-            return self._zone._replace(error=str(error))
-        return self._zone._replace(names=names, error="")
+            return self._zone._replace(error=str(error), tried=names)
+        return self._zone._replace(names=names, error="", tried=names)
 
     def _conclude(self, outcome: blocks.Zone) -> None:
         if outcome.error and outcome.error != self._zone.error:
             _log.warning("the resolver's blocks are out of date: %s", outcome.error)
+        elif self._zone.error and not outcome.error:
+            _log.info("the resolver's blocks are up to date again")
         self._zone = outcome
         with self._database.writing() as connection:
             blocks.save_zone(connection, outcome)

@@ -3,7 +3,7 @@
 import getpass
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +13,7 @@ from exfilwatch.appliance.options import Json, State
 if TYPE_CHECKING:
     from exfilwatch.appliance.store.database import Database
 
-_PUBLISH_SECONDS = 20.0
+_PUBLISH_SECONDS = 40.0  # a reload under way and then its own may each take 15
 
 
 def block(
@@ -71,23 +71,24 @@ def blocks(state: State, as_json: Json = False) -> None:
         typer.echo("nothing is blocked", err=True)
 
 
-def _await_zone(database: "Database", is_done: Callable[[list[str]], bool]) -> None:
+def _await_zone(database: "Database", has_change: Callable[[Sequence[str]], bool]) -> None:
     """Say whether the resolver has the change. Exits with 1 if it is only stored."""
     from exfilwatch.appliance.store import blocks, status
 
-    deadline = time.monotonic() + _PUBLISH_SECONDS
-    while True:
+    deadline, cause = time.monotonic() + _PUBLISH_SECONDS, ""
+    while not cause:
+        time.sleep(0.1)
         with database.reading() as connection:
             zone, latest = blocks.zone(connection), status.read(connection)
-        if zone and not zone.error and is_done(zone.names):
+        if zone and has_change(zone.tried) and not zone.error:
             told = "and reloaded" if zone.reloads else "but no resolver is told: blocking.reload is not set"
             typer.echo(f"{zone.path} is written, {told}", err=True)
             return
-        is_running = latest and latest.is_running
-        if (zone and zone.error) or not is_running or time.monotonic() > deadline:
-            cause = (
-                ((zone and zone.error) or "the service is slow") if is_running else "no service is running"
-            )
-            typer.echo(f"exfilwatch: stored, but the resolver doesn't have it yet: {cause}", err=True)
-            raise typer.Exit(1)
-        time.sleep(0.1)
+        if not latest or not latest.is_running:
+            cause = "the service is not running"
+        elif zone and has_change(zone.tried):
+            cause = zone.error
+        elif time.monotonic() > deadline:
+            cause = "the service is slow to answer"
+    typer.echo(f"exfilwatch: stored, but the resolver doesn't have it yet: {cause}", err=True)
+    raise typer.Exit(1)

@@ -16,7 +16,7 @@ Rows = Iterator[tuple[str, str]]
 
 def status(state: options.State, as_json: options.Json = False) -> None:
     """Say how the service is. Exits with 1 if it has a problem, or is not running."""
-    from exfilwatch.appliance.store import cases, deliveries, drift, reviews
+    from exfilwatch.appliance.store import blocks, cases, deliveries, drift, reviews
     from exfilwatch.appliance.store import status as stored
     from exfilwatch.appliance.store.database import Database
     from exfilwatch.appliance.terminal import counted
@@ -26,6 +26,7 @@ def status(state: options.State, as_json: options.Json = False) -> None:
         found, outputs = stored.read(connection), deliveries.outputs(connection)
         waiting = cases.count(connection, cases.Filter("open", cases.UNLABELLED))
         asked, diagnoses = len(reviews.waiting(connection)), drift.diagnoses(connection, 1)
+        zone = blocks.zone(connection)
     if not found:
         raise InputError(f"{state}: no service has finished starting on this state folder")
     diagnosis = diagnoses[0].sentence if diagnoses else None
@@ -34,13 +35,15 @@ def status(state: options.State, as_json: options.Json = False) -> None:
         fields |= {
             name: fields[name] and iso_time(fields[name]) for name in ("written", "started", "traffic_time")
         }
-        more = {"cases_waiting": waiting, "reviews_waiting": asked}
+        more = {"cases_waiting": waiting, "reviews_waiting": asked, "zone": zone and zone._asdict()}
         print(json.dumps(fields | more | {"outputs": [output._asdict() for output in outputs]}))
     else:
         rows = [*_rows(found), ("waiting", f"{counted(waiting, 'case')} and {counted(asked, 'review')}")]
         rows += [("diagnosis", diagnosis)] if diagnosis else []
         for one in outputs:
             rows += [("output", f"{one.name}: {counted(one.waiting, 'event')} to deliver"), ("", one.error)]
+        if zone:
+            rows += [("zone", f"{zone.path}: {counted(len(zone.names), 'name')} blocked"), ("", zone.error)]
         rows += [("warning", text) for text in found.warnings] + [
             ("PROBLEM", text) for text in found.problems
         ]

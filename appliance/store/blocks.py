@@ -41,6 +41,7 @@ class Zone(NamedTuple):
     reloads: bool  # whether a command tells the resolver
     names: list[str]  # as last published
     error: str  # why a later change isn't, or ""
+    tried: Sequence[str] = ()  # the names of the last attempt, which `error` is about
 
 
 def save_targets(connection: Connection, case_id: str, targets: Sequence[Target]) -> None:

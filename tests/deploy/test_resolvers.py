@@ -92,7 +92,8 @@ def test_a_tunnel_opens_a_case_and_is_blocked_and_unblocked(server, tmp_path_fac
         passed_on = upstream.log.read_text().lower()
         assert sent[0] in passed_on and not any(name in passed_on for name in later)
         assert [one["name"] for one in service.listed("blocks")] == [TUNNEL]
-        service.wait(lambda: is_answered(sent[0]) or service.events("went on after a block"), "the notice")
+        service.wait(lambda: not is_answered(sent[0]) and service.events("went on after a block"), "a notice")
+        assert "1 name blocked" in service.shell("status")
 
         assert service.shell("unblock", TUNNEL) == f"unblocked {TUNNEL}\n"
         service.wait(lambda: is_answered(later[0]), "the end of the block")

@@ -1,0 +1,34 @@
+"""What the unit, the container files and the operator's page tell the program is what it accepts."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import typer
+
+from exfilwatch.appliance import settings
+from exfilwatch.appliance.cli import app
+
+TOP = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "split"),
+    [
+        ("systemd/exfilwatch.service", r"\nExecStart=\S+ ([^\n]*)", str.split),
+        ("compose.yaml", r"command: >-\n(.*?)#", str.split),
+        ("Dockerfile", r"\nCMD ([^\n]*)", json.loads),
+    ],
+)
+def test_the_command_line_is_valid(name, pattern, split):
+    command, *arguments = split(re.search(pattern, (TOP / "deploy" / name).read_text(), re.DOTALL)[1])
+    parsed = typer.main.get_command(app).commands[command].make_context(command, arguments)
+    assert (command, str(parsed.params["state"])) == ("run", "/var/lib/exfilwatch")
+
+
+@pytest.mark.parametrize("page", ["operating.md", "outputs.md"])
+def test_the_settings_in_the_docs_are_valid(page, tmp_path):
+    (example,) = re.findall(r"```toml\n(.*?)```", (TOP / "docs" / page).read_text(), re.DOTALL)
+    (tmp_path / "exfilwatch.toml").write_text(example)
+    assert settings.load(tmp_path / "exfilwatch.toml") != settings.load(None)
