@@ -63,10 +63,15 @@ def looks(features: NDArray[np.float32]) -> NDArray[np.float64]:
 
 
 def choose(
-    pipeline: Pipeline, count: int, asked: Collection[str], waiting: Sequence[Evidence] = ()
+    pipeline: Pipeline,
+    count: int,
+    asked: Collection[str],
+    waiting: Sequence[Evidence] = (),
+    span: float = monitor.WINDOW,
 ) -> list[Review]:
-    """No two alike, none like one that is `waiting`, and none whose subject was already `asked`."""
-    slots = np.flatnonzero(monitor.candidates(pipeline, pipeline.now - monitor.WINDOW))
+    """Of the last `span` seconds: no two alike, none like one that is `waiting`, and none whose subject
+    was already `asked`."""
+    slots = np.flatnonzero(monitor.candidates(pipeline, pipeline.now - span))
     slots = slots[np.argsort(pipeline.tables.evidence["serial"][slots])]
     rankings = {why: iter(ranked[:_LOOKED_AT].tolist()) for why, ranked in _rank(pipeline, slots).items()}
     chosen: list[Review] = []

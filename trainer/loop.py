@@ -41,6 +41,7 @@ class State:
     monitor: Monitor = field(default_factory=Monitor)
     step: int | None = None  # the hour of the last reading
     review_day: int | None = None
+    reviewed: float = 0  # when the queue last had room for half a day's reviews
     seen: int = 0  # the last label acted on
     alarm: int | None = None  # while labels are awaited to judge one: the last label before it
     drift: str = ""  # why a better model is wanted, if one is
@@ -259,7 +260,11 @@ class Loop:
         waiting = [review.evidence for review in self._waiting()]
         count = min(queue - len(waiting), queue if most is None else most)
         if count > 0 and not math.isnan(self.pipeline.now):
-            self.store.add_reviews(reviews.choose(self.pipeline, count, self._asked(), waiting))
+            # What passed while the queue was full, over a weekend say, still gets its turn.
+            span = min(max(self.now - self.state.reviewed, monitor.WINDOW), IDLE)
+            self.store.add_reviews(reviews.choose(self.pipeline, count, self._asked(), waiting, span))
+            if 2 * count >= self.daily_reviews:
+                self.state.reviewed = self.now
 
     def _ask_about(self, outcome: Outcome) -> None:
         asked, chosen = self._asked(), []

@@ -19,6 +19,7 @@ class Design(ABC):
         self.run, self.pipeline, self._static = run, Pipeline(model), Pipeline(model)
         self._allowed = Zones(entry.zone for entry in self.pipeline.policy.allowed)
         self._reviewed: set[int] = set()  # evidence that was labelled before it was in a case
+        self._exfil: set[int] = set()  # evidence that holds any
         self._origin = 0.0
 
     def live(self, day: Day) -> None:
@@ -51,9 +52,10 @@ class Design(ABC):
 
     def _false_cases(self, day: list[Scored]) -> int:
         in_cases = self.pipeline.evidence_in_cases()
-        exfil = np.unique(np.concatenate([part.evidence[part.batch.label == EXFIL] for part in day]))
+        for part in day:
+            self._exfil.update(part.evidence[part.batch.label == EXFIL].tolist())
         opened = {notice.case.id for part in day for notice in part.notices if notice.kind == "opened"}
-        return len(opened - {in_cases.get(serial) for serial in exfil.tolist()})
+        return len(opened - {in_cases.get(serial) for serial in self._exfil})
 
 
 def _recall(pipeline: Pipeline, day: list[Scored], reviewed: set[int]) -> float:
