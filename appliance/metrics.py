@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 from exfilwatch.appliance.store import blocks, cases, deliveries, drift, reviews, status
 from exfilwatch.appliance.store.database import Database
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 STANDINGS = ("warming up", "watching", "alarm", "drift", "training")
 
 

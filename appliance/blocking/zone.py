@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import dns.exception
@@ -16,13 +17,14 @@ from exfilwatch.sensor.errors import InputError
 
 TTL = 60  # how long a client may remember a block that has been lifted
 _TIMERS = f"60 60 604800 {TTL}"  # refresh, retry and expiry for secondaries; the TTL of a refusal
+_MAILBOX = "exfilwatch.invalid."  # in the SOA record, where it marks the file as ours
 _READABLE = 0o644  # by the resolver's user; the folder decides who gets that far
 
 
 def build(blocked: Iterable[str], serial: int) -> dns.zone.Zone:
     """Raises ValueError for a name that would mean more than itself and what is under it."""
     zone = dns.zone.Zone(limits.ORIGIN)
-    zone.replace_rdataset("@", _record("SOA", f"localhost. nobody.invalid. {serial} {_TIMERS}"))
+    zone.replace_rdataset("@", _record("SOA", f"localhost. {_MAILBOX} {serial} {_TIMERS}"))
     zone.replace_rdataset("@", _record("NS", "localhost."))
     for text in blocked:
         labels = names.to_labels(wire := names.from_text(text))
@@ -40,7 +42,7 @@ def write(path: Path, blocked: Iterable[str], after: int) -> int:
     """
     serial = max(after + 1, _serial_in(path) + 1, int(time.time()))
     zone = build(blocked, serial)
-    text = zone.to_text(relativize=False)
+    text = zone.to_text(want_origin=True)
     if dns.zone.from_text(text, limits.ORIGIN) != zone:
         raise ValueError("the zone does not read back as it was written")
     with replacing(path, mode=_READABLE) as file:
@@ -52,12 +54,11 @@ def _serial_in(path: Path) -> int:
     """Raises InputError for a file that is someone else's."""
     if not path.is_file() or not path.stat().st_size:
         return 0
-    try:
-        return int(dns.zone.from_file(str(path), limits.ORIGIN, allow_include=False).get_soa().serial)
-    except (dns.exception.DNSException, ValueError):
-        raise InputError(
-            f"{path}: is not the zone {limits.ORIGIN}, so it is left alone; move it away"
-        ) from None
+    with suppress(dns.exception.DNSException, ValueError):
+        soa = dns.zone.from_file(str(path), limits.ORIGIN, allow_include=False).get_soa()
+        if soa.rname.to_text() == _MAILBOX:
+            return int(soa.serial)
+    raise InputError(f"{path}: is not a zone that exfilwatch wrote, so it is left alone; move it away")
 
 
 def _record(kind: str, value: str) -> dns.rdataset.Rdataset:

@@ -113,16 +113,20 @@ def test_a_failed_reload_is_reported_and_tried_again(desk):
     desk.tick_until(lambda found: desk.marked and not found.error)
 
 
-def test_a_deleted_zone_is_written_again_and_a_foreign_file_is_left_alone(desk):
+def test_a_deleted_zone_is_written_again(desk):
     desk.tick_until(lambda _: True)
     desk.path.unlink()
     desk.ahead = RETRY_SECONDS
     desk.tick_until(lambda _: desk.path.exists())
-    other = desk.folder / "named.conf"
-    other.write_text("options { };\n")
-    desk.start(zone_file=other)
+
+
+@pytest.mark.parametrize(
+    "text", ["options { };\n", "@ 60 SOA ns. me. 1 1 1 1 1\n@ NS ns.\nads.test CNAME .\n"]
+)
+def test_someone_elses_file_is_left_alone(desk, text):
+    desk.path.write_text(text)
     desk.tick_until(lambda found: "left alone" in found.error)
-    assert other.read_text() == "options { };\n"
+    assert desk.path.read_text() == text
 
 
 def test_the_serial_rises_whatever_the_clock_says(tmp_path):
