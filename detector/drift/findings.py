@@ -32,7 +32,7 @@ _NEW_SERVICE, _SERVICE_GROWTH, _SERVICE_CLIENTS = 0.1, 10, 3  # of queries, time
 _MISSES_ROSE, _FALSE_FLAGS_ROSE = 0.3, 0.02  # shares of exfil channels, and of benign ones
 _FEWEST_ERRORS = 3
 _USUAL_ERRORS = {True: 0.1, False: 0.01}  # assumed if the reference has too few exfil, or benign, labels
-_NAMED = 3
+_NAMED, _MINOR = 3, 0.1  # domains in a sentence, and the least part of the busiest one's queries
 
 _FAULTS = {
     "undecodable": ("could not be decoded", "Check the source's format, and what else uses port 53"),
@@ -240,7 +240,10 @@ def _moved(old: float, new: float, least: float, before: Traffic, now: Traffic) 
 
 
 def _where(measured: Measured, reason: str) -> str:
-    named = [mover for mover in measured.domains if mover.reason == reason and mover.name][:_NAMED]
+    named = [mover for mover in measured.domains if mover.reason == reason and mover.name]
+    if reason == movers.SUSPICIOUS:  # a few are every day, and must not be blamed for a large change
+        named = [mover for mover in named if mover.current >= _MINOR * max(one.current for one in named)]
+    named = named[:_NAMED]
     if not named:
         return ""
     clients = list(dict.fromkeys(client for mover in named for client in mover.partners))

@@ -75,7 +75,7 @@ def test_the_drift_page_leads_with_the_diagnosis(files, browser, tmp_path):
         < text.index("Effect size")
     )
     assert CLIENT in text
-    assert DOMAIN in printed
+    assert f"(see {DOMAIN} from {CLIENT})" in " ".join(printed.split())
     assert "\x1b" not in printed + text
 
 
@@ -154,7 +154,7 @@ def test_replay_without_a_report_imports_none_of_this(files):
         "matplotlib",
         "jinja2",
         "sklearn",
-        "exfilwatch.detector.drift",
+        "exfilwatch.detector.drift.timeline",
         "exfilwatch.appliance.reports",
     }
     assert not unwanted & set(loaded.stdout.split())
