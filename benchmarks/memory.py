@@ -1,9 +1,13 @@
 """Peak memory of `exfilwatch replay` on long input and in floods. docs/performance.md has the method."""
 
-from measuring import QUERIES, Report, Run, generated, replay, replay_piped, warm_up
+import subprocess
+from pathlib import Path
+
+from measuring import EXFILWATCH, QUERIES, Report, Run, generated, replay, replay_piped, run, warm_up
 
 MOST_MEGABYTES = 600
 TUNNEL_QUERIES = 400_000  # which open over ten times as many cases as the pipeline holds
+TABLES, TABLE_QUERIES = 3, 1_000_000  # each twice what the reader sorts at once
 
 PIPED = (
     ("Office network", "network", QUERIES),
@@ -24,6 +28,15 @@ def check(report: Report, title: str, done: Run, queries: int) -> None:
     report.check(f"{title}, {queries:,} queries", figure, f"under {MOST_MEGABYTES} MB", is_met)
 
 
+def shuffled(table: Path) -> Path:
+    path = table.with_stem(f"{table.stem}-shuffled")
+    if not path.exists():
+        with table.open("rb", buffering=0) as rows, path.open("wb", buffering=0) as out:
+            out.write(rows.readline())
+            subprocess.run(["shuf", f"--random-source={table}"], stdin=rows, stdout=out, check=True)
+    return path
+
+
 def main() -> None:
     warm_up()
     warm_up(".tsv")
@@ -31,6 +44,9 @@ def main() -> None:
     for title, kind, queries in PIPED:
         check(report, title, replay_piped(kind, queries), queries)
     check(report, "Office network as a table", replay(generated("network", QUERIES, ".tsv")), QUERIES)
+    tables = [shuffled(generated("everything", TABLE_QUERIES, ".tsv"))] * TABLES
+    done = run([EXFILWATCH, "replay", *tables])
+    check(report, f"Flood of all three, in {TABLES} unsorted tables", done, TABLES * TABLE_QUERIES)
     report.finish()
 
 

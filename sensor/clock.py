@@ -43,11 +43,11 @@ def _settle(ts: NDArray[np.float64], now: float, flush: bool) -> tuple[int, int,
                 return row, wild, now
             later = ts[min(row + _WITNESSES, len(ts) - 1)]
             if np.isnan(now):
-                if abs(ts[row] - later) > _YEAR and abs(ts[row + 1] - later) < _YEAR:
+                if abs(ts[row] - later) > _YEAR and abs(ts[row + 1] - later) < _YEAR and 0 <= later <= LATEST:
                     ts[row], wild = ts[row + 1], wild + 1
             elif abs(later - now) < abs(later - ts[row]) or (row + 1 == len(ts) and abs(later - now) > _YEAR):
                 ts[row], wild = now, wild + 1
-            if not 0 <= ts[row] <= LATEST:
-                ts[row], wild = 0.0 if np.isnan(now) else now, wild + 1
+        if not 0 <= ts[row] <= LATEST:
+            ts[row], wild = 0.0 if np.isnan(now) else now, wild + 1
         now = ts[row]
     return len(ts), wild, now

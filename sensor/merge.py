@@ -3,6 +3,7 @@
 Each file has a horizon: a time before which it has no more queries to give. The file whose horizon
 is earliest is read next, into a pool, and whatever lies before every horizon leaves the pool in
 order. A file is opened only when its turn comes, so rotated captures are open one at a time.
+A log or table takes much memory to sort, so each is read whole into a temporary file in its turn.
 """
 
 import heapq
@@ -11,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,11 @@ _WITNESSES = 8  # times that are looked at together, so that a few wild ones are
 _OVERFLOW = "the files are too many or too far out of order to be merged exactly by time"
 
 
+class _Start(NamedTuple):
+    ts: float
+    is_text: bool
+
+
 def read_all(paths: Sequence[Path], tally: Tally, options: "TextOptions | None" = None) -> Iterator[Batch]:
     """Raises InputError for a missing or foreign file before it gives any batch."""
     rereadable = [files.can_reread(path) for path in paths]
@@ -43,25 +49,26 @@ def read_all(paths: Sequence[Path], tally: Tally, options: "TextOptions | None" 
         return _in_steps(files.read(paths[0], tally, options), MAX_BATCH)
     # A pipe can't be looked at beforehand, so it is opened at once.
     starts = [
-        _start(path, options) if can else -math.inf for path, can in zip(paths, rereadable, strict=True)
+        _start(path, options) if can else _Start(-math.inf, False)
+        for path, can in zip(paths, rereadable, strict=True)
     ]
     return _in_steps(_merge(paths, starts, tally, options), MAX_BATCH)
 
 
-def _start(path: Path, options: "TextOptions | None") -> float:
-    earliest, seen = math.inf, 0
-    for batch in files.read(path, Tally(), options):
+def _start(path: Path, options: "TextOptions | None") -> _Start:
+    earliest, seen, tally = math.inf, 0, Tally()
+    for batch in files.read(path, tally, options):
         times = _times(batch)
         earliest, seen = min(earliest, times.min(initial=math.inf)), seen + len(times)
         if seen >= _WITNESSES:
             break
-    return earliest
+    return _Start(earliest, tally.records > 0)
 
 
 def _merge(
-    paths: Sequence[Path], starts: Sequence[float], tally: Tally, options: "TextOptions | None"
+    paths: Sequence[Path], starts: Sequence[_Start], tally: Tally, options: "TextOptions | None"
 ) -> Iterator[Batch]:
-    turns = sorted((start, number) for number, start in enumerate(starts))
+    turns = sorted((start.ts, number) for number, start in enumerate(starts))
     sources: dict[int, Iterator[tuple[Batch, float]]] = {}
     open_files: set[int] = set()
     pool = _Pool(tally)
@@ -73,6 +80,7 @@ def _merge(
                 if len(open_files) < MAX_OPEN:
                     open_files.add(number)
                     batches = _in_steps(batches, _STEP)
+                    batches = _from_disk(batches) if starts[number].is_text else batches
                 else:
                     batches = spill.through(map(_with_own_aliases, _in_steps(batches, _SPILLED_STEP)))
                 sources[number] = _with_horizons(batches)
@@ -84,6 +92,11 @@ def _merge(
                 open_files.discard(number)
             if not turns or pool.is_due():
                 yield pool.release(turns[0][0] if turns else math.inf)
+
+
+def _from_disk(batches: Iterator[Batch]) -> Iterator[Batch]:
+    with closing(Spill()) as spill:
+        yield from spill.through(map(_with_own_aliases, batches))
 
 
 def _with_horizons(batches: Iterator[Batch]) -> Iterator[tuple[Batch, float]]:

@@ -10,7 +10,7 @@ from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.logs.ledger import Ledger
 
-WINDOW = 1_000_000  # queries held back, so that later ones can overtake them
+WINDOW = 500_000  # queries held back, so that later ones can overtake them
 NAME_BYTES = 64  # longer names shrink the window, which bounds its memory
 PIECES = 32  # batches that a sorted window is cut into
 

@@ -57,6 +57,19 @@ def test_more_overlapping_files_than_can_be_open(tmp_path, few_open_files):
     assert np.array_equal(batch.ts, times) and not tally.warnings
 
 
+def test_overlapping_tables_are_sorted_one_at_a_time_and_merged(tmp_path):
+    times = START + np.random.default_rng(0).permutation(120_000)
+    paths = [tmp_path / f"{number}.csv" for number in range(3)]
+    for path, own in zip(paths, np.split(times, 3), strict=True):
+        path.write_text("ts,client,qname\n" + "".join(f"{ts},pc-{path.stem},a.com\n" for ts in own))
+    batch, _ = merged(paths)
+    assert np.array_equal(batch.ts, np.sort(times)) and set(batch.aliases.values()) == {
+        "pc-0",
+        "pc-1",
+        "pc-2",
+    }
+
+
 def test_the_first_batch_comes_before_later_files_are_read(tmp_path):
     tally = Tally()
     next(merge.read_all(write(tmp_path, np.split(START + np.arange(200_000), 10)), tally))

@@ -1,0 +1,47 @@
+from importlib.resources import files
+
+import pytest
+from publicsuffixlist import PublicSuffixList
+
+from exfilwatch.sensor import names
+from exfilwatch.sensor.domains import domain_of
+
+NIBBLES = ".".join("0123456789abcdef" * 2)
+
+
+def domain(text):
+    found = domain_of(names.from_text(text))
+    return found and names.to_text(found)
+
+
+def test_every_rule_gives_the_domain_that_the_list_does_by_its_icann_section():
+    reference = PublicSuffixList(only_icann=True)
+    lines = files("publicsuffixlist").joinpath("public_suffix_list.dat").read_text("utf-8").splitlines()
+    rules = [line.lstrip("!*.") for line in lines if line and not line.startswith("//")]
+    assert len(rules) > 5000
+    for rule in rules:
+        zone = ".".join(
+            part if part.isascii() else "xn--" + part.encode("punycode").decode() for part in rule.split(".")
+        )
+        for name in (zone, f"shop.{zone}", f"a.b.shop.{zone}"):
+            assert domain(name) == reference.privatesuffix(name), name
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("D1.CloudFront.NET", "cloudfront.net"),
+        (r"a.b\.c.com", r"b\.c.com"),
+        ("host.corp.lan", "corp.lan"),
+        (".", None),
+        ("printer", None),
+        ("printer.lan", None),
+        ("dnscat.3fa8010c5e77d1b2a90e4f", None),
+        ("3fa8010c5e77d1b2a90e4f3fa8010c5e77.com", None),
+        ("averylongbrandnamethatgoesonandonandon.com", "averylongbrandnamethatgoesonandonandon.com"),
+        ("4.3.2.10.in-addr.arpa", "10.in-addr.arpa"),
+        (f"{NIBBLES}.ip6.arpa", f"{NIBBLES[-23:]}.ip6.arpa"),
+    ],
+)
+def test_names_that_the_list_does_not_settle(name, expected):
+    assert domain(name) == expected
