@@ -2,69 +2,37 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector import strays, weighing
-from exfilwatch.detector.case import Case, Notice, severity
+from exfilwatch.detector import runs, signals, weighing
+from exfilwatch.detector.case import Case, Notice
+from exfilwatch.detector.entry import NOT_DNS, THROWAWAYS, Entry, subject_of
 from exfilwatch.detector.evidence import channel_of
 from exfilwatch.detector.forest import Forest
-from exfilwatch.detector.model import FLAGGED
-from exfilwatch.detector.reasons import explain
-from exfilwatch.detector.tables import (
-    CASE_SERIAL,
-    CASES_KEPT,
-    IDLE,
-    SAMPLE,
-    Tables,
-    add_totals,
-    name_of,
-    samples_of,
-)
+from exfilwatch.detector.suspicion import POOL_MEMORY
+from exfilwatch.detector.tables import CASE_SERIAL, CASES_KEPT, IDLE, SAMPLE, SHOWN, Tables, add_totals
 from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.recent import table
 
-_SHOWN = 8  # sample queries of a case
-_SAMPLED_CHANNELS = 4
 _LONG_AGO = 1.0  # and not 0, which marks a free slot
 _GROWTH = 10
 _FIRST_NOTICE = 10  # growth is counted from at least this many queries
 _NOTIFIED_CLIENTS = 20  # after these, new clients are listed without a notice each
+_MOST_MERGED = 2 * weighing.LISTED_CHANNELS  # that a case lists, however many others it takes in
 
-NOT_DNS = "sustained traffic to port 53 that is not DNS"
 RESCORED = "found when a new model scored earlier queries again"
 LABELLED = "an analyst labelled it exfil"
-
-
-@dataclass
-class Entry:
-    """What the kernels don't hold of a case. The dictionaries are ordered sets."""
-
-    id: str
-    ref: int
-    opened: float
-    origin: str  # a reason that isn't the forest's, or ""
-    subjects: dict[str, None] = field(default_factory=dict)  # its domains, and clients that use none
-    domains: dict[str, None] = field(default_factory=dict)
-    clients: dict[str, None] = field(default_factory=dict)
-    members: list[tuple[int, int]] = field(default_factory=list)  # slot and serial of its evidence
-    closed: bool = False
-    blocked: bool = False
-    dismissed: bool = False
-
-    @property
-    def slot(self) -> int:
-        return self.ref % CASES_KEPT
 
 
 class Cases:
     def __init__(self, tables: Tables, forest: Forest, aliases: dict[int, str]) -> None:
         self.forest = forest
         self.notices: list[Notice] = []
-        self.first_samples = table(CASES_KEPT * _SHOWN, SAMPLE)  # shown if its channels are evicted
+        self.first_samples = table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
         self._tables, self._aliases = tables, aliases
         self._entries: dict[int, Entry] = {}  # by slot
         self._by_subject: dict[str, Entry] = {}
@@ -82,7 +50,7 @@ class Cases:
     def slots_of(self, case_id: str) -> list[int]:
         """Where the evidence of a case's channels is, as far as it is still kept."""
         entry = self._find(case_id)
-        return self._slots(entry) if entry else []
+        return entry.kept(self._tables) if entry else []
 
     def id_of(self, slot: int) -> str | None:
         """The case that a channel's evidence is in."""
@@ -92,10 +60,10 @@ class Cases:
     def act(self, signal: int, slot: int, pool: int, ts: float, shape: int) -> None:
         """Carry out what `weighing.weigh` stopped for."""
         evidence = self._tables.evidence
-        if signal == weighing.GREW:
+        if signal == signals.GREW:
             self._grow(self._entries[evidence["case"][slot] % CASES_KEPT], ts)
             return
-        if signal == weighing.JOINED:
+        if signal == signals.JOINED:
             entry = self._entries[evidence["case"][slot] % CASES_KEPT]
             known = len(entry.clients)
             self._list(entry, slot)
@@ -108,30 +76,26 @@ class Cases:
         if pool >= 0:
             self._tables.pools["case"][pool] = entry.ref
 
-    def act_on_stray(self, signal: int, stray: Any, pool_slot: int) -> None:
-        pool, ts = self._tables.pools[pool_slot], float(stray["ts"])
-        if signal == weighing.GREW:
-            self._grow(self._entries[pool["case"] % CASES_KEPT], ts)
-            return
-        client = hosts.to_text(stray["client"], self._aliases)
-        subject = f"strays from {client}"
-        earlier = self._by_subject.get(subject)
-        entry = earlier or self._create(subject, ts, NOT_DNS)
-        entry.subjects[subject] = entry.clients[client] = None
-        self._by_subject[subject], pool["case"] = entry, entry.ref
-        run = np.zeros(1, self._tables.totals.dtype)[0]
-        run["first"], run["last"] = pool["members"][strays.SINCE] / 1e6, ts
-        run["queries"], run["bytes"] = pool["members"][strays.PACKETS], pool["members"][strays.BYTES]
-        run["servers"][:2] = stray["server"].view(np.int64)
-        was_closed = self._revive(entry, ts)
-        self._add(entry, run, 1)
-        if was_closed or not earlier:
-            self._announce(entry, "reopened" if earlier else "opened", ts)
+    def act_on_run(
+        self, signal: int, pool: int, ts: float, client: Any, server: Any, name: bytes | None
+    ) -> None:
+        """The same for a run: of strays, which have no `name`, or of throwaway domains."""
+        entry = self._entries.get(self._tables.pools["case"][pool] % CASES_KEPT)
+        kind = None
+        if signal == signals.RUN_TIPPED or entry is None:
+            entry, kind = self._open_run(pool, ts, client, server, NOT_DNS if name is None else THROWAWAYS)
+        if name is not None and len(entry.names) < SHOWN:
+            entry.names.append(names.to_text(name))
+            self._tables.totals["flagged"][entry.slot] = len(entry.names)  # tells the kernel when to stop
+        if kind:
+            self._announce(entry, kind, ts)
+        elif signal == signals.GREW:
+            self._grow(entry, ts)
 
     def gather(self, slots: list[int], ts: float, origin: str = "") -> Entry:
         """Put these channels in one case, with any case that they or their domains are in."""
         evidence = self._tables.evidence
-        subjects = [_subject(*channel_of(self._tables, slot, self._aliases)) for slot in slots]
+        subjects = [subject_of(*channel_of(self._tables, slot, self._aliases)) for slot in slots]
         found = [self._entry(evidence["case"][slot]) for slot in slots] + [
             *map(self._by_subject.get, subjects)
         ]
@@ -148,7 +112,8 @@ class Cases:
                 self._add(entry, evidence[slot], 1)
                 self._list(entry, slot)
         if was_closed or not earlier:
-            self.first_samples[entry.slot * _SHOWN :][:_SHOWN] = np.resize(self._samples(entry), _SHOWN)
+            first = self._first_samples(entry)
+            first[:] = np.resize(entry.samples(self._tables, first), SHOWN)
             self._announce(entry, "reopened" if earlier else "opened", ts)
         else:
             self._notify_clients(entry, known, ts)
@@ -164,7 +129,7 @@ class Cases:
         entry = self._find(case_id)
         if entry and entry.dismissed != dismissed:
             entry.dismissed, totals = dismissed, self._tables.totals[entry.slot]
-            if entry.origin != NOT_DNS:  # strays have no shape to keep quiet, so it goes on taking them
+            if not entry.is_run:  # a run has no shape to keep quiet, so it goes on taking them
                 totals["alive"] = _LONG_AGO if dismissed else max(totals["last"], _LONG_AGO)
             self._unindex(entry)
             if not dismissed:
@@ -196,19 +161,37 @@ class Cases:
 
     def _alike(self, signal: int, slot: int, ts: float, shape: int) -> list[int]:
         """The channel that tipped, and the others that filled the same pool."""
-        if signal == weighing.CHANNEL_TIPPED:
+        if signal == signals.CHANNEL_TIPPED:
             return [slot]
         evidence = self._tables.evidence
-        key = "domain" if signal == weighing.DOMAIN_TIPPED else "client"
+        key = "domain" if signal == signals.DOMAIN_TIPPED else "client"
         slots = np.flatnonzero(evidence[key] == evidence[key][slot])
         mates = evidence[slots]
-        fits = (ts - mates["last"] <= 2 * weighing.POOL_MEMORY) & (mates["suspect_names"] > 0)
-        if signal == weighing.CLIENT_TIPPED:
+        fits = (ts - mates["last"] <= 2 * POOL_MEMORY) & (mates["suspect_names"] > 0)
+        if signal == signals.CLIENT_TIPPED:
             fits &= (mates["shapes"] >> shape & 1 == 1) & (
                 (mates["flagged_names"] > 0) | (mates["suspect_names"] > 1)
             )
         slots = slots[fits][np.argsort(mates["serial"][fits])]
         return slots.tolist() if len(slots) >= weighing.FEWEST_NAMES else []
+
+    def _open_run(
+        self, slot: int, ts: float, client: Any, server: Any, origin: str
+    ) -> tuple[Entry, str | None]:
+        """The client's case of this origin, and the notice that is due."""
+        pool, host = self._tables.pools[slot], hosts.to_text(client, self._aliases)
+        subject = f"{'strays' if origin == NOT_DNS else 'throwaways'} from {host}"
+        earlier = self._by_subject.get(subject)
+        entry = earlier or self._create(subject, ts, origin)
+        entry.subjects[subject] = entry.clients[host] = None
+        self._by_subject[subject], pool["case"] = entry, entry.ref
+        run = np.zeros(1, self._tables.totals.dtype)[0]
+        run["first"], run["last"] = pool["members"][runs.SINCE] / 1e6, ts
+        run["queries"], run["bytes"] = pool["members"][runs.COUNT], pool["members"][runs.BYTES]
+        run["servers"][:2] = server.view(np.int64)
+        was_closed = self._revive(entry, ts)
+        self._add(entry, run, 1)
+        return entry, "reopened" if was_closed else None if earlier else "opened"
 
     def _create(self, subject: str, ts: float, origin: str) -> Entry:
         totals, counters = self._tables.totals, self._tables.counters
@@ -239,13 +222,15 @@ class Cases:
 
     def _list(self, entry: Entry, slot: int) -> None:
         if len(entry.members) >= weighing.LISTED_CHANNELS:
-            entry.members = [(at, int(self._tables.evidence["serial"][at])) for at in self._slots(entry)]
+            entry.members = [
+                (at, int(self._tables.evidence["serial"][at])) for at in entry.kept(self._tables)
+            ]
         client, domain = channel_of(self._tables, slot, self._aliases)
         if max(len(entry.members), len(entry.clients), len(entry.subjects)) < weighing.LISTED_CHANNELS:
             entry.members.append((slot, int(self._tables.evidence["serial"][slot])))
-            entry.clients[client] = entry.subjects[_subject(client, domain)] = None
+            entry.clients[client] = entry.subjects[subject_of(client, domain)] = None
             entry.domains |= {domain: None} if domain else {}
-            self._by_subject[_subject(client, domain)] = entry
+            self._by_subject[subject_of(client, domain)] = entry
 
     def _merge(self, other: Entry, entry: Entry, ts: float) -> None:
         tables = self._tables
@@ -256,11 +241,8 @@ class Cases:
         self._remove(other)
         for refs in (tables.evidence["case"], tables.pools["case"]):
             refs[refs == other.ref] = entry.ref
-        entry.subjects |= other.subjects
-        entry.domains |= other.domains
-        entry.clients |= other.clients
-        entry.members += other.members
-        self._by_subject |= dict.fromkeys(other.subjects, entry)
+        entry.absorb(other, _MOST_MERGED)
+        self._by_subject |= {subject: entry for subject in other.subjects if subject in entry.subjects}
 
     def _remove(self, entry: Entry) -> None:
         del self._entries[entry.slot]
@@ -274,16 +256,21 @@ class Cases:
 
     def _close(self, entry: Entry, ts: float) -> None:
         if not entry.closed:
-            entry.closed = True
+            # If time steps back, the kernels go on adding to the case; its next query then reopens it.
+            entry.closed, self._tables.totals["notify_at"][entry.slot] = True, 0
             self._notify("closed", ts, entry)
 
     def _grow(self, entry: Entry, ts: float) -> None:
-        self._announce(entry, "went on after a block" if entry.blocked else "grew tenfold", ts)
-        entry.blocked = False
+        if entry.closed:
+            self._revive(entry, ts)
+            self._announce(entry, "reopened", ts)
+        else:
+            kind, entry.blocked = "went on after a block" if entry.blocked else "grew tenfold", False
+            self._announce(entry, kind, ts)
 
     def _announce(self, entry: Entry, kind: str, ts: float) -> None:
         totals = self._tables.totals[entry.slot]
-        totals["notify_at"] = max(totals["queries"], _FIRST_NOTICE) * _GROWTH
+        totals["notify_at"] = 0 if entry.blocked else max(totals["queries"], _FIRST_NOTICE) * _GROWTH
         self._notify(kind, ts, entry)
 
     def _notify_clients(self, entry: Entry, known: int, ts: float) -> None:
@@ -294,58 +281,8 @@ class Cases:
         if not entry.dismissed:
             self.notices.append(Notice(kind, ts, self._describe(entry)))
 
-    def _slots(self, entry: Entry) -> list[int]:
-        serials = self._tables.evidence["serial"]
-        return [slot for slot, serial in entry.members if serials[slot] == serial]
-
-    def _samples(self, entry: Entry) -> NDArray[Any]:
-        """Flagged queries, spread over the time of its busiest channels."""
-        slots = sorted(self._slots(entry), key=lambda slot: -self._tables.evidence["flagged"][slot])
-        kept = [samples_of(self._tables, slot) for slot in slots[:_SAMPLED_CHANNELS]]
-        samples = np.concatenate(kept, dtype=SAMPLE) if len(kept) > 1 else kept[0] if kept else None
-        if samples is None:
-            return self.first_samples[entry.slot * _SHOWN :][:_SHOWN]
-        flagged = np.flatnonzero(samples["score"] >= min(FLAGGED, samples["score"].max()))
-        flagged = flagged[np.argsort(samples["ts"][flagged], kind="stable")]
-        shown = min(len(flagged), _SHOWN)
-        return samples[flagged[np.arange(shown) * len(flagged) // shown]]
+    def _first_samples(self, entry: Entry) -> NDArray[Any]:
+        return self.first_samples[entry.slot * SHOWN :][:SHOWN]
 
     def _describe(self, entry: Entry) -> Case:
-        totals = self._tables.totals[entry.slot]
-        reasons, shown, score = [entry.origin] if entry.origin else [], [], 1.0
-        if entry.origin != NOT_DNS:
-            samples = self._samples(entry)
-            shown = list(dict.fromkeys(names.to_text(name_of(sample)) for sample in samples))
-            score = totals["score_sum"] / totals["flagged"] if totals["flagged"] else samples["score"].mean()
-            reasons += [*_spread(entry), *explain(self.forest, samples["features"])]
-        servers = totals["servers"].view(np.uint64).reshape(-1, 2).tolist()
-        return Case(
-            entry.id,
-            "closed" if entry.closed else "open",
-            severity(float(score), float(totals["bytes"])),
-            list(entry.domains),
-            list(entry.clients),
-            [hosts.to_text(server, self._aliases) for server in servers if any(server)],
-            entry.opened,
-            float(totals["first"]),
-            float(totals["last"]),
-            round(float(score), 3),
-            int(totals["queries"]),
-            int(totals["names"]),
-            int(totals["channels"]),
-            int(totals["bytes"]),
-            shown,
-            reasons,
-        )
-
-
-def _subject(client: str, domain: str | None) -> str:
-    return domain or f"no domain from {client}"  # names are escaped, so none holds a space
-
-
-def _spread(entry: Entry) -> list[str]:
-    if len(entry.domains) > 1:
-        return [f"names of one shape are spread over {len(entry.domains)} domains"]
-    if not entry.domains:
-        return ["the names have no registered domain, so they are meant for the server asked"]
-    return [f"{len(entry.clients)} clients send such names to the domain"] if len(entry.clients) > 1 else []
+        return entry.to_case(self._tables, self._first_samples(entry), self.forest, self._aliases)

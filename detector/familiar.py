@@ -2,7 +2,7 @@
 
 One desktop can meet dozens of these in an hour, and each looks random. They are scored like any
 other name, but need a higher score and more of them to open a case. Any other shape under the same
-domain gets no such allowance.
+domain gets no such allowance. Reverse lookups of IPv6 addresses, which hosts draw at random, count too.
 """
 
 from typing import Any
@@ -16,13 +16,15 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.compiled import inline, kernel
 from exfilwatch.sensor.domains import scratch
 from exfilwatch.sensor.features import read_names
-from exfilwatch.sensor.hashing import Bytes, mix, suffix_keys
+from exfilwatch.sensor.hashing import LOWER, Bytes, mix, suffix_keys
 from exfilwatch.sensor.trigrams import Trigrams
 
 Familiar = NDArray[np.int64]  # sorted keys, each of a domain and a shape
 
 _FEWEST_NAMES = 2  # of one shape in the list of popular names
 _LENGTH_STEP = 4
+_IP6_ARPA = np.frombuffer(b"\x03ip6\x04arpa", np.uint8)
+_REVERSE6_DOMAIN = 24 + len(_IP6_ARPA)  # twelve nibbles more, which only a well-formed name's domain has
 
 
 def fit(popular: Batch, trigrams: Trigrams) -> Familiar:
@@ -36,11 +38,21 @@ def fit(popular: Batch, trigrams: Trigrams) -> Familiar:
 
 @inline
 def is_familiar(familiar: Familiar, domain: Bytes, row: NDArray[np.float32], room: NDArray[np.int64]) -> bool:
+    if len(domain) == _REVERSE6_DOMAIN and domain[0] == 1 and _is_reverse6(domain):
+        return True
     key, first, count = _key(domain, row, room), 0, len(familiar)
     while count > 1:
         half = count // 2
         first, count = first + half * (familiar[first + half - 1] < key), count - half
     return bool(count == 1 and familiar[first] == key)
+
+
+@inline
+def _is_reverse6(domain: Bytes) -> bool:
+    matches = 0
+    for at in range(len(_IP6_ARPA)):
+        matches += LOWER[domain[len(domain) - len(_IP6_ARPA) + at]] == _IP6_ARPA[at]
+    return matches == len(_IP6_ARPA)
 
 
 @inline

@@ -25,6 +25,7 @@ LARGEST = 128 << 20  # bytes, packed or unpacked
 FLAGGED = 0.5  # a score from here up
 MARGIN = (0.25, 0.75)
 
+_PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ARRAYS = {"nodes": NODE, "roots": np.dtype("<u4"), "trigrams": np.dtype("u1"), "familiar": np.dtype("<i8")}
 
 
@@ -81,6 +82,8 @@ class Model:
     def _unpack(cls, archive: zipfile.ZipFile) -> "Model":
         if sum(member.file_size for member in archive.infolist()) > LARGEST:
             raise ValueError(f"it unpacks to more than {LARGEST >> 20} MB")
+        if any(member.compress_type not in _PACKINGS for member in archive.infolist()):
+            raise zipfile.BadZipFile
         header = json.loads(archive.read("model.json"))
         if header["format"] != FORMAT:
             raise ValueError(f"it has format {header['format']!r}, and this release reads {FORMAT}")

@@ -13,15 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector import weighing
+from exfilwatch.detector import signals, weighing
 from exfilwatch.detector.allowlist import Allow, refuse_whole_forwarders, reputation_services
 from exfilwatch.detector.case import Notice
 from exfilwatch.detector.cases import RESCORED, Cases
 from exfilwatch.detector.evidence import Evidence
+from exfilwatch.detector.keeping import Rows
 from exfilwatch.detector.model import FLAGGED, MARGIN, Model
 from exfilwatch.detector.rules import Behaviour, compile_rules
 from exfilwatch.detector.shapes import shape
 from exfilwatch.detector.strays import weigh_strays
+from exfilwatch.detector.suspicion import suspicion_of
 from exfilwatch.detector.tables import (
     ALLOWED_COUNT,
     CASES_KEPT,
@@ -40,6 +42,7 @@ from exfilwatch.sensor.sightings import ECHO, RELAYED
 
 STATE_FORMAT = 1
 _CHANNELS_OF_CASE = 32
+_MOST_OF_SAMPLE = 8  # names that one sample stands for, when a channel is scored again
 _ALIASES_KEPT = 1 << 17
 _HELD_COLUMNS = ("ts", "client", "server", "qtype", "label", "names", "offsets")
 
@@ -80,11 +83,6 @@ class Pipeline:
     def now(self) -> float:
         """The time of the last query scored; not a number before the first."""
         return self._clock.now
-
-    @property
-    def seed(self) -> int:
-        """Of the keys in `Scored.facts`."""
-        return self._extractor.seed
 
     def configure(self, policy: Policy | None = None, quiet: Sequence[Behaviour] | None = None) -> None:
         """Replace the policy, or the behaviour that was labelled benign, or both."""
@@ -214,7 +212,7 @@ class Pipeline:
         evidence = np.zeros(len(batch), np.int64)
         addresses = batch.client.view(np.int64), batch.server.view(np.int64)
         queries = batch.ts, *addresses, batch.qtype, batch.names, batch.offsets
-        self._weigh(weighing.Rows(*queries, facts, features, scores, evidence))
+        self._weigh(batch, Rows(*queries, facts, features, scores, evidence))
         if len(batch.strays):
             self._weigh_strays(batch.strays)
         self.cases.close_idle(self.now)
@@ -223,13 +221,17 @@ class Pipeline:
         self._counts.update(scored=len(batch), flagged=flagged, echoes=copies[ECHO], relayed=copies[RELAYED])
         return Scored(batch, features, facts, scores, evidence, self.take_notices())
 
-    def _weigh(self, rows: weighing.Rows) -> None:
+    def _weigh(self, batch: Batch, rows: Rows) -> None:
         at, room = -1, scratch()
         while True:
             at, signal, slot, pool = weighing.weigh(at + 1, rows, self._site, self.tables, room)
-            if signal == weighing.DONE:
+            if signal == signals.DONE:
                 return
-            self.cases.act(signal, slot, pool, float(rows.ts[at]), shape(rows.features[at]))
+            ts = float(batch.ts[at])
+            if slot < 0:
+                self.cases.act_on_run(signal, pool, ts, batch.client[at], batch.server[at], batch.name(at))
+            else:
+                self.cases.act(signal, slot, pool, ts, shape(rows.features[at]))
 
     def _weigh_strays(self, strays: NDArray[Any]) -> None:
         counted = (strays["ts"] >= 0) & (strays["ts"] <= LATEST)
@@ -239,9 +241,10 @@ class Pipeline:
         at, strays = -1, strays[counted]
         while True:
             at, signal, pool = weigh_strays(at + 1, strays, self._site.seed, self.tables)
-            if signal == weighing.DONE:
+            if signal == signals.DONE:
                 return
-            self.cases.act_on_stray(signal, strays[at], pool)
+            stray = strays[at]
+            self.cases.act_on_run(signal, pool, float(stray["ts"]), stray["client"], stray["server"], None)
 
     def _rescore(self, slot: int) -> bool:
         """Put the new model's view of a channel's samples in its evidence; return whether it tips."""
@@ -250,10 +253,11 @@ class Pipeline:
         in_order = samples[np.argsort(samples["ts"], kind="stable")]
         distinct = in_order[in_order["features"][:, columns.NOVELTY] != columns.REPEATED]
         scores = distinct["score"]
+        stands_for = min(record["names"] / max(len(distinct), 1), _MOST_OF_SAMPLE)
         suspicion = peak = 0.0
         for sample in distinct:
-            added = weighing.suspicion_of(sample["score"], sample["features"], sample["familiar"])
-            suspicion = max(suspicion + added, 0.0)
+            added = suspicion_of(sample["score"], sample["features"], sample["qtype"], sample["familiar"])
+            suspicion = max(suspicion + added * stands_for, 0.0)
             peak = max(peak, suspicion)
         record["suspicion"], record["flagged_names"] = suspicion, np.count_nonzero(scores >= FLAGGED)
         record["suspect_names"] = np.count_nonzero(scores >= MARGIN[0])

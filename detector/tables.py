@@ -16,6 +16,7 @@ POOLS_KEPT = 1 << 16
 CLIENTS_KEPT = 1 << 16
 CASES_KEPT = 1 << 12
 SERVERS = 4
+SHOWN = 8  # sample queries of a case
 IDLE = 7 * 86_400.0  # a case closes, and a channel's evidence starts over, after this long
 
 SAMPLE = np.dtype(
@@ -69,7 +70,7 @@ TOTALS = np.dtype(
     [("ref", "i8"), ("channels", "i8"), ("notify_at", "i8"), ("alive", "f8"), *_TOTALS], align=True
 )
 
-# Suspicion gathered across channels: by domain, by client and shape, or from a client's strays.
+# Suspicion gathered across channels: by domain, by client and shape, or in a client's run.
 POOL = np.dtype([("last", "f8"), ("suspicion", "f8"), ("case", "i8"), ("members", "i8", (3,))])
 
 CLIENT = np.dtype([("last", "f8"), ("relayed", "f4"), ("domains", "f4")])

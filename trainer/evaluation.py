@@ -139,8 +139,11 @@ class _Trial:
         clients = [text.encode().decode("unicode_escape", "replace") for text in case.clients]
         roots = self._read(Query(0, client, ".") for client in clients)[1]
         domains = self._read(Query(0, "::", domain) for domain in case.domains)[1]["name"].tolist()
-        if not _has_domain(*self._read(Query(0, "::", name) for name in case.samples)).all():
+        samples, facts = self._read(Query(0, "::", name) for name in case.samples)
+        if not _has_domain(samples, facts).all():
             domains += roots["channel"].tolist()
+        elif not domains:  # a run of throwaway domains, which the case doesn't list
+            domains = np.unique(facts["domain"]).tolist()
         return Claim(domains, roots["client"].tolist(), case.opened, case.first, case.last)
 
     def _read(self, queries: Iterable[Query]) -> tuple[Batch, NDArray[Any]]:
