@@ -15,7 +15,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def cell(text: str) -> str:
     r"""A spreadsheet runs a cell that starts like a formula, and may split one at a comma or
     semicolon. Those characters take the \DDD form, which means the same in a name."""
-    text = text.replace(",", "\\044").replace("\\;", "\\059")
+    text = text.replace(",", "\\044").replace("\\;", ";").replace(";", "\\059")
     return f"\\{ord(text[0]):03}{text[1:]}" if text.startswith(_FORMULA_STARTS) else text
 
 

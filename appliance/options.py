@@ -19,6 +19,20 @@ class Order(StrEnum):
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Captures, logs or tables; - is standard input.")
 ]
+Labelled = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE...", help="Labelled tables, captures or logs, or folders with a MANIFEST.tsv."
+    ),
+]
+Tunnels = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="DOMAIN",
+        help="For files with no labels: queries under it are exfil, and all others benign. "
+        "Repeat it for more domains; none makes all benign.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Report = Annotated[
     Path | None, typer.Option(metavar="OUT.html", help="Also write a page that opens offline.")

@@ -134,13 +134,19 @@ def print_tally(tally: Tally, counts: Counter[str], cases: int) -> None:
     )
     say(", ".join([*read, *found]))
     notes = {reason: number for reason, number in counts.items() if reason not in ("scored", "flagged")}
-    for title, numbers in (("Skipped", tally.skipped), ("Among the queries", Counter(notes))):
-        if +numbers:
-            say(
-                f"{title}: "
-                + "; ".join(f"{reason} {number:,}" for reason, number in (+numbers).most_common())
-            )
+    _say_counts("Among the queries", Counter(notes))
+    print_losses(tally)
+    if not tally.queries:
+        say("Warning: no DNS queries were found, so none was scored")
+
+
+def print_losses(tally: Tally) -> None:
+    """What the readers skipped, and their warnings."""
+    _say_counts("Skipped", tally.skipped)
     for warning in tally.warnings:
         say(f"Warning: {warning}")
-    if not tally.queries:
-        say("Warning: no DNS queries were found, so no case means nothing")
+
+
+def _say_counts(title: str, numbers: Counter[str]) -> None:
+    if +numbers:
+        say(f"{title}: " + "; ".join(f"{reason} {number:,}" for reason, number in (+numbers).most_common()))

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor import columns
+from exfilwatch.detector.allowlist import reputation_services
+from exfilwatch.sensor import columns, names
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch
 from exfilwatch.sensor.clock import Clock
 from exfilwatch.sensor.features import Extractor
@@ -97,9 +98,11 @@ def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed
 
     def sample(batch: Batch) -> Rows:
         features, facts = extractor.extract(batch)
-        names = features[:, columns.DISTINCT_NAMES]
+        distinct = features[:, columns.DISTINCT_NAMES]
         repeats = features[:, columns.NOVELTY] == columns.REPEATED
-        position = np.where(repeats, names / np.maximum(features[:, columns.DISTINCT_SHARE], 1e-4), names)
+        position = np.where(
+            repeats, distinct / np.maximum(features[:, columns.DISTINCT_SHARE], 1e-4), distinct
+        )
         is_plain = (batch.label == BENIGN) & ((features[:, columns.NEW_BITS] < _PLAIN_BITS) | repeats)
         chance = np.minimum(_EARLY / np.maximum(position, 1), 1) * np.where(is_plain, _PLAIN_KEPT, 1)
         kept = (rng.random(len(batch)) < chance) & (facts["copy"] == ORIGINAL) & (batch.label != UNLABELLED)
@@ -110,3 +113,17 @@ def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed
 
     parts = [sample(clock.admit(batch)) for batch in batches]
     return Rows.join([*parts, sample(clock.admit(Batch.join([]), flush=True))])
+
+
+def without_reputation(batch: Batch) -> Batch:
+    """Those lookups are tunnels in all but intent. The allow-list covers them; a forest that had to
+    call them benign would miss real ones."""
+    kept, data = np.ones(len(batch), bool), batch.names.tobytes().lower()
+    ends = batch.offsets[1:]
+    for entry in reputation_services():
+        at = data.find(entry.zone)
+        while at >= 0:
+            row = int(np.searchsorted(ends, at, side="right"))
+            kept[row] &= batch.label[row] == EXFIL or not names.is_under(batch.name(row), entry.zone)
+            at = data.find(entry.zone, at + 1)
+    return batch.take(kept)

@@ -19,10 +19,9 @@ from numpy.typing import NDArray
 from exfilwatch.datasets.exfil import random_campaign
 from exfilwatch.datasets.network import DAY, START, Network
 from exfilwatch.detector import familiar
-from exfilwatch.detector.allowlist import reputation_services
 from exfilwatch.detector.forest import Forest
 from exfilwatch.detector.model import STARTER, Model
-from exfilwatch.sensor import files, names, trigrams
+from exfilwatch.sensor import files, trigrams
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
 from exfilwatch.sensor.columns import LENGTH
 from exfilwatch.sensor.features import read_names
@@ -31,6 +30,7 @@ from exfilwatch.sensor.tally import Tally
 from exfilwatch.sensor.trigrams import Trigrams
 from exfilwatch.trainer.fitting import Recipe, fit
 from exfilwatch.trainer.rows import BASE, Rows, rows_of
+from exfilwatch.trainer.rows import without_reputation as without_reputation
 
 # Hosts, queries a day, days, and whether all come from one forwarder. A detector meets every size.
 _NETWORKS = [
@@ -155,28 +155,17 @@ def _browse(popular: Batch, hosts: int, queries: int, rng: Generator) -> Batch:
     return batch.in_time_order()
 
 
-def without_reputation(batch: Batch) -> Batch:
-    """Those lookups are tunnels in all but intent. The allow-list covers them; a forest that had to
-    call them benign would miss real ones."""
-    kept, data = np.ones(len(batch), bool), batch.names.tobytes().lower()
-    ends = batch.offsets[1:]
-    for entry in reputation_services():
-        at = data.find(entry.zone)
-        while at >= 0:
-            row = int(np.searchsorted(ends, at, side="right"))
-            kept[row] &= batch.label[row] == EXFIL or not names.is_under(batch.name(row), entry.zone)
-            at = data.find(entry.zone, at + 1)
-    return batch.take(kept)
-
-
 def main(traffic: Path, out: Path) -> None:
     table, shapes, found = sources(traffic)
     base = base_set(found)
     fitted = base.split()[0]
     model = Model(fit(fitted), table, shapes, {"name": "starter", "rows": len(fitted)})
-    (out / "trainer" / "data" / BASE.name).write_bytes(base.to_bytes())
-    (out / "detector" / "data" / STARTER.name).write_bytes(model.to_bytes())
+    for package, name, data in (("trainer", BASE.name, base), ("detector", STARTER.name, model)):
+        (out / package / "data").mkdir(parents=True, exist_ok=True)
+        (out / package / "data" / name).write_bytes(data.to_bytes())
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
     main(*map(Path, sys.argv[1:]))

@@ -1,28 +1,12 @@
 from collections.abc import Generator
 from contextlib import closing, nullcontext
-from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from exfilwatch.appliance import options
 
 
 def evaluate(
-    files: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="FILE...", help="Labelled tables, captures or logs, or folders with a MANIFEST.tsv."
-        ),
-    ],
-    tunnel: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="DOMAIN",
-            help="For files with no labels: queries under it are exfil, and all others benign. "
-            "Repeat it for more domains; none makes all benign.",
-        ),
-    ] = None,
+    files: options.Labelled,
+    tunnel: options.Tunnels = None,
     as_json: options.Json = False,
     report: options.Report = None,
     model: options.ModelPath = None,
@@ -58,7 +42,4 @@ def evaluate(
 
             page.write(evaluation_page(found, files, tally))
     (scoreboard.print_json if as_json else scoreboard.print_tables)(found)
-    for reason, count in (+tally.skipped).most_common():
-        terminal.say(f"Skipped: {reason} {count:,}")
-    for warning in tally.warnings:
-        terminal.say(f"Warning: {warning}")
+    terminal.print_losses(tally)

@@ -7,8 +7,9 @@ from exfilwatch.appliance import options
 
 
 def train(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Tables with a label column.")],
+    files: options.Labelled,
     out: Annotated[Path, typer.Option(metavar="PATH", help="Where to write the model.")],
+    tunnel: options.Tunnels = None,
     base: Annotated[
         bool, typer.Option(help="Also learn from the base set that the shipped model knows.")
     ] = True,
@@ -18,32 +19,34 @@ def train(
     """Fit a model on labelled files, each as a stream of its own."""
     from exfilwatch.appliance import terminal
     from exfilwatch.appliance.outfile import replacing
+    from exfilwatch.datasets import loaders
     from exfilwatch.detector.model import Model
     from exfilwatch.sensor.batch import EXFIL
     from exfilwatch.sensor.errors import InputError
-    from exfilwatch.sensor.merge import read_all
+    from exfilwatch.sensor.files import source_name
     from exfilwatch.sensor.tally import Tally
     from exfilwatch.trainer.fitting import fit
-    from exfilwatch.trainer.rows import Rows, rows_of
+    from exfilwatch.trainer.rows import Rows, rows_of, without_reputation
 
     terminal.announce_compiling()
     text_options = options.site(None, None, timezone, date_order)[1]
     starter, tally, parts = Model.load(), Tally(), []
-    with replacing(out, files) as file:
-        for path in files:
-            parts.append(rows_of(read_all([path], tally, text_options), starter.trigrams))
-            if not len(parts[-1]):
-                raise InputError(
-                    f"{path}: too few labelled queries; it needs a label column of exfil or benign"
-                )
+    sources = loaders.sources(files, tunnel or ())
+    paths = [source.path for source in sources]
+    with replacing(out, paths) as file:
+        for source in sources:
+            batches = loaders.read_labelled(source.path, tally, text_options, source.tunnels)
+            with terminal.progress(batches, paths, tally) as shown:
+                parts.append(rows_of(map(without_reputation, shown), starter.trigrams, source.family))
         own = Rows.join(parts)
+        if not len(own):
+            raise InputError(f"{source_name(files[0])}: too few labelled queries to learn from")
         rows = own.added_to(Rows.load().split()[0]) if base else own
         about = {"name": out.stem, "files": [path.name for path in files], "rows": len(rows), "base": base}
         file.write(starter.refitted(fit(rows), **about).to_bytes())
-    for warning in tally.warnings:
-        terminal.say(f"Warning: {warning}")
     exfil = int((own.label == EXFIL).sum())
     terminal.say(
-        f"Wrote {out}: learned from {exfil:,} exfil and {len(own) - exfil:,} benign of your "
-        f"{tally.queries:,} queries{', and the base set' if base else ''}; skipped {tally.skipped.total():,} records"
+        f"Wrote {out}: learned from a sample of {exfil:,} exfil and {len(own) - exfil:,} benign among your "
+        f"{tally.queries:,} queries{', and from the base set' if base else ''}"
     )
+    terminal.print_losses(tally)
