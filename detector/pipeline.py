@@ -18,22 +18,21 @@ from exfilwatch.detector.allowlist import Allow, refuse_whole_forwarders, reputa
 from exfilwatch.detector.case import Notice
 from exfilwatch.detector.cases import RESCORED, Cases
 from exfilwatch.detector.evidence import Evidence
+from exfilwatch.detector.forwarders import classify
 from exfilwatch.detector.keeping import Rows
-from exfilwatch.detector.model import FLAGGED, MARGIN, Model
+from exfilwatch.detector.model import FLAGGED, Model
+from exfilwatch.detector.rescoring import rescore
 from exfilwatch.detector.rules import Behaviour, compile_rules
 from exfilwatch.detector.shapes import shape
 from exfilwatch.detector.strays import weigh_strays
-from exfilwatch.detector.suspicion import suspicion_of
 from exfilwatch.detector.tables import (
     ALLOWED_COUNT,
     CASES_KEPT,
-    IDLE,
     QUIET_COUNT,
     empty_tables,
     name_of,
-    samples_of,
 )
-from exfilwatch.sensor import columns, hosts, names
+from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.clock import LATEST, Clock
 from exfilwatch.sensor.domains import scratch
@@ -42,7 +41,6 @@ from exfilwatch.sensor.sightings import ECHO, RELAYED
 
 STATE_FORMAT = 1
 _CHANNELS_OF_CASE = 32
-_MOST_OF_SAMPLE = 8  # names that one sample stands for, when a channel is scored again
 _ALIASES_KEPT = 1 << 17
 _HELD_COLUMNS = ("ts", "client", "server", "qtype", "label", "names", "offsets")
 
@@ -83,6 +81,11 @@ class Pipeline:
     def now(self) -> float:
         """The time of the last query scored; not a number before the first."""
         return self._clock.now
+
+    @property
+    def seed(self) -> int:
+        """Of the keys in `Scored.facts`."""
+        return self._extractor.seed
 
     def configure(self, policy: Policy | None = None, quiet: Sequence[Behaviour] | None = None) -> None:
         """Replace the policy, or the behaviour that was labelled benign, or both."""
@@ -151,12 +154,12 @@ class Pipeline:
         """Score with another model from now on, and score the last week's evidence again with it."""
         self.model, self.cases.forest, self._extractor.trigrams = model, model.forest, model.trigrams
         self._site = self._site._replace(familiar=model.familiar)
-        evidence = self.tables.evidence
-        recent = (evidence["serial"] != 0) & (evidence["case"] == 0) & (self.now - evidence["last"] <= IDLE)
-        slots = np.flatnonzero(recent & (evidence["names"] >= weighing.FEWEST_NAMES))
-        for slot in slots[np.argsort(evidence["serial"][slots])].tolist():
-            if self._rescore(slot):
-                self.cases.gather([slot], self.now, RESCORED)
+        for slots in rescore(self.tables, model.forest, self.now, self.is_forwarder):
+            self.cases.gather(slots, self.now, RESCORED)
+
+    def is_forwarder(self, slot: int) -> bool:
+        """Whether the client of that channel's evidence asks for other hosts."""
+        return classify(self.tables, self._site.forwarders, self.tables.evidence["client"][slot])[1]
 
     def take_notices(self) -> list[Notice]:
         notices, self.cases.notices = self.cases.notices, []
@@ -245,21 +248,3 @@ class Pipeline:
                 return
             stray = strays[at]
             self.cases.act_on_run(signal, pool, float(stray["ts"]), stray["client"], stray["server"], None)
-
-    def _rescore(self, slot: int) -> bool:
-        """Put the new model's view of a channel's samples in its evidence; return whether it tips."""
-        record, samples = self.tables.evidence[slot], samples_of(self.tables, slot)
-        samples["score"] = self.model.forest.score(samples["features"])
-        in_order = samples[np.argsort(samples["ts"], kind="stable")]
-        distinct = in_order[in_order["features"][:, columns.NOVELTY] != columns.REPEATED]
-        scores = distinct["score"]
-        stands_for = min(record["names"] / max(len(distinct), 1), _MOST_OF_SAMPLE)
-        suspicion = peak = 0.0
-        for sample in distinct:
-            added = suspicion_of(sample["score"], sample["features"], sample["qtype"], sample["familiar"])
-            suspicion = max(suspicion + added * stands_for, 0.0)
-            peak = max(peak, suspicion)
-        record["suspicion"], record["flagged_names"] = suspicion, np.count_nonzero(scores >= FLAGGED)
-        record["suspect_names"] = np.count_nonzero(scores >= MARGIN[0])
-        record["margin_names"] = record["suspect_names"] - np.count_nonzero(scores > MARGIN[1])
-        return bool(record["flagged_names"] >= weighing.FEWEST_NAMES and peak >= weighing.CHANNEL_SUSPICION)
