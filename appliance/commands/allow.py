@@ -24,13 +24,14 @@ def allow(
 
     database, text = Database.open(state), " ".join(entry or ())
     if text:
+        who = getpass.getuser()
         with database.writing() as connection:
-            if remove:
-                done = (
-                    f"{allowed.remove(connection, text, getpass.getuser()).to_text()} is off the allow-list"
-                )
-            else:
-                done = f"{allowed.add(connection, text, reason, getpass.getuser()).to_text()} is on the allow-list"
+            made = (
+                allowed.remove(connection, text, who)
+                if remove
+                else allowed.add(connection, text, reason, who)
+            )
+        done = f"{made.to_text()} is {'off' if remove else 'on'} the allow-list"
         print(json.dumps({"answer": done}) if as_json else done)
         return
     if remove or reason:

@@ -73,7 +73,10 @@ def _end_with_parent() -> None:
 def _serve() -> None:
     os.nice(_NICENESS)
     signal.alarm(TIME_LIMIT)
-    function, arguments = pickle.load(sys.stdin.buffer)
+    try:
+        function, arguments = pickle.load(sys.stdin.buffer)
+    except (EOFError, pickle.UnpicklingError):  # the parent has gone
+        sys.exit(1)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         answer = function(*arguments), ""

@@ -19,11 +19,12 @@ from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.drift import quality
 from exfilwatch.detector.drift.diagnosis import Diagnosis
 from exfilwatch.detector.drift.window import Window
+from exfilwatch.detector.monitor import STEP, WINDOW
 from exfilwatch.sensor.tally import Tally
 from exfilwatch.trainer.store import Event
 
 _MOST_WAITING = 8  # when a backlog brings days faster than they are diagnosed, the oldest go without
-_ENOUGH = 1000  # queries of today, for an alarm's diagnosis to be about today
+_SMALL_HOURS = 2 * STEP  # in which an alarm's diagnosis is about yesterday
 _LABELS = 500  # the latest
 _RECENT_SECONDS = 600.0
 _BROKEN_SHARE, _FEWEST_FAULTS = 0.2, 100
@@ -60,7 +61,7 @@ class Diagnoses:
             self._today = days[-1]
             self._want("day", days[-3:-1])
         if has_alarm and not self._had_alarm:
-            self._want("alarm", days[-2:] if days[-1].queries >= _ENOUGH or len(days) < 3 else days[-3:-1])
+            self._want("alarm", days[-3:-1] if self._loop.now % WINDOW < _SMALL_HOURS else days[-2:])
         self._had_alarm = has_alarm
 
     def weigh_input(self, tallies: Sequence[Tally], is_heard: bool) -> None:

@@ -94,6 +94,13 @@ class Feed:
         self._stopping.set()
         self._thread.join()
 
+    def drop_rest(self) -> None:
+        """After `stop`. A file loses nothing, as it is read on from its bookmark."""
+        if not self.can_wait:
+            self._dropped += sum(len(batch) for batch, _ in self._queue)
+            self._publish_tally()
+        self._queue.clear()
+
     def _run(self) -> None:
         try:
             while not self._stopping.is_set():
@@ -124,10 +131,13 @@ class Feed:
                 if self._aligned and backlog is None:
                     self._align(batch)
             self._put(_shifted(batch, self.offset))
+        self._publish_tally()
+        return len(batch or ())
+
+    def _publish_tally(self) -> None:
         tally = copy.deepcopy(self._source.tally)
         tally.skipped[OVERFLOW] += self._dropped
         self.tally = tally
-        return len(batch or ())
 
     def _align(self, batch: Batch) -> None:
         """Only queries that have just happened tell how a clock stands."""

@@ -57,8 +57,10 @@ class Health:
 
     def fail_store(self, use: str, text: str) -> None:
         """One problem, for as long as any use of the store fails. With no text, this use works."""
-        self._store_failures.pop(use, None)
-        self._store_failures |= {use: text} if text else {}
+        if text:
+            self._store_failures[use] = text
+        else:
+            self._store_failures.pop(use, None)
         self.set_problem("store", next(iter(self._store_failures.values()), ""))
 
     def warn(self, topic: str, text: str) -> None:

@@ -92,6 +92,10 @@ class Recorder:
         for _ in notices:
             self._notices.popleft()
 
+    def write_all(self) -> None:
+        while self.is_behind:
+            self.write()
+
     def describe(self, reviews_since: Callable[[float], list[Review]]) -> None:
         """Store what is usual, and the history of the domains in new reviews and in cases that changed."""
         (then, known), background = self._described, self._scorer.background

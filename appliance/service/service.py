@@ -4,8 +4,8 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from datetime import UTC
 from pathlib import Path
 
@@ -34,6 +34,8 @@ from exfilwatch.trainer.rows import Rows
 # In seconds.
 _LISTEN, _REPORT, _DESCRIBE, _RETAIN, _RETRY = 0.25, 1.0, 2.0, 10.0, 2.0
 _DOUBT = 30.0  # that a leap in time waits for more queries to bear it out
+_DRAIN = 20.0  # that a stop waits for the queries that were read
+_REST = 10  # times as long as a failed use of the store took
 _RECORDING_SHARE = 0.2  # of the time, at most, goes to cases that merely grew
 _MOST_NOTICES = 2000  # beyond these, scoring waits for a store that works
 _MOST_LOGGED = 10  # notices of a batch, while the log is the only place for them
@@ -89,7 +91,7 @@ class Service:
                     target=self._save, args=(self._snapshot(),), name="checkpoint"
                 )
                 self._saving.start()
-            if not is_busy and not (self._recorder.waiting and self._is_over("retry")):
+            if not is_busy and not (self._recorder.waiting and not self._health.store_fails):
                 self._arrived.wait(_LISTEN / 2)
         self._finish()
 
@@ -104,6 +106,7 @@ class Service:
             model = starting.whole_model(connection, self._health, first)
             starting.audit_settings(connection, settings)
             allowed.note_policy(connection, policy)
+        starting.warm_up(model)
         self._scorer = starting.restored_scorer(self._folder, model, policy, self._health)
         self._pipeline = self._scorer.pipeline
         self._recorder = Recorder(self.database, self._scorer)
@@ -163,24 +166,25 @@ class Service:
         self._diagnoses.notice()
 
     def _store_turn(self) -> None:
-        if is_time := self._is_due("listen", _LISTEN):
-            with self._using_store("listening"):
-                self._steering.listen()
-                self._diagnoses.work()
-                self._recorder.judge_again()
-                self._publisher.tick(self._pipeline)
+        if self._is_due("listen", _LISTEN):
+            self._use_store(self._listen)
             self._steering.train()
             self._recorder.note(self._pipeline.take_notices())
             self._recorder.refresh()
-        if self._is_over("retry"):
-            with self._using_store("writing"):
-                self._record()
-                if is_time:
-                    self._steering.commit()
-                if self._is_due("describe", _DESCRIBE):
-                    self._recorder.describe(self._steering.store.reviews_since)
+            self._use_store(self._record)
+            self._use_store(self._steering.commit)
+        elif self._recorder.is_behind:
+            self._use_store(self._record)
+        if self._is_due("describe", _DESCRIBE):
+            self._use_store(self._describe)
         if self._is_due("report", _REPORT):
             self._report()
+
+    def _listen(self) -> None:
+        self._steering.listen()
+        self._diagnoses.work()
+        self._recorder.judge_again()
+        self._publisher.tick(self._pipeline)
 
     def _record(self) -> None:
         while self._recorder.waiting > _MOST_NOTICES:
@@ -189,6 +193,9 @@ class Service:
             began = time.monotonic()
             self._recorder.write()
             self._due["record"] = began + (time.monotonic() - began) / _RECORDING_SHARE
+
+    def _describe(self) -> None:
+        self._recorder.describe(self._steering.store.reviews_since)
 
     def _report(self, stopped: bool = False) -> None:
         health, counts = self._health, self._pipeline.counts()
@@ -214,21 +221,26 @@ class Service:
             health.problems,
             health.warnings,
         )
-        # With the loop's writes, so that the status never tells of a model that the store lacks.
-        with self._using_store("status"):
-            self._steering.commit()
+
+        def write_status() -> None:
+            self._steering.commit()  # so that it never tells of a model that the store lacks
             with self.database.writing() as connection:
                 status.write(connection, found)
 
-    @contextmanager
-    def _using_store(self, topic: str) -> Iterator[None]:
+        self._use_store(write_status)
+
+    def _use_store(self, use: Callable[[], None]) -> None:
+        """A use that failed rests much longer than it took, so that a locked store leaves time to score."""
+        name, began = use.__name__, time.monotonic()
+        if not self._is_over(name):
+            return
         try:
-            yield
+            use()
         except StoreError as error:
-            self._due["retry"] = time.monotonic() + _RETRY
-            self._health.fail_store(topic, f"{error}; detection goes on, and results wait in memory")
+            self._due[name] = time.monotonic() + _RETRY + _REST * (time.monotonic() - began)
+            self._health.fail_store(name, f"{error}; detection goes on, and results wait in memory")
         else:
-            self._health.fail_store(topic, "")
+            self._health.fail_store(name, "")
 
     def _is_over(self, pause: str) -> bool:
         return time.monotonic() >= self._due.get(pause, 0)
@@ -267,13 +279,14 @@ class Service:
         """Score what was read, and store all of it."""
         for feed in self.feeds:
             feed.stop()
-        while self._score_turn():
+        self._due = {"drain": time.monotonic() + _DRAIN}
+        while not self._is_over("drain") and self._score_turn():
             self._store_turn()
+        for feed in self.feeds:
+            feed.drop_rest()
         self._recorder.note(self._pipeline.take_notices())
         self._recorder.refresh(at_once=True)
-        with self._using_store("writing"):
-            while self._recorder.is_behind:
-                self._recorder.write()
+        self._use_store(self._recorder.write_all)
         if self._saving:
             self._saving.join()
         self._report()

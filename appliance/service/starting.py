@@ -3,6 +3,8 @@
 import fcntl
 import hashlib
 import os
+import random
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,11 +21,13 @@ from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import audit, events, facts, models, status
 from exfilwatch.detector.model import Model
 from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.store import Version
 
 _SETTINGS = "settings"
 _HIDDEN = "hidden "
+_WARMING_QUERIES = 30
 
 
 @contextmanager
@@ -81,7 +85,18 @@ def restored_scorer(folder: Path, model: Model, policy: Policy, health: Health) 
             "checkpoint",
             f"{path}: can't be used ({error}); channels start with no history, and nothing stored is lost",
         )
-    return Scorer(Pipeline(model, policy))
+    # A secret seed, so that nobody can make up names that collide in the tables.
+    return Scorer(Pipeline(model, policy, secrets.randbits(31)))
+
+
+def warm_up(model: Model) -> None:
+    """Compile or load the kernels now, while no query is waiting for them."""
+    rng = random.Random(0)
+    tunnel = [Query(at, "::1", f"{rng.randbytes(30).hex()}.example.com") for at in range(_WARMING_QUERIES)]
+    scorer = Scorer(Pipeline(model))
+    scorer.score(Batch.from_queries(tunnel))
+    for case in scorer.pipeline.cases.all():
+        scorer.survey.targets(case, scorer.pipeline)
 
 
 def audit_settings(connection: Connection, settings: Settings) -> None:

@@ -48,16 +48,17 @@ class Database:
         With a URL it is there instead, and the folder keeps the URL for the shell's commands.
         """
         try:
-            if url:
-                with replacing(state / URL_FILE) as file:
-                    file.write(url.encode())
-            else:
-                (state / URL_FILE).unlink(missing_ok=True)
+            if not url:
                 (state / FILE_NAME).touch(0o600)  # SQLite gives its other files the same mode
         except OSError as error:
-            raise StoreError(f"{error.filename}: {error.strerror}") from None
+            raise StoreError(f"{state / FILE_NAME}: {error.strerror}") from None
         database = cls(url or URL.create("sqlite", database=str(state / FILE_NAME)))
         database.migrate()
+        if url:
+            with replacing(state / URL_FILE) as file:
+                file.write(url.encode())
+        else:
+            (state / URL_FILE).unlink(missing_ok=True)
         return database
 
     @classmethod

@@ -39,9 +39,13 @@ def add(
 
 def add_notice(connection: Connection, notice: Notice) -> bool:
     case = notice.case
-    route = f"{_some(case.clients)} to {_some(case.domains) or 'no domain'}"
-    message = f"case {case.id} {notice.kind}: {route}, {case.queries:,} queries, about {case.bytes:,} bytes"
+    amount = f"{case.queries:,} queries, about {case.bytes:,} bytes"
+    message = f"case {case.id} {notice.kind}: {route(case)}, {amount}"
     return add(connection, notice.kind, notice.ts, message, f"{case.id} {notice.kind} {_mark(notice)}", case)
+
+
+def route(case: Case) -> str:
+    return f"{_some(case.clients)} to {_some(case.domains) or 'no domain'}"
 
 
 def after(connection: Connection, event_id: int, limit: int) -> list[Event]:

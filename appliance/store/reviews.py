@@ -7,8 +7,10 @@ from sqlalchemy import Connection, Row, select
 
 from exfilwatch.appliance.store import packing, status
 from exfilwatch.appliance.store.schema import reviews
+from exfilwatch.detector.monitor import WINDOW
 from exfilwatch.detector.reviews import Review
-from exfilwatch.trainer.loop import REVIEW_LIFE
+
+REVIEW_LIFE = 7 * WINDOW  # the loop's; importing that would add seconds to each command, so a test compares
 
 
 class Stored(NamedTuple):

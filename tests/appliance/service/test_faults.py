@@ -1,0 +1,101 @@
+"""Each fault gives a clear message, and neither stops detection nor loses what was stored."""
+
+import contextlib
+import os
+import subprocess
+import time
+
+import pytest
+
+from exfilwatch.appliance.store import labels, models, schema
+from exfilwatch.detector.model import Model
+from exfilwatch.trainer.store import Version
+from support.service import append, exfilwatch, running, tunnel_names
+
+DAY = 86_400
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk], capture_output=True
+    ).returncode:
+        pytest.skip("needs root, to mount a small file system")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def fill(path):
+    with path.open("ab", buffering=0) as file, contextlib.suppress(OSError):
+        while True:
+            file.write(bytes(4096))
+
+
+def test_a_full_disk(tmp_path, small_disk):
+    log, state = tmp_path / "dns.csv", small_disk / "state"
+    with running(tmp_path, "--follow", log, settings="checkpoint_seconds = 2", state=state) as service:
+        append(log, tunnel_names("before.com"))
+        before = service.await_case("before.com")
+        service.shell("label", before.id, "exfil")
+        service.wait((state / "checkpoint.zip").exists)
+        with service.database.reading() as connection:  # or SQLite would reuse the room that its log has
+            connection.execute(schema.facts.select()).all()
+            service.wait(
+                lambda: fill(small_disk / "filler") or "disk is full; detection goes on" in service.log()
+            )
+            append(log, tunnel_names("during.com"))
+            service.wait(
+                lambda: "case opened, but is not stored yet: 10.0.0.7 to during.com" in service.log()
+            )
+            refused = exfilwatch("allow", "x.com", "--reason", "x" * 100_000, "--state", state)
+            assert refused.returncode == 2 and refused.stderr.endswith("disk is full\n")
+        (small_disk / "filler").unlink()
+        service.wait(lambda: service.await_case("during.com").queries == 30 and not service.status().problems)
+        assert len(service.events("opened")) == 2
+        assert [entry.verdict for entry in service.read(labels.history, before.id)] == ["exfil"]
+        assert service.stop() == 0
+
+
+def test_a_damaged_model_and_a_damaged_checkpoint(tmp_path):
+    log = tmp_path / "dns.csv"
+    append(log, tunnel_names("before.com"))
+    with running(tmp_path, "--follow", log) as service:
+        before = service.await_case("before.com")
+        assert service.stop() == 0
+        with service.database.writing() as connection:
+            models.add(connection, Version(2, 1, 0, "retrained"), Model.load())
+            cut = Model.load().to_bytes()[:-500]
+            connection.execute(
+                schema.versions.update().where(schema.versions.c.number == 2).values(model=cut)
+            )
+    os.truncate(service.state / "checkpoint.zip", 1000)
+    append(log, tunnel_names("after.com"))
+    with running(tmp_path, "--follow", log) as service:
+        service.await_case("after.com")
+        message = "model version 2: not an exfilwatch model, or a damaged one; version 1 is used in its place"
+        assert [event.message for event in service.events("model damaged")] == [message]
+        assert message in service.shell("status") and "checkpoint.zip: can't be used" in service.log()
+        assert len(service.cases()) == 2 and service.await_case("before.com").id == before.id
+        refused = exfilwatch("models", "rollback", "--to", 2, "--state", service.state)
+        assert refused.returncode == 2 and "damaged" in refused.stderr
+
+
+def test_a_wild_timestamp_and_a_clock_that_jumps(tmp_path):
+    log, now = tmp_path / "dns.csv", time.time()
+    with running(tmp_path, "--follow", log) as service:
+        append(log, tunnel_names("first.com"), start=now)
+        first = service.await_case("first.com")
+        append(log, ["example.com"], start=now + 200 * DAY)
+        service.wait(lambda: service.status().sources[0].queries == 31)
+        append(log, tunnel_names("second.com"), start=now + 1)
+        service.await_case("second.com")
+        service.wait(lambda: "wild timestamps: 1 so far" in service.log())
+        assert not service.events("closed") and "jumped" not in service.log()
+
+        for way, domain, start in ("forward", "future.com", now + 3650 * DAY), ("back", "past.com", now + 2):
+            append(log, tunnel_names(domain), start=start)
+            service.await_case(domain)
+            service.wait(lambda way=way: f"clock jumped {way}" in "".join(service.status().warnings))
+        assert service.await_case("first.com").id == first.id and len(service.cases()) == 4

@@ -1,0 +1,78 @@
+import threading
+import time
+
+import pytest
+
+from exfilwatch.appliance.service.feeds import MOST_QUEUED, MOST_TAKEN, OVERFLOW, Feed, take_turn
+from exfilwatch.sensor.batch import Batch, Query
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.tally import Tally
+
+SIZE = 10_000
+BATCH = Batch.from_queries([Query(5, "10.0.0.1", "example.com")] * SIZE)
+
+
+class Live:
+    name = "live"
+
+    def __init__(self, batches):
+        self.tally, self._batches = Tally(), iter(batches)
+
+    def poll(self, timeout):
+        batch = next(self._batches, None)
+        if isinstance(batch, Exception):
+            raise batch
+        self.tally.queries += len(batch or ())
+        return batch
+
+    def close(self):
+        pass
+
+
+class File(Live):
+    @property
+    def position(self):
+        return self.tally.queries
+
+
+def wait(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def feed():
+    made = []
+    yield lambda source, aligned=False: made.append(Feed(source, threading.Event(), aligned)) or made[-1]
+    for one in made:
+        one.stop()
+
+
+def test_a_live_source_is_read_although_nothing_is_scored_and_what_overflows_is_counted(feed):
+    live = feed(Live([BATCH] * 80))
+    wait(lambda: live.tally.queries == 80 * SIZE)
+    kept = sum(map(len, iter(live.take, None)))
+    assert kept <= MOST_QUEUED + SIZE and kept + live.tally.skipped[OVERFLOW] == 80 * SIZE
+
+
+def test_a_file_waits_and_its_bookmark_stands_for_what_was_taken(feed):
+    file, taken = feed(File([BATCH] * 80)), 0
+    while taken < 80 * SIZE:
+        wait(lambda: file.next_time is not None)
+        assert file.tally.queries - taken <= 2 * MOST_TAKEN + SIZE
+        taken += len(file.take())
+        assert file.bookmark.position == taken
+
+
+def test_backlogs_keep_their_times_and_the_earliest_goes_first(feed):
+    files = [feed(File([Batch.from_queries([Query(ts, "::1", "a.com")])]), aligned=True) for ts in (9, 2)]
+    wait(lambda: all(file.next_time for file in files))
+    assert [batch.ts[0] for _ in files for batch in take_turn(files)] == [2, 9]
+
+
+def test_a_source_that_fails_says_why_and_keeps_what_it_read(feed):
+    live = feed(Live([BATCH, InputError("live: ambiguous date")]))
+    wait(lambda: live.failure == "live: ambiguous date")
+    assert len(live.take()) == SIZE

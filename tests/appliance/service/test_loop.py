@@ -1,0 +1,204 @@
+"""From drift to swap in the real service, and what `kill -9` leaves of it."""
+
+import os
+import random
+import shutil
+import signal
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from exfilwatch.appliance.store import drift, labels, models
+from exfilwatch.datasets.write import write_table
+from exfilwatch.sensor.batch import Batch
+from support import drifting
+from support.service import append, running, tunnel_names
+
+THRESHOLD = "[[thresholds]]\nmeasure = 'volume_ratio'\nabove = 0.01\n"
+SIXTH_DAY = drifting.network().midnight(drifting.QUIET_DAYS + 1)
+
+
+def add_days(log, numbers):
+    part = log.with_name("part.csv")
+    queries = write_table(part, [Batch.join([drifting.day(number) for number in numbers])])
+    with log.open("a") as file:
+        file.write(part.read_text().split("\n", 1)[1] if file.tell() else part.read_text())
+    return queries
+
+
+def children(service):
+    found = []
+    for task in Path(f"/proc/{service.process.pid}/task").iterdir():
+        with suppress(OSError):  # the thread has ended
+            found += map(int, (task / "children").read_text().split())
+    return found
+
+
+def is_alive(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+@pytest.fixture(scope="module")
+def alarmed(tmp_path_factory):
+    """A stopped service that was killed after the quiet days, and has since raised an alarm."""
+    folder = tmp_path_factory.mktemp("alarmed")
+    log = folder / "dns.csv"
+    drifting.prepare(folder / "state")
+    queries = add_days(log, range(drifting.QUIET_DAYS))
+    with running(folder, "--follow", log, settings="checkpoint_seconds = 1") as service:
+        service.await_scored(queries)
+        for _ in range(2):  # the second was begun after the last query
+            saved = time.time()
+            service.wait(lambda saved=saved: modified(service) > saved)
+        quiet = service.status().standing, service.events("alarm")
+    queries += add_days(log, [drifting.QUIET_DAYS])
+    with running(folder, "--follow", log, settings=THRESHOLD) as service:
+        service.await_scored(queries)
+        service.wait(lambda: "alarm" in [one.occasion for one in service.read(drift.diagnoses, 10)])
+        assert service.stop() == 0
+        yield SimpleNamespace(
+            service=service, queries=queries, quiet=quiet, reviews=service.listed("reviews")
+        )
+
+
+def modified(service):
+    path = service.state / "checkpoint.zip"
+    return path.stat().st_mtime if path.exists() else 0
+
+
+def label_reviews(service, reviews):
+    for verdict in ("exfil", "benign"):
+        ids = [one["id"] for one in reviews if (one["domain"] in drifting.TUNNELS) == (verdict == "exfil")]
+        service.shell("label", *ids, verdict)
+
+
+@contextmanager
+def steady_traffic(log):
+    """Gives a list of what has been written."""
+    written, done = [], threading.Event()
+
+    def write():
+        while not done.wait(0.01):
+            names = [f"www{len(written) % 7}.example.com"] * 5
+            append(log, names, start=SIXTH_DAY + len(written) / 100)
+            written.extend(names)
+
+    thread = threading.Thread(target=write)
+    thread.start()
+    try:
+        yield written
+    finally:
+        done.set()
+        thread.join()
+
+
+def tunnels_in_cases(service):
+    return sorted(domain for case in service.cases() for domain in case.domains if domain in drifting.TUNNELS)
+
+
+def test_drift_raises_an_alarm_against_a_reference_from_before_a_crash(alarmed):
+    service = alarmed.service
+    assert alarmed.quiet == ("watching", [])
+    assert service.status().standing == "alarm" and len(service.events("alarm")) == 1
+    assert service.status().counts["scored"] == alarmed.queries
+    assert {one["domain"] for one in alarmed.reviews} & set(drifting.TUNNELS) and not tunnels_in_cases(
+        service
+    )
+    steps = [reading.ts // 3600 for reading in service.read(drift.readings)]
+    assert len(steps) >= 5 * 24 - 2
+
+
+def test_days_are_diagnosed_and_thresholds_tell(alarmed):
+    service = alarmed.service
+    latest = {one.occasion: one for one in service.read(drift.diagnoses, 10)}
+    assert set(latest) == {"day", "alarm"}
+    found = service.read(drift.diagnosis, latest["alarm"].id)
+    assert found.reference.queries > 5000 and found.current.start >= SIXTH_DAY - 86_400
+    assert service.events("threshold passed")[0].message.startswith("volume_ratio is ")
+
+
+def test_labels_lead_to_a_swap_that_loses_and_doubles_no_query(alarmed, tmp_path):
+    shutil.copytree(alarmed.service.state, tmp_path / "state")
+    log = tmp_path / "dns.csv"
+    with running(tmp_path, "--follow", log) as service:
+        with steady_traffic(log) as written:
+            label_reviews(service, alarmed.reviews)
+            service.wait(lambda: service.status().standing == "training")
+            scored = service.status().counts["scored"]
+            for pid in service.wait(lambda: children(service)):
+                os.kill(pid, signal.SIGKILL)
+            (failure,) = service.wait(lambda: service.events("training failed"))
+            assert failure.message == "its process ended with signal 9; the current model stays"
+            service.await_scored(scored + 100)
+            service.wait(lambda: service.events("model swapped") or service.events("model rejected"))
+            service.await_scored(alarmed.queries + len(written))
+        assert [(one["number"], one["current"]) for one in service.listed("models")] == [
+            (1, False),
+            (2, True),
+        ]
+        service.wait(lambda: tunnels_in_cases(service) == sorted(drifting.TUNNELS), "what leaked before")
+        assert service.shell("models", "rollback") == "version 1 is the current model\n"
+        assert service.stop() == 0
+        assert service.status().counts["scored"] == alarmed.queries + len(written)
+        assert service.status().version == 1
+
+
+def test_kills_during_training_and_swap_leave_every_label_and_a_whole_model(alarmed, tmp_path):
+    shutil.copytree(alarmed.service.state, tmp_path / "state")
+    rng = random.Random(4)
+    with running(tmp_path) as service:
+        label_reviews(service, alarmed.reviews)
+        trainers = service.wait(lambda: children(service))
+        time.sleep(rng.uniform(0, 3))
+    with running(tmp_path) as service:
+        service.wait(lambda: not any(map(is_alive, trainers)), "the orphan's end")
+        service.wait(lambda: children(service))
+        service.wait(lambda: "model swapped" in service.log())  # said before it is stored
+        time.sleep(rng.uniform(0, 0.05))
+    with running(tmp_path) as service:
+        service.wait(lambda: tunnels_in_cases(service) == sorted(drifting.TUNNELS), "what leaked before")
+        assert service.stop() == 0
+        assert tunnels_in_cases(service) == sorted(drifting.TUNNELS)
+        assert {one.subject for one in service.read(labels.after, 0)} == {
+            one["id"] for one in alarmed.reviews
+        }
+        assert service.read(models.current).number == 2 and service.read(models.load, 2).checksum
+        assert len(service.events("model swapped")) == len(service.events("drift confirmed")) == 1
+
+
+def test_kills_at_random_moments_leave_no_gap_and_no_doubled_case(tmp_path):
+    rng, log, start = random.Random(5), tmp_path / "dns.csv", time.time()
+    domains, slow, seen, acknowledged = [], tunnel_names("slow.com", 5), set(), set()
+    for turn, slow_name in enumerate(slow):
+        with running(
+            tmp_path, "--follow", log, settings=f"checkpoint_seconds = {rng.choice([0.3, 60])}"
+        ) as service:
+            assert seen <= {case.id for case in service.cases()}
+            assert acknowledged == {label.subject for label in service.read(labels.after, 0)}
+            append(log, [slow_name], "10.0.9.9", start + turn * 600)
+            for _ in range(rng.randint(2, 12)):
+                domains.append(f"leak{len(domains)}.com")
+                append(
+                    log,
+                    tunnel_names(domains[-1]),
+                    f"10.0.0.{len(domains)}",
+                    start + turn * 600 + len(domains),
+                )
+                time.sleep(rng.uniform(0, 0.3))
+            seen = {case.id for case in service.cases()}
+            if unlabelled := sorted(seen - acknowledged)[:1] * (len(acknowledged) < 2):
+                service.shell("label", *unlabelled, "exfil")
+                acknowledged |= set(unlabelled)
+    with running(tmp_path, "--follow", log) as service:
+        service.await_scored(30 * len(domains) + len(slow))
+        assert service.stop() == 0
+        assert service.status().counts["scored"] == 30 * len(domains) + len(slow)
+        found = sorted((*case.domains, case.queries) for case in service.cases())
+        assert found == sorted([("slow.com", len(slow)), *((domain, 30) for domain in domains)])
+        assert len(service.events("opened")) == len(found) and acknowledged

@@ -1,0 +1,62 @@
+"""Five simulated days, on the last of which tunnels appear that a purpose-made first model is unsure of."""
+
+import random
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from exfilwatch.appliance.store import models
+from exfilwatch.appliance.store.database import Database
+from exfilwatch.datasets.network import DAY, Network
+from exfilwatch.detector.model import Model
+from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
+from exfilwatch.trainer.fitting import Recipe, fit
+from exfilwatch.trainer.rows import Rows, rows_of
+from exfilwatch.trainer.store import Version
+
+QUIET_DAYS = 4
+TUNNELS = [f"hidden{number}.com" for number in range(16)]
+TUNNEL_QUERIES = 40
+
+
+@cache
+def network():
+    return Network(40, 0, 8000)
+
+
+def tunnels(day, domains=TUNNELS):
+    rng, queries = random.Random(day), []
+    for number, domain in enumerate(domains):
+        start, client = network().midnight(day) + rng.uniform(0.05, 0.3) * DAY, network().clients[number]
+        for at in range(TUNNEL_QUERIES):
+            name = f"{rng.randbytes(12 + number).hex()}.{rng.randbytes(12).hex()}.{domain}"
+            queries.append(Query(start + at * 60 + rng.random(), client, name, label=EXFIL))
+    return Batch.from_queries(queries)
+
+
+def day(number):
+    hidden = [tunnels(number)] if number >= QUIET_DAYS else []
+    return Batch.join([network().day(number), *hidden]).in_time_order()
+
+
+@cache
+def unsure_model():
+    """Fitted on part of the base set, and on such tunnels called benign twice as often as exfil."""
+    shipped, base = Model.load(), Rows.load().split()[0]
+    base = base[np.arange(0, len(base), len(base) // 8000 + 1)]
+    stream = Batch.join([*map(network().day, range(QUIET_DAYS)), tunnels(1)]).in_time_order()
+    rows = rows_of([stream], shipped.trigrams, "hidden", 0)
+    hidden = rows[np.repeat(np.flatnonzero(rows.label == EXFIL), 8)].weighing(base.weight.sum())
+    doubted = replace(hidden, label=np.full_like(hidden.label, BENIGN), weight=hidden.weight * 2)
+    ordinary = rows[rows.label == BENIGN].weighing(5 * base.weight.sum())
+    return shipped.refitted(fit(Rows.join([base, ordinary, hidden, doubted]), Recipe(trees=12)))
+
+
+def prepare(state):
+    """Make a state folder whose first model is that one."""
+    state.mkdir(0o700, parents=True)
+    database = Database.create(state)
+    with database.writing() as connection:
+        models.add(connection, Version(1, None, 0, "the first model"), unsure_model())
+    database.close()
