@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.store import cases, context, queue
+from exfilwatch.appliance.store import context, queue
 from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.store.queue import Item
 from exfilwatch.detector.allowlist import Allow
 from exfilwatch.sensor import domains, names
 from exfilwatch.sensor.errors import InputError
 
-_LOOKED_AT = 200  # of the latest cases that may match
+_LOOKED_AT = 200  # of the latest cases and reviews that may match
 
 
 class Coverage(NamedTuple):
@@ -20,7 +20,7 @@ class Coverage(NamedTuple):
     zone: str  # empty for every name
     network: str  # empty for every client
     hosts: int | None  # that use the zone's domain, if that is known
-    cases: list[Item]  # recent ones with traffic that it covers
+    cases: list[Item]  # recent ones, and reviews, with traffic that it covers
     warnings: list[str]
 
 
@@ -35,10 +35,10 @@ def of_entry(connection: Connection, text: str) -> Coverage:
         wanted = Filter(client=str(allow.network.network_address))
     else:
         wanted = Filter(domain=domain) if domain else Filter(text=zone)
-    latest = [stored.case.id for stored in cases.find(connection, wanted, _LOOKED_AT, order="latest")]
-    covered = [item for item in queue.items(connection, latest) if _covers(allow, zone, item)]
+    latest = queue.find(connection, "all", wanted, _LOOKED_AT)
+    covered = [item for item in latest if _covers(allow, zone, item)]
     risks = {
-        "a case that it covers was labelled exfil": any(item.verdict == "exfil" for item in covered),
+        "traffic that it covers was labelled exfil": any(item.verdict == "exfil" for item in covered),
         f"{zone} is a public suffix, so anyone can register a name that it covers": zone and not domain,
         "it covers every name that these clients ask for, so a tunnel from them opens no case": not zone,
     }

@@ -41,6 +41,7 @@ _TEMPLATES.filters |= {
     "number": "{:,.0f}".format,
     "percent": percent,
     "size": wording.size,
+    "split_ids": wording.split_ids,
     "split_name": wording.split_name,
     "when": terminal.when,
 }

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 
 from exfilwatch.appliance.store import context, labels, queue
 from exfilwatch.appliance.store.context import History, Usual
+from exfilwatch.appliance.store.labels import Entry
 from exfilwatch.appliance.store.queue import Item
 from exfilwatch.detector.reasons import duration
 from exfilwatch.detector.reviews import looks
@@ -26,7 +27,7 @@ _COMPARED: dict[str, tuple[str, Callable[[float], str]]] = {
     "digit_share": ("Digits", "{:.0%}".format),
     "distinct_names": ("Distinct names", "{:,.0f}".format),
     "new_bits": ("New bits sent", "{:,.0f}".format),
-    "gap": ("Time between queries", duration),
+    "gap": ("Queries every", duration),
 }
 
 
@@ -52,10 +53,10 @@ class Subject(NamedTuple):
     sent: list[Sent]
     histories: dict[str, History]
     comparisons: list[Comparison]
-    labels: list[labels.Entry]  # every one, oldest first
+    labels: list[Entry]  # every one, oldest first
 
     @property
-    def in_force(self) -> list[labels.Entry]:
+    def in_force(self) -> list[Entry]:
         return labels.in_force(self.labels)
 
 

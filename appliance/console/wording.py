@@ -1,15 +1,17 @@
 """Values as pages write them."""
 
+import re
 import unicodedata
 from datetime import UTC, datetime
 
 from markupsafe import Markup
 
+_ID = re.compile(r"(?:(?<=for )|(?<=case ))([r0-9a-f][0-9a-f]{11})\b")
 _HIDDEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Unicode's categories for control, format and separator characters
 
 
 def visible(value: object) -> object:
-    """Text with the characters that would hide or reorder it spelled out. Every value in a page passes here."""
+    """Spells out characters that would hide or reorder text. Every value in a page passes here."""
     if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
         return value
     return "".join(
@@ -33,6 +35,11 @@ def size(count: float) -> str:
         if count >= step:
             return f"{count / step:,.{int(count < 10 * step)}f} {unit}"
     return f"{count:.0f} B"
+
+
+def split_ids(text: str) -> list[str]:
+    """Every second part is the id of a case or a review."""
+    return _ID.split(text)
 
 
 def split_name(name: str, domains: list[str]) -> tuple[str, str]:

@@ -9,13 +9,14 @@ from exfilwatch.appliance.store.guide import Guide
 from exfilwatch.appliance.store.queue import Item
 from exfilwatch.appliance.terminal import counted
 from exfilwatch.datasets.network import DAY
+from exfilwatch.detector.case import iso_time
 from exfilwatch.trainer.loop import FEWEST_LABELS
 from exfilwatch.trainer.store import Version
 
 _ORDINARY, _HIDING, _RETRAINING, _RECOVERED = range(4)  # see `guide.STEPS`
 _REVIEWS = "/?view=reviews", "Open the reviews"
 _ITEMS = 100
-_HOW = "A tunnel sends hundreds of names made of three-letter words. Label it exfil (e), and the rest benign (b)."
+_HOW = "Hundreds of names made of three-letter words are a tunnel: press e. For anything else, press b."
 
 
 def advise(connection: Connection, story: Story) -> Guide:
@@ -87,8 +88,8 @@ def _recovered(current: Version, items: list[Item], story: Story) -> Guide:
         f"Model {current.number} is in, and has found {counted(found, 'tunnel')} that you never labelled",
         "It passed the gate and scored the last week again, so what had leaked is now in the queue. "
         "Open a case and block it, or see the gate's figures and roll back under Models.",
-        "/",
-        "See the cases",
+        f"/?since={iso_time(story.hiding_since)[:10]}",
+        "See the new cases",
     )
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Response
@@ -74,7 +75,7 @@ def list_cases(
     offset: Annotated[int, Query(ge=0, le=1 << 31)] = 0,
 ) -> Any:
     """Those with the latest queries first."""
-    narrowed = cases.Filter(**vars(wanted) | {"state": state or "", "verdict": verdict or ""})
+    narrowed = replace(wanted, state=state or "", verdict=verdict or "")
     with database.reading() as connection:
         found = cases.find(connection, narrowed, limit, offset, "latest")
     return [vars(stored.case) | {"kind": "case", "verdict": stored.verdict} for stored in found]

@@ -63,7 +63,10 @@ def density_chart(database: Store, theme: _Themed) -> Response:
             one for one in events.of_case(connection, None, _EVENTS) if readings and one.ts >= readings[0].ts
         ]
     density = traffic.Density(
-        *(tuple(getattr(one, name) for one in readings) for name in ("ts", "density", "low", "high")),
+        times=tuple(one.ts for one in readings),
+        values=tuple(one.density for one in readings),
+        low=tuple(one.low for one in readings),
+        high=tuple(one.high for one in readings),
         alarms=tuple(one.ts for one in shown if one.kind == "alarm"),
         swaps=tuple(one.ts for one in shown if one.kind in ("model swapped", "model rolled back")),
     )

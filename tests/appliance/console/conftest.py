@@ -1,0 +1,29 @@
+from dataclasses import replace
+
+import pytest
+
+from exfilwatch.appliance.store import cases
+from support.console import chromium, serving
+from support.stored import case_and_evidence
+
+
+@pytest.fixture
+def console(tmp_path):
+    with serving(tmp_path) as served:
+        yield served
+
+
+@pytest.fixture
+def filled(console):
+    """With cases c0 to c4, of d0.com to d4.com, most urgent first. Each has the evidence of leak.com."""
+    case, evidence = case_and_evidence()
+    for number in range(5):
+        copy = replace(case, id=f"c{number}", domains=[f"d{number}.com"], bytes=9000 - number)
+        console.write(cases.save, copy, evidence)
+    return console
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
