@@ -26,6 +26,7 @@ _SILENT, _SILENCE_FACTOR = 900, 5  # seconds, and times the reference's longest
 # Shares of queries. Benign bursts move the last two.
 _LABELLED_MOVED, _FLAGGED_MOVED, _MARGIN_MOVED = 0.001, 0.02, 0.03
 _EFFECT, _HISTORY_EFFECT = 0.1, 0.3
+_TYPES_EFFECT = 0.2  # a simulated weekend moves the mix of query types by about 0.12
 _APART, _APART_QUERIES = 0.9, 100  # a score and an effect that need no more than one channel
 _SETTLED, _DEEPER = 7 * 86_400, 2  # seconds, and times as many queries
 _NEW_SERVICE, _SERVICE_GROWTH, _SERVICE_CLIENTS = 0.1, 10, 3  # of queries, times its old share, and at least
@@ -174,8 +175,7 @@ def _features_moved(measured: Measured) -> Iterator[Finding]:
         )
         where = _where(measured, movers.UNLIKE)
         yield _unexplained(f"{evidence}, and the drift score is {measured.score:.2f}{where}")
-    elif len(moved) > len(numeric):
-        effect = next(shift.effect for shift in moved if not shift.medians)
+    elif (effect := max((shift.effect for shift in moved if not shift.medians), default=0)) >= _TYPES_EFFECT:
         advice = "The model does not use query types, so it needs no labels."
         yield Finding("covariate", f"the mix of query types moved (Cramér's V {effect:.2f})", advice, False)
 
