@@ -15,10 +15,8 @@ class Verdict(StrEnum):
 
 
 def label(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="Of cases or reviews.")],
-    verdict: Annotated[
-        Verdict, typer.Argument(metavar="VERDICT", help="exfil, benign, unsure or withdrawn.")
-    ],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="Of cases or reviews.")],
+    verdict: Annotated[Verdict, typer.Argument(metavar="VERDICT", help="withdrawn takes a label back.")],
     state: options.State,
     client: Annotated[
         list[str] | None, typer.Option(metavar="ADDRESS", help="Cover only this client; may be repeated.")

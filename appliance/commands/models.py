@@ -70,7 +70,8 @@ def _list(database: "Database", as_json: bool) -> None:
         if one.parent:
             print(f"  from version {one.parent} and {counted(len(one.labels), 'label')}, {when(one.ts)} UTC")
         for name, (old, new) in one.figures.items():
-            print(f"  {name}: {old:.3g} before, {new:.3g} after")
+            if name.endswith(("labels", "base set")):  # --json also has each family's
+                print(f"  {name}: {old:.1%} before, {new:.1%} after")
         for objection in one.objections:
             print(f"  objection: {objection}")
 

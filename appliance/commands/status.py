@@ -1,7 +1,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -31,7 +31,7 @@ def status(state: options.State, as_json: options.Json = False) -> None:
         raise InputError(f"{state}: no service has finished starting on this state folder")
     diagnosis = diagnoses[0].sentence if diagnoses else None
     if as_json:
-        fields = asdict(found) | {"running": found.is_running, "diagnosis": diagnosis}
+        fields: dict[str, Any] = asdict(found) | {"running": found.is_running, "diagnosis": diagnosis}
         fields |= {
             name: fields[name] and iso_time(fields[name]) for name in ("written", "started", "traffic_time")
         }
@@ -48,7 +48,7 @@ def status(state: options.State, as_json: options.Json = False) -> None:
             ("PROBLEM", text) for text in found.problems
         ]
         print("\n".join(f"{title:<10} {text}" for title, text in rows if text))
-    raise typer.Exit(not found.is_running or bool(found.problems))
+    raise typer.Exit(0 if found.is_running and not found.problems else 1)
 
 
 def _rows(found: "Status") -> Rows:

@@ -49,7 +49,7 @@ class Health:
                 log.error("%s", text)
             self._problems[topic] = text
         elif over := self._problems.pop(topic, ""):
-            log.info("no longer so: %s", over)
+            log.info("no longer a problem: %s", over.partition("; ")[0])
 
     @property
     def store_fails(self) -> bool:

@@ -69,7 +69,7 @@ def add(
     _check_replaced(label, history(connection, subject), replaces)
     if verdict != "withdrawn":
         _check_cover(label)
-    row = vars(label) | {
+    row: dict[str, Any] = vars(label) | {
         "evidence": packing.pack_evidence(evidence),
         "comment": comment,
         "replaces": replaces,

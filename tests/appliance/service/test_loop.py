@@ -149,6 +149,19 @@ def test_labels_lead_to_a_swap_that_loses_and_doubles_no_query(alarmed, tmp_path
         assert service.status().version == 1
 
 
+def test_broken_input_causes_no_retraining_until_a_person_asks(alarmed, tmp_path):
+    shutil.copytree(alarmed.service.state, tmp_path / "state")
+    append(tmp_path / "dns.csv", ["example.com"], start=SIXTH_DAY)
+    append(tmp_path / "dns.csv", ["example.com"] * 500, client="", start=SIXTH_DAY)
+    with running(tmp_path, "--follow", tmp_path / "dns.csv") as service:
+        service.wait(lambda: "lost or damaged" in "".join(service.status().problems))
+        label_reviews(service, alarmed.reviews)
+        labelled = time.time()
+        service.wait(lambda: service.events("drift confirmed") and service.status().written > labelled + 3)
+        assert service.status().standing == "drift" and "retraining on" not in service.log()
+        assert "being fitted" in service.shell("models", "retrain")
+
+
 def test_kills_during_training_and_swap_leave_every_label_and_a_whole_model(alarmed, tmp_path):
     shutil.copytree(alarmed.service.state, tmp_path / "state")
     rng = random.Random(4)
