@@ -126,6 +126,8 @@ def report_false_cases(report: Report, model: Model) -> None:
     counts, early = list(map(len, found)), sum(ts < 3600 for times in found for ts in times)
     daily = sum(counts) / len(SEEDS) / DAYS
     report.check(f"False cases a day, {HOSTS:,} hosts", f"{daily:.2f}", "at most 1", daily <= 1)
+    first = sum(ts < DAY for times in found for ts in times) / len(SEEDS)
+    report.check("The same, on the first day alone", f"{first:.2f}", "at most 1", first <= 1)
     report.note(f"The same, in {DAYS} days of each network", f"{counts}; {early} in a first hour")
 
 
