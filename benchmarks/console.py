@@ -29,6 +29,7 @@ from exfilwatch.sensor.batch import Batch, Query
 CASES, LABELS, RATE, SECONDS = 100_000, 500, 50_000, 40
 TARGET = 0.2  # seconds, for 95% of each page's fetches
 _AT_ONCE, _CHUNK = 2000, 1000  # cases in a transaction, and lines in a write
+_IDLE_FETCHES = 5
 _BUSY_CLIENT = "10.0.0.53"  # in every second case, as a forwarder would be
 _LARGEST = f"{0:012x}"  # the one case with as much evidence as a case can have
 
@@ -40,6 +41,8 @@ PAGES = {
     "Queue, closed": "/?view=closed",
     "Search that few match": "/?view=all&q=leak4321",
     "Search that all match": "/?q=leak",
+    "Search that 1% match": "/?q=leak43",
+    "Search with no match on this tab": "/?view=benign&q=leak",
     "Filter by domain": "/?view=all&domain=leak4321.com",
     "Filter by a client in half of the cases": f"/?client={_BUSY_CLIENT}",
     "Filter by time": f"/?until={time.strftime('%Y-%m-%d', time.gmtime(traffic.START - 6 * 86_400))}",
@@ -80,7 +83,9 @@ def _copies(case: Case) -> Iterator[Case]:
             domains=[f"leak{number}.com"],
             clients=clients,
             bytes=rng.randrange(10**6),
-            **{"first": last - 1000, "opened": last - 990, "last": last},
+            first=last - 1000,
+            opened=last - 990,
+            last=last,
         )
 
 
@@ -133,25 +138,33 @@ def _round(client: httpx.Client, times: dict[str, list[float]]) -> None:
         times.setdefault(name, []).append(time.perf_counter() - began)
 
 
+def _cpu_seconds(client: httpx.Client, service: Served, path: str) -> float:
+    """Of one fetch, before the load begins. Other work on the machine changes this least."""
+    began = service.cpu_seconds()
+    for _ in range(_IDLE_FETCHES):
+        client.get(path).raise_for_status()
+    return (service.cpu_seconds() - began) / _IDLE_FETCHES
+
+
 def main() -> None:
     warm_up(".csv")
     source, times = generated("network", RATE * SECONDS, ".csv"), dict[str, list[float]]()
     with tempfile.NamedTemporaryFile(suffix=".csv") as log, served(f'follow = ["{log.name}"]') as service:
         fill(service)
         client, writer = _signed_in(service), threading.Thread(target=_append, args=(source, Path(log.name)))
+        costs = {name: _cpu_seconds(client, service, path) for name, path in PAGES.items()}
         writer.start()
         service.wait(lambda: service.scored() > RATE)
         before, cpu = service.status(), service.cpu_seconds()
         while writer.is_alive():
             _round(client, times)
         after, cpu = service.status(), service.cpu_seconds() - cpu
-    report, seconds = (
-        Report(f"Console, {CASES:,} cases: median, 95th percentile"),
-        after.written - before.written,
-    )
+    report = Report(f"Console, {CASES:,} cases: median, 95th percentile")
+    seconds = after.written - before.written
     for name, taken in times.items():
         slow = statistics.quantiles(taken, n=20, method="inclusive")[-1]
         figure = f"{statistics.median(taken) * 1000:.0f} ms, {slow * 1000:.0f} ms"
+        figure += f"; {costs[name] * 1000:.0f} ms of CPU"
         report.check(name, figure, f"{TARGET * 1000:.0f} ms", slow < TARGET)
     rate = (after.counts["scored"] - before.counts["scored"]) / seconds
     report.check(

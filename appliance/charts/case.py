@@ -17,7 +17,7 @@ def growth(points: Sequence[tuple[float, int]], opened: float, theme: Theme = LI
     times, sent = zip(*points, strict=True)
     dates = canvas.as_dates(times)
     axes.fill_between(dates, sent, color=theme.blue, alpha=0.12, linewidth=0)
-    axes.plot(dates, sent, color=theme.blue, linewidth=1.6, label="Estimated bytes sent")
+    axes.plot(dates, sent, ".-", color=theme.blue, linewidth=1.4, markersize=5, label="Estimated bytes sent")
     axes.axvline(
         canvas.as_dates([opened])[0], color=theme.red, linewidth=1, linestyle=":", label="Case opened"
     )

@@ -28,7 +28,8 @@ _HEADERS = {
 async def guard(request: Request, route: Callable[[Request], Awaitable[Response]]) -> Response:
     response = _malformed(request) or await _unauthorised(request) or await route(request)
     response.headers.update(_HEADERS)
-    response.headers.setdefault("Cache-Control", "no-store")
+    is_static = request.scope["path"].startswith("/static/")
+    response.headers.setdefault("Cache-Control", "private, no-cache" if is_static else "no-store")
     return response
 
 

@@ -33,6 +33,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
+    "badge": lambda count: f"{queue.MOST_COUNTED - 1}+" if count >= queue.MOST_COUNTED else count,
     "capital": wording.capital,
     "counted": terminal.counted,
     "duration": reasons.duration,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from statistics import median_low
 from typing import Any, NamedTuple
 
@@ -25,8 +26,8 @@ _COMPARED: dict[str, tuple[str, Callable[[float], str]]] = {
     "length": ("Subdomain length", "{:.0f}".format),
     "bits_per_char": ("Bits a character", "{:.1f}".format),
     "digit_share": ("Digits", "{:.0%}".format),
-    "distinct_names": ("Distinct names", "{:,.0f}".format),
-    "new_bits": ("New bits sent", "{:,.0f}".format),
+    "distinct_names": ("Recent names", "{:,.0f}".format),
+    "new_bits": ("Recent new bits", "{:,.0f}".format),
     "gap": ("Queries every", duration),
 }
 
@@ -104,6 +105,7 @@ def similar(connection: Connection, subject: Subject) -> list[tuple[Item, str]]:
     return [(other, found[other.id]) for other in others if other.verdict][:_SIMILAR]
 
 
+@cache
 def _type_text(qtype: int) -> str:
     return dns.rdatatype.to_text(dns.rdatatype.RdataType.make(qtype)) if qtype else ""
 

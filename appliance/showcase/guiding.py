@@ -26,7 +26,9 @@ def advise(connection: Connection, story: Story) -> Guide:
     reviews = [item for item in items if item.kind == "review"]
     if latest.standing == "training":
         text = "A new model is being fitted on your labels. It must pass the gate to replace the old one."
-        return Guide(_RETRAINING, "Retraining, for about half a minute", f"{text} Scoring goes on meanwhile.")
+        return Guide(
+            _RETRAINING, "Retraining: this takes a few moments", f"{text} Scoring goes on meanwhile."
+        )
     if any(version.parent and not version.objections for version in versions):
         return _recovered(models.current(connection), items, story)
     if not reviews:

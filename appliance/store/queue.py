@@ -8,13 +8,15 @@ from sqlalchemy import ColumnElement, Connection, Row, false, func, select
 
 from exfilwatch.appliance.store import cases, packing, schema, status
 from exfilwatch.appliance.store.cases import UNLABELLED, Filter
-from exfilwatch.appliance.store.schema import case_records, reviews
+from exfilwatch.appliance.store.schema import case_parties, case_records, reviews
 from exfilwatch.detector.case import SEVERITIES
 from exfilwatch.trainer.loop import REVIEW_LIFE
 
 View = Literal["todo", "reviews", "exfil", "benign", "unsure", "closed", "all"]
 
 DEEPEST = 5000  # the largest offset, since a page costs as much as all those before it
+MOST_COUNTED = 1000  # cases, since every page shows the count
+_FEW = 500
 _CASES_OF_VIEW: dict[View, dict[str, Any]] = {
     "todo": {"state": "open", "verdict": UNLABELLED},
     "closed": {"state": "closed"},
@@ -60,10 +62,11 @@ def find(connection: Connection, view: View, wanted: Filter, limit: int, offset:
 
 
 def waiting(connection: Connection) -> tuple[int, int]:
-    """How many cases, and how many reviews."""
+    """How many cases, up to MOST_COUNTED, and how many reviews."""
     asked = _review_conditions("reviews", Filter(), status.read(connection))
     count = connection.scalar(select(func.count()).select_from(reviews).where(*asked)) or 0
-    return cases.count(connection, Filter(**_CASES_OF_VIEW["todo"])), count
+    some = select(schema.cases.c.id).where(*Filter(**_CASES_OF_VIEW["todo"]).conditions()).limit(MOST_COUNTED)
+    return connection.scalar(select(func.count()).select_from(some.subquery())) or 0, count
 
 
 def items(connection: Connection, ids: Sequence[str]) -> list[Item]:
@@ -92,9 +95,30 @@ def _case_ranks(
 ) -> dict[str, tuple[float, float]]:
     column = schema.cases.c
     keys = (column.severity, column.bytes, column.id) if by_urgency else (column.last, column.opened)
-    query = select(column.id, column.severity, column.bytes, column.last).where(*wanted.conditions())
+    query = select(column.id, column.severity, column.bytes, column.last).where(
+        *_case_conditions(connection, wanted)
+    )
     rows = connection.execute(query.order_by(*(key.desc() for key in keys)).limit(limit))
     return {row.id: (row.severity, row.bytes) if by_urgency else (0, row.last) for row in rows}
+
+
+def _case_conditions(connection: Connection, wanted: Filter) -> list[ColumnElement[bool]]:
+    found, party = replace(wanted, text="", client="").conditions(), case_parties.c
+    if text := wanted.text.strip().lower():
+        found.append(_with_party(connection, party.name.contains(text, autoescape=True), text))
+    if wanted.client:
+        is_client = (party.role == "client") & (party.name == cases.client_text(wanted.client))
+        found.append(_with_party(connection, is_client, ""))
+    return found
+
+
+def _with_party(connection: Connection, matches: ColumnElement[bool], or_id: str) -> ColumnElement[bool]:
+    """A few cases are quickest fetched by id. Of many, a page is quickest found by trying each in order."""
+    case_id, holder = schema.cases.c.id, case_parties.c.case_id
+    ids = list(connection.scalars(select(holder).where(matches).limit(_FEW + 1)))
+    if len(ids) <= _FEW:
+        return case_id.in_([*ids, or_id])
+    return select(holder).where(holder == case_id, matches).exists()
 
 
 def _review_conditions(view: View, wanted: Filter, latest: status.Status | None) -> list[ColumnElement[bool]]:

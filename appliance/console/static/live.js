@@ -1,6 +1,6 @@
 // Keeps a page up to date: fetches it again, and changes only what differs.
 
-const EVERY = 3000; // milliseconds
+const EVERY = document.getElementById("guide") ? 1000 : 3000; // milliseconds; the demo moves fast
 const OURS = new Set(["open", "aria-current", "aria-busy"]); // attributes that scripts or the user set
 
 let shown = "";

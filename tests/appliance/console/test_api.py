@@ -53,6 +53,17 @@ def test_search_and_filters_apply_to_cases_and_reviews(filled):
     assert client.get("/", params={"since": day, "until": day, "domain": ""}).text.count('class="row"') == 6
 
 
+def test_a_search_that_many_cases_match_is_ordered_and_paged_alike(console):
+    (case, _), client = case_and_evidence(), console.user()
+    with console.database.writing() as connection:
+        for number in range(600):
+            domains = [
+                f"{'even' if number % 2 == 0 else 'odd'}{number}.{ending}" for ending in ("com", "org")
+            ]
+            cases.save(connection, replace(case, id=str(number), domains=domains, bytes=number))
+    assert ids(client, q="odd", client="10.0.0.2", limit=2, offset=1) == ["597", "595"]
+
+
 def test_of_two_analysts_at_once_one_is_told_of_the_other(filled):
     ana, bo = filled.user("ana"), filled.user("bo")
     with ThreadPoolExecutor(2) as pool:

@@ -37,7 +37,7 @@ def sign_in_as_a_new_admin(page):
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Account of root").click()
     page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_role("heading")).to_have_text("Sign in")
+    expect(page.locator("h1")).to_have_text("Sign in")
     page.get_by_label("Name").fill("root")
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")

@@ -33,6 +33,12 @@ def test_keys_move_label_select_and_undo(filled, browser):
         press(page, "Escape z")
         expect(rows).to_have_count(4)
         assert verdicts(filled) == ["exfil", None, None, None, None]
+        page.get_by_label("Search").fill("d3")
+        press(page, "Enter")
+        expect(page.locator("#filtered")).to_be_visible()
+        expect(page.locator("#preview h2")).to_have_text("d3.com")
+        press(page, "Enter")
+        expect(page.locator("h1")).to_have_text("d3.com")
 
 
 def test_a_label_from_someone_else_is_never_silently_replaced(filled, browser):

@@ -34,6 +34,8 @@ def upgrade() -> None:
         Index("cases_by_urgency", "severity", "bytes", "id"),
         Index("cases_in_queue", "state", "verdict", "severity", "bytes", "id"),
         Index("cases_by_last", "last", "opened"),
+        Index("cases_by_verdict", "verdict", "last", "opened"),
+        Index("cases_by_state", "state", "last", "opened"),
     )
     op.create_table(
         "case_parties",
