@@ -43,7 +43,6 @@ def tap(report: Report) -> None:
         sender = [
             "tcpreplay",
             "--intf1=sender",
-            "--preload-pcap",
             f"--pps={2 * TAP_RATE * 1.01}",
             str(capture),
         ]

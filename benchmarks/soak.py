@@ -52,6 +52,9 @@ def main() -> None:
         report.note(
             "Scored", f"{service.scored():,} queries in {service.cpu_seconds():.0f} s of CPU; {kept} kept"
         )
+        sizes = {path.name: path.stat().st_size / 1e6 for path in (service.folder / "state").glob("[!.]*")}
+        large = [f"{name} {size:,.0f} MB" for name, size in sorted(sizes.items()) if size >= 1]
+        report.note("Files at the end", ", ".join(large))
         report.note("Peak memory", f"{service.megabytes():,.0f} MB")
     for name, daily in (("Memory", memory), ("Disk", disk)):
         days = ", ".join(f"{daily[day - 1]:,.0f}" for day in (1, 5, 10, 15, 20, 25, 30))
