@@ -11,7 +11,7 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.logs.ledger import Ledger
 
 WINDOW = 500_000  # queries held back, so that later ones can overtake them
-NAME_BYTES = 64  # longer names shrink the window, which bounds its memory
+NAME_BYTES = 32  # longer names shrink the window, which bounds its memory
 PIECES = 32  # batches that a sorted window is cut into
 
 
