@@ -145,7 +145,7 @@ def _review_conditions(view: View, wanted: Filter, latest: status.Status | None)
     return found
 
 
-def _case_item(row: Row[Any]) -> Item:
+def _case_item(row: Any) -> Item:
     fields = row.details | {"kind": "case", "verdict": row.verdict}
     return Item(*(fields[name] for name in Item._fields))
 
