@@ -43,6 +43,7 @@ def tap(report: Report) -> None:
         sender = [
             "tcpreplay",
             "--intf1=sender",
+            "--pps-multi=200",
             f"--pps={2 * TAP_RATE * 1.01}",
             str(capture),
         ]
