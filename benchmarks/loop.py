@@ -16,7 +16,7 @@ from exfilwatch.sensor.features import Extractor
 from exfilwatch.sensor.logs.options import TextOptions
 from exfilwatch.sensor.tally import Tally
 from exfilwatch.trainer.fitting import Recipe
-from exfilwatch.trainer.starter import without_reputation
+from exfilwatch.trainer.rows import without_reputation
 from exfilwatch.trainer.study import published, recordings
 from exfilwatch.trainer.study.analyst import Analyst
 from exfilwatch.trainer.study.result import Run
@@ -47,7 +47,7 @@ TRIALS = {
     "0.1%": Trial(0.001),
     "0.02%": Trial(0.0002),
     "control": Trial(traffic={"drift_day": NEVER}, targets=("control", "flagged")),
-    "roguerobin": Trial(traffic=SHORT, recovered=0.9, targets=("real", "labels")),
+    "roguerobin": Trial(0.01, traffic=SHORT, recovered=0.9, targets=("real", "labels")),
     "harmless": Trial(traffic={"days": 22, "drift_day": NEVER}, targets=("worse",)),
     "mistakes": Trial(traffic=SHORT, analyst={"error_rate": 0.1}, targets=("worse",)),
     "denial": Trial(traffic=SHORT, analyst={"calls_tunnels_benign": True}, targets=("worse",)),

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from exfilwatch.detector.forest import Forest
 from exfilwatch.detector.keeping import OWN_DOMAIN
 from exfilwatch.detector.model import FLAGGED, MARGIN
-from exfilwatch.detector.shapes import shape
 from exfilwatch.detector.suspicion import suspicion_of
 from exfilwatch.detector.tables import IDLE, Tables, samples_of
 from exfilwatch.detector.weighing import CHANNEL_SUSPICION, FEWEST_NAMES
@@ -21,12 +20,13 @@ _MOST_OF_SAMPLE = 8  # names that one sample stands for
 def rescore(
     tables: Tables, forest: Forest, now: float, is_forwarder: Callable[[int], bool]
 ) -> list[list[int]]:
-    """The slots of each new case: a channel that tips alone, or a client's channels of one shape."""
+    """The slots of each new case: a channel that tips alone, or a client's rotation."""
     evidence = tables.evidence
-    recent = (evidence["serial"] != 0) & (evidence["case"] == 0) & (now - evidence["last"] <= IDLE)
+    missed = (evidence["case"] == 0) | (evidence["flagged_names"] == 0)  # a label may have made its case
+    recent = (evidence["serial"] != 0) & missed & (now - evidence["last"] <= IDLE)
     slots = np.flatnonzero(recent & (evidence["names"] >= FEWEST_NAMES))
     peaks: dict[int, float] = {}
-    pools: dict[tuple[int, int], list[int]] = {}
+    pools: dict[int, list[int]] = {}
     for slot in slots[np.argsort(evidence["serial"][slots])].tolist():
         record, samples = evidence[slot], samples_of(tables, slot)
         samples["score"] = forest.score(samples["features"])
@@ -35,7 +35,7 @@ def rescore(
             peaks[slot], latest = peak, samples[samples["ts"].argmax()]
             is_own = latest["features"][c.DOMAIN_NEW_SHARE] >= OWN_DOMAIN and not latest["familiar"]
             if is_own and not is_forwarder(slot):
-                pools.setdefault((int(record["client"]), shape(latest["features"])), []).append(slot)
+                pools.setdefault(int(record["client"]), []).append(slot)
     alone = [[slot] for slot, peak in peaks.items() if peak >= CHANNEL_SUSPICION]
     rotations = [pool for pool in pools.values() if len(pool) >= FEWEST_NAMES]
     return [pool for pool in rotations if sum(map(peaks.__getitem__, pool)) >= CHANNEL_SUSPICION] + alone

@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from exfilwatch.detector import monitor
 from exfilwatch.detector.evidence import Evidence
 from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.shapes import shape
 from exfilwatch.detector.tables import SAMPLES
+from exfilwatch.detector.weighing import FEWEST_NAMES
 from exfilwatch.sensor import columns as c
 
 MARGINAL = "the model is unsure about it"
 INFORMATIVE = "it is not flagged, but sends much new information"
 RANDOM = "picked at random, as a check on what the model calls ordinary"
+SAME_HOST = "the same host leaked to another domain, and this one is little used too"
 NEWLY_FLAGGED = "a retrained model flags it, and the one before did not"
 
 _TURNS = (
@@ -33,6 +36,8 @@ _TURNS = (
 )
 _LOOKED_AT = 400  # of each ranking
 _FAMILIAR_DISCOUNT = 0.1
+_ENCODED = 0.1  # share of digits
+_PRIVATE = 0.04  # of `alone`: a domain to one client, of whose names a fifth are new
 
 # Two channels are alike when each of these differs by less than its step, on a log scale where marked.
 _LOOKS = {c.LENGTH: 0.3, c.SUBDOMAINS: 0.2, c.DIGIT_SHARE: 0.1, c.VOWEL_SHARE: 0.07, c.SYMBOL_SHARE: 0.04,
@@ -73,7 +78,11 @@ def choose(
     was already `asked`."""
     slots = np.flatnonzero(monitor.candidates(pipeline, pipeline.now - span))
     slots = slots[np.argsort(pipeline.tables.evidence["serial"][slots])]
-    rankings = {why: iter(ranked[:_LOOKED_AT].tolist()) for why, ranked in _rank(pipeline, slots).items()}
+    rankings = {
+        why: iter(ranked[:_LOOKED_AT].tolist())
+        for why, ranked in _rank(pipeline, slots).items()
+        if why in _TURNS
+    }
     chosen: list[Review] = []
     points, subjects = [looks(evidence.features) for evidence in waiting], set(asked)
 
@@ -98,6 +107,17 @@ def choose(
     return chosen
 
 
+def around(pipeline: Pipeline, slot: int, count: int, asked: Collection[str]) -> list[Review]:
+    """After a miss: the other domains that its client had to itself at about that time."""
+    evidence = pipeline.tables.evidence
+    recent = monitor.candidates(pipeline, evidence["first"][slot] - monitor.WINDOW)
+    slots = np.flatnonzero(recent & (evidence["client"] == evidence["client"][slot]))
+    slots = slots[np.argsort(evidence["serial"][slots])]
+    found = map(pipeline.evidence, _rank(pipeline, slots)[SAME_HOST].tolist())
+    unasked = [other for other in found if subject_of(other) not in asked]
+    return [Review.of(other, pipeline.now, SAME_HOST) for other in unasked[:count]]
+
+
 def _rank(pipeline: Pipeline, slots: NDArray[np.intp]) -> dict[str, NDArray[np.intp]]:
     evidence = pipeline.tables.evidence[slots]
     samples = pipeline.tables.samples.reshape(-1, SAMPLES)
@@ -110,9 +130,29 @@ def _rank(pipeline: Pipeline, slots: NDArray[np.intp]) -> dict[str, NDArray[np.i
     alone = row[:, c.OWN_SHARE] * row[:, c.DOMAIN_NEW_SHARE] ** 2 / np.sqrt(row[:, c.DOMAIN_CLIENTS])
     sent = np.sqrt(row[:, c.NEW_BITS] * row[:, c.MEAN_FRESH_BITS])
     information = sent * (alone + 0.01) * (1 - (1 - _FAMILIAR_DISCOUNT) * familiar)
-    marginal = monitor.in_margin(pipeline)[slots]
+    is_private = (alone >= _PRIVATE) & (row[:, c.DOMAIN_CLIENTS] < 2) & (familiar == 0)
+    usual = np.mean(samples["features"][slots], axis=1, where=is_kept[..., None], dtype=np.float32)
+    for group in _rotations(evidence["client"], usual, np.flatnonzero(is_private)):
+        information[group[information[group].argmax()]] = information[group].sum()
+    marginal, by_information = monitor.in_margin(pipeline)[slots], np.argsort(-information, kind="stable")
     return {
-        INFORMATIVE: slots[np.argsort(-information, kind="stable")],
+        INFORMATIVE: slots[by_information],
+        SAME_HOST: slots[by_information[is_private[by_information]]],
         MARGINAL: slots[marginal][np.argsort(-(score * np.log1p(information))[marginal], kind="stable")],
         RANDOM: np.random.default_rng(int(pipeline.now)).permutation(slots),
     }
+
+
+def _rotations(
+    clients: NDArray[np.int64], usual: NDArray[np.float32], private: NDArray[np.intp]
+) -> Iterator[NDArray[np.intp]]:
+    """A client's private domains that get names of one look. They may be one tunnel, so they are
+    ranked by what they send together. Not so for plain words, which any host that browses sends."""
+    kinds: dict[tuple[int, int], list[int]] = {}
+    for at in private[usual[private, c.DIGIT_SHARE] >= _ENCODED].tolist():
+        kinds.setdefault((int(clients[at]), shape(usual[at])), []).append(at)
+    for members in kinds.values():
+        points = np.array([looks(usual[[at]]) for at in members])
+        group = np.array(members)[np.abs(points - np.median(points, axis=0)).max(axis=1) < 1]
+        if len(group) >= FEWEST_NAMES:
+            yield group

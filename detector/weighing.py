@@ -20,15 +20,19 @@ from exfilwatch.detector.model import FLAGGED, MARGIN
 from exfilwatch.detector.rules import ALLOWED, UNCOVERED, verdict
 from exfilwatch.detector.shapes import shape
 from exfilwatch.detector.signals import CHANNEL_TIPPED, CLIENT_TIPPED, DOMAIN_TIPPED, DONE, GREW, JOINED
-from exfilwatch.detector.suspicion import add_to_pool, pooled, suspicion_of
+from exfilwatch.detector.suspicion import add_to_pool, open_pool, pooled, suspicion_of
 from exfilwatch.detector.tables import ALLOWED_COUNT, CASES_KEPT, QUIET_COUNT, Tables, add_totals, is_open
 from exfilwatch.sensor import columns as c
 from exfilwatch.sensor.compiled import inline, kernel
 from exfilwatch.sensor.hashing import mix, suffix_keys
+from exfilwatch.sensor.recent import find
 from exfilwatch.sensor.sightings import ECHO, ORIGINAL, RELAYED
 
 FEWEST_NAMES = 3  # flagged, in a channel; also the fewest clients or domains in a pool
 CHANNEL_SUSPICION, _CLIENT_SUSPICION, _DOMAIN_SUSPICION = 2.2, 2.2, 5.0  # at which each tips
+# In place of a shape, for the pool that only names a client's rotation. Some of its domains may get
+# names of another shape, and too few of them to tip alone.
+_ANY_SHAPE = 64
 LISTED_CHANNELS = 1000  # of a case; more are counted and not named
 
 
@@ -120,8 +124,13 @@ def _judge(
             ref = tables.pools[by_client]["case"]
             if not is_open(tables.totals, ref, ts) or (evidence["case"] and evidence["case"] != ref):
                 return CLIENT_TIPPED, by_client
+            tables.pools[open_pool(tables, mix(fact["client"], _ANY_SHAPE), ts)]["case"] = ref
             if not evidence["case"]:
                 return _join(tables, evidence, ref), by_domain
+        if by_client >= 0 and not evidence["case"] and evidence["flagged_names"] >= FEWEST_NAMES:
+            rotation = find(tables.pool_index, mix(fact["client"], _ANY_SHAPE), 0)[0]
+            if rotation >= 0 and is_open(tables.totals, tables.pools[rotation]["case"], ts):
+                return _join(tables, evidence, tables.pools[rotation]["case"]), by_domain
         if not evidence["case"] and by_domain >= 0 and score >= MARGIN[0]:
             pool = tables.pools[by_domain]
             if is_open(tables.totals, pool["case"], ts) and (tips or is_suspect):

@@ -44,6 +44,13 @@ def flagged_share(forest: Forest, rows: Rows) -> float:
     )
 
 
+def leaves_room(forest: Forest, labelled: Rows) -> bool:
+    """Whether even a perfect model would gain on this one."""
+    exfil, benign = labelled[labelled.label == EXFIL], labelled[labelled.label == BENIGN]
+    missed = 1 - flagged_share(forest, exfil) if len(exfil) else 0
+    return max(missed, flagged_share(forest, benign)) >= _GAIN
+
+
 def judge(old: Forest, new: Forest, trial: Trial) -> Ruling:
     figures: dict[str, tuple[float, float]] = {}
     objections: list[str] = []
@@ -69,9 +76,7 @@ def judge(old: Forest, new: Forest, trial: Trial) -> Ruling:
     recall = keep_recall("recall on held-out labels", labelled[labelled.label == EXFIL], _FAMILY_SLACK)
     false = keep_quiet("false positives on held-out labels", labelled[labelled.label == BENIGN], 1, 1e-6)
     if recall[1] - recall[0] < _GAIN and false[0] - false[1] < _GAIN:
-        objections.insert(
-            0, "it gains nothing on held-out labels: no more recall, and no fewer false positives"
-        )
+        objections.insert(0, "it gains nothing on held-out labels: no more recall, no fewer false positives")
     keep_recall("recall on earlier labels", known[known.label == EXFIL], _FAMILY_SLACK)
     keep_quiet("false positives on earlier labels", known[known.label == BENIGN], 1, _FALSE_SLACK)
     keep_recall("recall on the base set", base[base.label == EXFIL], _RECALL_SLACK)

@@ -13,6 +13,7 @@ import numpy as np
 
 from exfilwatch.detector import monitor, reviews
 from exfilwatch.detector.cases import LABELLED
+from exfilwatch.detector.evidence import Evidence
 from exfilwatch.detector.monitor import Monitor
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.detector.reviews import Review
@@ -30,7 +31,7 @@ REVIEW_LIFE = 7 * monitor.WINDOW  # unanswered, it leaves the queue after this
 _ASK_AGAIN = 30 * monitor.WINDOW
 _FALSE_RUN, _RUN_LENGTH = 4, 5  # so many benign among the last so many labelled cases
 _ATTEMPTS = 3  # for one drift, each on more labels
-_NEWLY_FLAGGED_REVIEWS = 3
+_NEWLY_FLAGGED_REVIEWS, _FOLLOW_UPS = 3, 4
 _TRAINING_LABELS, _RECENT_CHANNELS = 2000, 4000  # the latest
 
 
@@ -222,12 +223,27 @@ class Loop:
                 self._confirm(f"{_FALSE_RUN} of the last {_RUN_LENGTH} labelled cases were benign")
         elif not label.of_case and label.verdict == "exfil":
             for evidence in label.covered():
-                slot = self.pipeline.slot_of(evidence)
-                if slot is None or not cases.id_of(slot):
-                    target = evidence.domain or "no domain"
-                    self._confirm(f"the model missed exfiltration from {evidence.client} to {target}")
-                if slot is not None:
-                    cases.gather([slot], self.now, LABELLED)
+                self._take_miss(evidence)
+
+    def _take_miss(self, evidence: Evidence) -> None:
+        """It becomes a case, one with any that a label made for the same host."""
+        pipeline, slot = self.pipeline, self.pipeline.slot_of(evidence)
+        if slot is None or not pipeline.cases.id_of(slot):
+            target = evidence.domain or "no domain"
+            self._confirm(f"the model missed exfiltration from {evidence.client} to {target}")
+        if slot is None:
+            return
+        earlier = [] if pipeline.is_forwarder(slot) else self._other_misses(evidence)
+        pipeline.cases.gather([slot, *earlier], self.now, LABELLED)
+        if not earlier:
+            self.store.add_reviews(reviews.around(pipeline, slot, _FOLLOW_UPS, self._asked()))
+
+    def _other_misses(self, evidence: Evidence) -> list[int]:
+        """The slots of the same client's channels that are in a case through a review."""
+        missed = [label for label in self._decided() if label.verdict == "exfil" and not label.of_case]
+        others = [e for label in missed for e in label.evidence if e.client == evidence.client]
+        slots = [self.pipeline.slot_of(other) for other in others if other.channel != evidence.channel]
+        return [slot for slot in slots if slot is not None and self.pipeline.cases.id_of(slot)]
 
     def _confirm(self, why: str, announce: bool = True) -> None:
         state = self.state

@@ -15,14 +15,24 @@ from exfilwatch.detector.weighing import FEWEST_NAMES
 from exfilwatch.sensor import columns as c
 from exfilwatch.sensor.batch import EXFIL
 from exfilwatch.trainer.fitting import Recipe, fit
-from exfilwatch.trainer.gate import Ruling, Trial, flagged_share, judge
+from exfilwatch.trainer.gate import Ruling, Trial, flagged_share, judge, leaves_room
 from exfilwatch.trainer.labels import Label, rows_from
 from exfilwatch.trainer.rows import Rows
 
+_NO_ROOM = "it gains nothing, since the current model agrees with the held-out labels that can be learned"
 _CERTAIN = 0.9  # a benign label on what scores this high is kept quiet by rule, and not learned
 _HELD_OUT = 1 / 3
-_COPIES, _JITTER = 12, 0.06
-_CHANNEL_WEIGHT, _MOST_WEIGHT = 0.002, 0.2  # as shares of the base set's weight
+_COPIES, _JITTER, _VARIED = 24, 0.09, 0.7
+# Features that move together, and how far, as the sigma of their logarithm.
+_KNOBS = [
+    ([c.LENGTH, c.LONGEST_LABEL, c.BITS, c.FRESH_BITS, c.NEW_BITS, c.MEAN_FRESH_BITS, c.MEAN_LENGTH], 0.3),
+    ([c.GAP, c.MEAN_GAP], 1.5),
+    ([c.GAP_SPREAD], 0.8),
+    ([c.BURST], 0.5),
+    ([c.FIXED_CHARS], 0.3),
+]
+_CHANNEL_WEIGHT, _MOST_WEIGHT = 0.01, 0.2  # as shares of the base set's weight
+_LEAST_SURPRISE, _FULL_SURPRISE = 0.02, 0.3  # a share of that weight, and the error that earns it all
 _COUNTS = [c.SUBDOMAINS, c.ADDRESS, c.NOVELTY, c.DOMAIN_CLIENTS]
 _SHARES = [c.DIGIT_SHARE, c.VOWEL_SHARE, c.HEX_SHARE, c.SYMBOL_SHARE, c.SWITCH_SHARE, c.DISTINCT_SHARE,
            c.DOMAIN_NEW_SHARE, c.OWN_SHARE]  # fmt: skip
@@ -53,9 +63,12 @@ def retrain(job: Job, base: Rows | None = None) -> Outcome:
     fresh = Rows.join([nothing, *(rows for label, rows in usable if label.id not in job.fitted)])
     earlier = Rows.join([nothing, *(rows for label, rows in usable if label.id in job.fitted)])
     held = _hold_out(old, fresh, earlier, rng)
+    if not leaves_room(old, fresh[held]):
+        return Outcome(job.model, Ruling([_NO_ROOM], {}), [], [])
     own = Rows.join([earlier, fresh[~held]])
-    weight = base_to_fit.weight.sum() * min(own.weight.sum() * _CHANNEL_WEIGHT, _MOST_WEIGHT)
-    new = fit(Rows.join([base_to_fit, _spread(own, rng).weighing(weight)]), job.recipe)
+    lessons = _by_surprise(own, usable)
+    weight = base_to_fit.weight.sum() * min(lessons.weight.sum() * _CHANNEL_WEIGHT, _MOST_WEIGHT)
+    new = fit(Rows.join([base_to_fit, _spread(lessons, rng).weighing(weight)]), job.recipe)
     flagged = [e for e in job.recent if _flagged(new, e) >= FEWEST_NAMES > _flagged(old, e)]
     tunnels = [looks(rows.features) for label, rows in usable if label.verdict == "exfil"]
     unlike = [e for e in flagged if all(np.abs(looks(e.features) - tunnel).max() >= 1 for tunnel in tunnels)]
@@ -95,11 +108,29 @@ def _hold_out(old: Forest, fresh: Rows, earlier: Rows, rng: Generator) -> np.typ
     return held
 
 
+def _by_surprise(rows: Rows, labelled: list[tuple[Label, Rows]]) -> Rows:
+    """A label weighs as much as the model was wrong when it was given, or a year of labels that only
+    agreed with the model would drown the few that corrected it."""
+    surprise: dict[int, float] = {}
+    for label, own in labelled:
+        scores = np.concatenate([evidence.samples["score"] for evidence in label.covered()])
+        error = abs((label.verdict == "exfil") - float(scores.mean()))
+        for group in set(own.group.tolist()):
+            surprise[group] = max(surprise.get(group, _LEAST_SURPRISE), min(error / _FULL_SURPRISE, 1))
+    return replace(
+        rows, weight=rows.weight * np.array([surprise[g] for g in rows.group.tolist()], np.float32)
+    )
+
+
 def _spread(rows: Rows, rng: Generator) -> Rows:
-    """Copies with a little noise, so that trees draw a region around a few rows and not a point at each."""
+    """Copies with a little noise, so that trees draw a region around a few rows and not a point at each.
+    Most copies of a tunnel also turn its owner's knobs: the size of names, their pace and rhythm."""
     copies = rows[np.repeat(np.arange(len(rows)), max(min(_COPIES, 2000 * SAMPLES // max(len(rows), 1)), 1))]
     noise = rng.lognormal(0, _JITTER, copies.features.shape).astype(np.float32)
     noise[:, _COUNTS] = 1
+    is_varied = (copies.label == EXFIL) & (rng.random(len(copies)) < _VARIED)
+    for columns, spread in _KNOBS:
+        noise[:, columns] *= np.where(is_varied, rng.lognormal(0, spread, len(copies)), 1)[:, None]
     features = copies.features * noise
     features[:, _SHARES] = np.minimum(features[:, _SHARES], 1)
     return replace(copies, features=features)

@@ -29,8 +29,7 @@ from exfilwatch.sensor.hosts import IPV4_MAPPED
 from exfilwatch.sensor.tally import Tally
 from exfilwatch.sensor.trigrams import Trigrams
 from exfilwatch.trainer.fitting import Recipe, fit
-from exfilwatch.trainer.rows import BASE, Rows, rows_of
-from exfilwatch.trainer.rows import without_reputation as without_reputation
+from exfilwatch.trainer.rows import BASE, Rows, rows_of, without_reputation
 
 # Hosts, queries a day, days, and whether all come from one forwarder. A detector meets every size.
 _NETWORKS = [

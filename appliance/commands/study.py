@@ -16,7 +16,7 @@ def study(
     attack_share: Annotated[
         float,
         typer.Option(min=1e-4, max=0.2, metavar="X", help="The share of queries that are exfiltration."),
-    ] = 0.001,
+    ] = 0.01,
     seed: Annotated[int, typer.Option(min=0, max=2**31, metavar="N", help="Of the simulated traffic.")] = 0,
     benign: Annotated[Recordings, typer.Option(metavar="FILE", help="Real benign traffic.")] = None,
     before: Annotated[Recordings, typer.Option(metavar="FILE", help="Real exfiltration, to day 40.")] = None,

@@ -183,3 +183,10 @@ def test_sustained_traffic_that_is_not_dns_is_one_case():
 )
 def test_other_strays_are_no_case(batch):
     assert cases_of(batch) == []
+
+
+def test_a_domain_of_a_rotation_joins_it_though_its_few_names_have_another_shape():
+    odd_one = tunnel("a.b.c.odd.com", count=4, start=START + 100, length=24)
+    assert not cases_of(odd_one)
+    (case,) = cases_of(tunnel(*DOMAINS[:6], count=60) + odd_one)
+    assert "odd.com" in case.domains

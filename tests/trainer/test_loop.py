@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from exfilwatch.detector import reviews
 from exfilwatch.detector.monitor import Monitor
 from exfilwatch.sensor import domains, names
 from exfilwatch.sensor.errors import InputError
@@ -140,3 +141,25 @@ def test_a_restart_neither_forgets_a_drift_nor_acts_on_a_label_again(site):
     site.loop.tick()
     site.retrain()
     assert site.kinds() == ["drift confirmed", "model swapped"]
+
+
+def rotating(number, client):
+    """Six short names to each of eight domains, which the loud-only model doesn't flag."""
+    zones = [f"day{number}zone{at}.com" for at in range(8)]
+    start = sites.day(number).midnight + 40_000
+    return traffic.batch_of(traffic.tunnel(*zones, count=48, length=20, client=client, start=start, gap=30))
+
+
+def test_a_missed_rotation_is_asked_about_and_becomes_one_case():
+    site = sites.Site()
+    site.live(3, attacked=False, extra=[rotating(3, "10.7.0.1")])
+    site.answer()
+    assert not site.domains_in_cases()
+    site.live(4, attacked=False, extra=[rotating(4, "10.7.0.2")])
+    site.answer()
+    assert [review.why for review in site.store.reviews[-4:]] == [reviews.SAME_HOST] * 4
+    site.answer()
+    site.retrain()
+    found = [(case.clients, len(case.domains)) for case in site.pipeline.cases.all()]
+    assert (["10.7.0.2"], 8) in found
+    assert [domains for clients, domains in found if clients == ["10.7.0.1"]] == [8]

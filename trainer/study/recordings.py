@@ -15,6 +15,7 @@ from exfilwatch.sensor.tally import Tally
 
 MOST_BENIGN, MOST_ATTACKS = 3_000_000, 200_000  # queries taken from the start of a file
 _FEWEST_BENIGN = 1000
+_FEWEST_NAMES = 10  # a client with fewer distinct ones only shook hands, and sent no data
 
 
 def benign(paths: Sequence[Path], tally: Tally, options: TextOptions) -> Batch | None:
@@ -37,12 +38,12 @@ def attacks(paths: Sequence[Path], tunnels: Sequence[str], tally: Tally, options
     for source in loaders.sources(paths, tunnels or [loaders.ALL_TUNNEL]):
         batches = loaders.read_labelled(source.path, tally, options, source.tunnels)
         batch = _first(MOST_ATTACKS, (batch.take(batch.label == EXFIL) for batch in batches))
-        if not len(batch) and source.path in paths:
-            raise InputError(f"{source_name(source.path)}: none of its queries is exfiltration")
         clients = np.unique(batch.client, axis=0, return_inverse=True)[1].ravel()
-        found += [batch.take(clients == client) for client in np.unique(clients)]
+        sent = [batch.take(clients == client) for client in np.unique(clients)]
+        found += [one for one in sent if len(set(map(one.name, range(len(one))))) >= _FEWEST_NAMES]
     if paths and not found:
-        raise InputError(f"{source_name(paths[0])}: none of its files holds exfiltration")
+        cause = f"no client sends {_FEWEST_NAMES} distinct names of exfiltration"
+        raise InputError(f"{', '.join(map(source_name, paths))}: {cause}")
     return found
 
 

@@ -12,8 +12,7 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.trainer.fitting import Recipe, fit
 from exfilwatch.trainer.loop import Loop
 from exfilwatch.trainer.retraining import retrain
-from exfilwatch.trainer.rows import Rows, rows_of
-from exfilwatch.trainer.starter import without_reputation
+from exfilwatch.trainer.rows import Rows, rows_of, without_reputation
 from exfilwatch.trainer.store import MemoryStore
 from exfilwatch.trainer.study import published
 from exfilwatch.trainer.study.analyst import Analyst
@@ -45,11 +44,13 @@ class Ours(Design):
         return [*scored, self.pipeline.flush()]
 
     def _call_analyst(self, day: Day) -> None:
-        labels = self._analyst.work(self.pipeline, self.store)
-        self.run.label_times.append((day.number, len(labels)))
-        slots = [self.pipeline.slot_of(label.evidence[0]) for label in labels if not label.of_case]
-        self._reviewed |= {int(self.pipeline.tables.evidence["serial"][at]) for at in slots if at is not None}
-        self._loop.tick()
+        """Who stays for any reviews that the first labels lead to."""
+        serials = self.pipeline.tables.evidence["serial"]
+        while labels := self._analyst.work(self.pipeline, self.store):
+            self.run.label_times.append((day.number, len(labels)))
+            slots = [self.pipeline.slot_of(label.evidence[0]) for label in labels if not label.of_case]
+            self._reviewed |= {int(serials[slot]) for slot in slots if slot is not None}
+            self._loop.tick()
 
     def _end_day(self, scored: list[Scored], day: Day) -> None:
         readings, events = self.store.readings, self.store.events

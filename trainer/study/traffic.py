@@ -98,14 +98,13 @@ class Traffic:
                 for campaign in daily_campaigns(rng, self.network, index, kind, len(share), hiding)
             ]
             return Batch.join([campaign.traffic(int(rng.integers(1 << 62))) for campaign in campaigns])
-        parts = []
-        while queries > 0:
+        parts: list[Batch] = []
+        # Whole captures, or a stretch of one that is too long: no scrap is added to reach the exact share.
+        while 2 * sum(map(len, parts)) < queries:
             capture = captures[rng.integers(len(captures))]
-            start = int(rng.integers(max(len(capture) - max(queries, _TRAINING_QUERIES), 0) + 1))
-            parts.append(
-                self._disguised(rng, capture.slice(start, min(start + queries, len(capture))), index)
-            )
-            queries -= len(parts[-1])
+            start = int(rng.integers(max(len(capture) - queries, 0) + 1))
+            stretch = capture.slice(start, min(start + queries, len(capture)))
+            parts.append(self._disguised(rng, stretch, index))
         return Batch.join(parts)
 
     def _disguised(self, rng: Generator, capture: Batch, index: int) -> Batch:

@@ -15,22 +15,28 @@ def attacks(path, *tunnels):
 
 
 def test_a_file_with_no_labels_is_all_exfiltration_unless_its_tunnel_is_named(tmp_path):
-    path = write_table(tmp_path / "a.tsv", tunnel("t.com", count=30) + ordinary(START + 99, 5))
-    assert sorted(map(len, attacks(path))) == [5, 30]
+    path = write_table(
+        tmp_path / "a.tsv", tunnel("t.com", count=30) + tunnel("u.com", count=12, client="10.1.1.1")
+    )
+    assert sorted(map(len, attacks(path))) == [12, 30]
     assert list(map(len, attacks(path, "t.com"))) == [30]
-    with pytest.raises(InputError, match=r"a\.tsv: none of its queries"):
+    with pytest.raises(InputError, match=r"a\.tsv: no client sends 10 distinct names"):
         attacks(path, "other.com")
 
 
 def test_one_ziza_file_gives_benign_traffic_and_attacks_but_no_antivirus_lookups(tmp_path):
-    rows = [("False", "www.example.org")] * 1000 + [("True", "abc.t.com")] * 3 + [("True", "x.a.e5.sk")] * 2
+    rows = (
+        [("False", "www.example.org")] * 1000
+        + [("True", f"n{n}.t.com") for n in range(12)]
+        + [("True", "x.a.e5.sk")] * 2
+    )
     lines = [
         f"7,{name[-5:]},{1_600_000_000_000 + at},{attack},{name}{',0' * 17}\n"
         for at, (attack, name) in enumerate(rows)
     ]
     (path := tmp_path / "ziza.csv").write_text("".join(lines))
     assert len(recordings.benign([path], Tally(), TextOptions())) == 1000
-    assert list(map(len, attacks(path))) == [3]
+    assert list(map(len, attacks(path))) == [12]
 
 
 def test_too_little_benign_traffic_is_refused(tmp_path):
