@@ -47,7 +47,7 @@ TRIALS = {
     "0.1%": Trial(0.001),
     "0.02%": Trial(0.0002),
     "control": Trial(traffic={"drift_day": NEVER}, targets=("control", "flagged")),
-    "roguerobin": Trial(0.01, traffic=SHORT, recovered=0.9, targets=("real", "labels")),
+    "roguerobin": Trial(0.01, traffic=SHORT, recovered=0.9, targets=("returns", "holds", "labels")),
     "harmless": Trial(traffic={"days": 22, "drift_day": NEVER}, targets=("worse",)),
     "mistakes": Trial(traffic=SHORT, analyst={"error_rate": 0.1}, targets=("worse",)),
     "denial": Trial(traffic=SHORT, analyst={"calls_tunnels_benign": True}, targets=("worse",)),
@@ -66,7 +66,8 @@ TARGETS: dict[str, tuple[str, str, Callable[[Any], bool]]] = {
     "recovered": ("recovered_day", "by 43", lambda value: value <= 43),
     "stays": ("days_under_target", "0", lambda value: value == 0),
     "labels": ("labels", "at most 30", lambda value: value <= 30),
-    "real": ("recall_retrained", "at least 0.9", lambda value: value >= 0.9),
+    "returns": ("recovered_day", "some day", lambda value: value is not None),
+    "holds": ("recall_retrained", "at least 0.9", lambda value: value >= 0.9),
     "flagged": ("false_positive_rate", "under 0.0001", lambda value: value < 1e-4),
     "worse": ("worse_models", "0", lambda value: value == 0),
 }

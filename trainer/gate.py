@@ -32,6 +32,7 @@ class Trial(NamedTuple):
 class Ruling:
     objections: list[str]
     figures: dict[str, tuple[float, float]]  # of the current model, and of the new one
+    gains: bool  # on held-out labels, whatever else it does
 
     @property
     def passed(self) -> bool:
@@ -75,7 +76,8 @@ def judge(old: Forest, new: Forest, trial: Trial) -> Ruling:
     labelled, base, known = trial.labelled, trial.base, trial.known
     recall = keep_recall("recall on held-out labels", labelled[labelled.label == EXFIL], _FAMILY_SLACK)
     false = keep_quiet("false positives on held-out labels", labelled[labelled.label == BENIGN], 1, 1e-6)
-    if recall[1] - recall[0] < _GAIN and false[0] - false[1] < _GAIN:
+    gains = max(recall[1] - recall[0], false[0] - false[1]) >= _GAIN
+    if not gains:
         objections.insert(0, "it gains nothing on held-out labels: no more recall, no fewer false positives")
     keep_recall("recall on earlier labels", known[known.label == EXFIL], _FAMILY_SLACK)
     keep_quiet("false positives on earlier labels", known[known.label == BENIGN], 1, _FALSE_SLACK)
@@ -88,4 +90,4 @@ def judge(old: Forest, new: Forest, trial: Trial) -> Ruling:
         objections.append(
             f"it newly flags {trial.newly_flagged} of {trial.recent} recent channels, which is a flood"
         )
-    return Ruling(objections, figures)
+    return Ruling(objections, figures, gains)

@@ -10,10 +10,9 @@ from exfilwatch.detector.evidence import Evidence
 from exfilwatch.detector.forest import Forest
 from exfilwatch.detector.model import FLAGGED, Model
 from exfilwatch.detector.reviews import looks
-from exfilwatch.detector.tables import SAMPLES
 from exfilwatch.detector.weighing import FEWEST_NAMES
-from exfilwatch.sensor import columns as c
 from exfilwatch.sensor.batch import EXFIL
+from exfilwatch.trainer.copies import spread
 from exfilwatch.trainer.fitting import Recipe, fit
 from exfilwatch.trainer.gate import Ruling, Trial, flagged_share, judge, leaves_room
 from exfilwatch.trainer.labels import Label, rows_from
@@ -22,20 +21,9 @@ from exfilwatch.trainer.rows import Rows
 _NO_ROOM = "it gains nothing, since the current model agrees with the held-out labels that can be learned"
 _CERTAIN = 0.9  # a benign label on what scores this high is kept quiet by rule, and not learned
 _HELD_OUT = 1 / 3
-_COPIES, _JITTER, _VARIED = 24, 0.09, 0.7
-# Features that move together, and how far, as the sigma of their logarithm.
-_KNOBS = [
-    ([c.LENGTH, c.LONGEST_LABEL, c.BITS, c.FRESH_BITS, c.NEW_BITS, c.MEAN_FRESH_BITS, c.MEAN_LENGTH], 0.3),
-    ([c.GAP, c.MEAN_GAP], 1.5),
-    ([c.GAP_SPREAD], 0.8),
-    ([c.BURST], 0.5),
-    ([c.FIXED_CHARS], 0.3),
-]
+_BOLDNESS = 1.0, 0.4  # a model that gains, but at a cost, is fitted once more and closer to the labels
 _CHANNEL_WEIGHT, _MOST_WEIGHT = 0.01, 0.2  # as shares of the base set's weight
 _LEAST_SURPRISE, _FULL_SURPRISE = 0.02, 0.3  # a share of that weight, and the error that earns it all
-_COUNTS = [c.SUBDOMAINS, c.ADDRESS, c.NOVELTY, c.DOMAIN_CLIENTS]
-_SHARES = [c.DIGIT_SHARE, c.VOWEL_SHARE, c.HEX_SHARE, c.SYMBOL_SHARE, c.SWITCH_SHARE, c.DISTINCT_SHARE,
-           c.DOMAIN_NEW_SHARE, c.OWN_SHARE]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -64,17 +52,22 @@ def retrain(job: Job, base: Rows | None = None) -> Outcome:
     earlier = Rows.join([nothing, *(rows for label, rows in usable if label.id in job.fitted)])
     held = _hold_out(old, fresh, earlier, rng)
     if not leaves_room(old, fresh[held]):
-        return Outcome(job.model, Ruling([_NO_ROOM], {}), [], [])
+        return Outcome(job.model, Ruling([_NO_ROOM], {}, gains=False), [], [])
     own = Rows.join([earlier, fresh[~held]])
     lessons = _by_surprise(own, usable)
     weight = base_to_fit.weight.sum() * min(lessons.weight.sum() * _CHANNEL_WEIGHT, _MOST_WEIGHT)
-    new = fit(Rows.join([base_to_fit, _spread(lessons, rng).weighing(weight)]), job.recipe)
-    flagged = [e for e in job.recent if _flagged(new, e) >= FEWEST_NAMES > _flagged(old, e)]
     tunnels = [looks(rows.features) for label, rows in usable if label.verdict == "exfil"]
-    unlike = [e for e in flagged if all(np.abs(looks(e.features) - tunnel).max() >= 1 for tunnel in tunnels)]
-    # Only so many that look like a labelled tunnel are let off, in case that label is wrong.
-    counted = max(len(unlike), len(flagged) // 10)
-    ruling = judge(old, new, Trial(fresh[held], base_to_test, own, len(job.recent), counted))
+    for boldness in _BOLDNESS:
+        new = fit(
+            Rows.join([base_to_fit, spread(lessons, boldness, rng).weighing(weight * boldness)]), job.recipe
+        )
+        flagged = [e for e in job.recent if _flagged(new, e) >= FEWEST_NAMES > _flagged(old, e)]
+        unlike = [e for e in flagged if all(np.abs(looks(e.features) - one).max() >= 1 for one in tunnels)]
+        # Only so many that look like a labelled tunnel are let off, in case that label is wrong.
+        counted = max(len(unlike), len(flagged) // 10)
+        ruling = judge(old, new, Trial(fresh[held], base_to_test, own, len(job.recent), counted))
+        if ruling.passed or not ruling.gains:
+            break
     groups = set(own.group.tolist())
     fitted = sorted(label.id for label, rows in usable if groups & set(rows.group.tolist()))
     return Outcome(job.model.refitted(new, name="retrained", labels=len(fitted)), ruling, fitted, flagged)
@@ -120,20 +113,6 @@ def _by_surprise(rows: Rows, labelled: list[tuple[Label, Rows]]) -> Rows:
     return replace(
         rows, weight=rows.weight * np.array([surprise[g] for g in rows.group.tolist()], np.float32)
     )
-
-
-def _spread(rows: Rows, rng: Generator) -> Rows:
-    """Copies with a little noise, so that trees draw a region around a few rows and not a point at each.
-    Most copies of a tunnel also turn its owner's knobs: the size of names, their pace and rhythm."""
-    copies = rows[np.repeat(np.arange(len(rows)), max(min(_COPIES, 2000 * SAMPLES // max(len(rows), 1)), 1))]
-    noise = rng.lognormal(0, _JITTER, copies.features.shape).astype(np.float32)
-    noise[:, _COUNTS] = 1
-    is_varied = (copies.label == EXFIL) & (rng.random(len(copies)) < _VARIED)
-    for columns, spread in _KNOBS:
-        noise[:, columns] *= np.where(is_varied, rng.lognormal(0, spread, len(copies)), 1)[:, None]
-    features = copies.features * noise
-    features[:, _SHARES] = np.minimum(features[:, _SHARES], 1)
-    return replace(copies, features=features)
 
 
 def _flagged(forest: Forest, evidence: Evidence) -> int:
