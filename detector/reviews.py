@@ -131,7 +131,7 @@ def _rank(pipeline: Pipeline, slots: NDArray[np.intp]) -> dict[str, NDArray[np.i
     sent = np.sqrt(row[:, c.NEW_BITS] * row[:, c.MEAN_FRESH_BITS])
     information = sent * (alone + 0.01) * (1 - (1 - _FAMILIAR_DISCOUNT) * familiar)
     is_private = (alone >= _PRIVATE) & (row[:, c.DOMAIN_CLIENTS] < 2) & (familiar == 0)
-    usual = np.mean(samples["features"][slots], axis=1, where=is_kept[..., None], dtype=np.float32)
+    usual = np.asarray(np.mean(samples["features"][slots], axis=1, where=is_kept[..., None]), np.float32)
     for group in _rotations(evidence["client"], usual, np.flatnonzero(is_private)):
         information[group[information[group].argmax()]] = information[group].sum()
     marginal, by_information = monitor.in_margin(pipeline)[slots], np.argsort(-information, kind="stable")

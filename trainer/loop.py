@@ -87,7 +87,10 @@ class Loop:
         if state.drift:
             return "drift", f"{state.drift}; {_more(self._wanted(state.tried))} before retraining"
         if state.alarm is not None:
-            return "alarm", f"margin density left its band; {_more(self._wanted(state.alarm))} to judge it"
+            return (
+                "alarm",
+                f"margin density left its band; {_more(self._wanted_for_alarm(state.alarm))} to judge it",
+            )
         if (left := monitor.WARM_UP - state.monitor.watched) > 0:
             return (
                 "warming up",
@@ -205,7 +208,7 @@ class Loop:
                 self._act_on(label)
         if labels:
             self.pipeline.configure(quiet=[behaviour for some in self._quiet.values() for behaviour in some])
-        if state.alarm is not None and not self._wanted(state.alarm):
+        if state.alarm is not None and not self._wanted_for_alarm(state.alarm):
             state.alarm = None
             state.monitor.recalibrate(*monitor.census(self.pipeline))
             self._tell(
@@ -258,6 +261,10 @@ class Loop:
 
     def _wanted(self, after: int) -> int:
         return max(FEWEST_LABELS - sum(label.id > after for label in self._decided()), 0)
+
+    def _wanted_for_alarm(self, after: int) -> int:
+        """Easy labels alone can't dismiss it: the reviews in the margin have to be answered too."""
+        return max(self._wanted(after), sum(review.why == reviews.MARGINAL for review in self._waiting()))
 
     def _waiting(self) -> list[Review]:
         answered = {label.subject for label in self._labels.values() if label.verdict != "withdrawn"}

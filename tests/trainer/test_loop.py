@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -128,6 +129,16 @@ def test_an_alarm_asks_for_more_reviews_and_harmless_labels_dismiss_it():
     site.answer()
     site.live(5, attacked=False)
     assert site.kinds() == ["alarm", "alarm dismissed"] and site.loop.job() is None
+
+
+def test_an_alarm_stands_until_its_reviews_in_the_margin_are_answered():
+    site = alarmed()
+    site.store.reviews[0] = replace(site.store.reviews[0], why=reviews.MARGINAL)
+    for review in site.store.reviews[1:]:
+        site.label(review.id, "benign")
+    assert site.loop.standing() == ("alarm", "margin density left its band; 1 more label to judge it")
+    site.label(site.store.reviews[0].id, "benign")
+    assert site.kinds() == ["alarm", "alarm dismissed"]
 
 
 def test_broken_input_raises_no_alarm():

@@ -101,7 +101,7 @@ class Traffic:
         parts: list[Batch] = []
         # Whole captures, or a stretch of one that is too long: no scrap is added to reach the exact share.
         while 2 * sum(map(len, parts)) < queries:
-            capture = captures[rng.integers(len(captures))]
+            capture = captures[int(rng.integers(len(captures)))]
             start = int(rng.integers(max(len(capture) - queries, 0) + 1))
             stretch = capture.slice(start, min(start + queries, len(capture)))
             parts.append(self._disguised(rng, stretch, index))
