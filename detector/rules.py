@@ -102,7 +102,10 @@ def verdict(
     relays: bool,
 ) -> int:
     """`keys` are those of every suffix of the name, the root last. A client that `relays` is a
-    forwarder, which no entry without a domain may cover."""
+    forwarder, which no entry without a domain may cover.
+
+    A label goes by the first two numbers of `client`, and the allow-list by the last two. In a fleet
+    those are the client with its site, and its bare address."""
     for at in range(len(keys)):
         first, count = 0, len(rules)
         while count > 1:
@@ -119,9 +122,10 @@ def verdict(
 
 @inline
 def _covers(rule: Any, client: NDArray[np.int64], row: NDArray[np.float32]) -> bool:
+    at = len(client) - 2 if rule["verdict"] == ALLOWED else 0
     return bool(
-        client[0] & rule["mask"][0] == rule["network"][0]
-        and client[1] & rule["mask"][1] == rule["network"][1]
+        client[at] & rule["mask"][0] == rule["network"][0]
+        and client[at + 1] & rule["mask"][1] == rule["network"][1]
         and (rule["alphabets"] >> alphabet(row)) & 1 == 1
         and rule["length"][0] <= row[c.LENGTH] <= rule["length"][1]
         and rule["subdomains"][0] <= row[c.SUBDOMAINS] <= rule["subdomains"][1]

@@ -56,3 +56,11 @@ def test_a_later_label_takes_the_queries_that_both_cover(site):
     assert set(found[1].label) == {EXFIL} and set(found[2].label) == {BENIGN}
     assert [rows.weight.sum() for rows in found.values()] == pytest.approx([1, 1])
     assert set(found[1].group) != set(found[2].group)
+
+
+def test_a_benign_label_on_names_with_no_domain_hides_no_tunnel_to_a_domain():
+    site = Site(starter())
+    feed(site.pipeline, tunnel(length=40))
+    site.label(site.pipeline.cases.all()[0].id, "benign")
+    assert not later(site, "")
+    assert later(site, "fresh.com", day=2)
