@@ -13,14 +13,17 @@ from exfilwatch.appliance.commands.drift import drift
 from exfilwatch.appliance.commands.evaluate import evaluate
 from exfilwatch.appliance.commands.label import label
 from exfilwatch.appliance.commands.models import models
+from exfilwatch.appliance.commands.move import move
 from exfilwatch.appliance.commands.replay import replay
 from exfilwatch.appliance.commands.reviews import reviews
 from exfilwatch.appliance.commands.run import run
+from exfilwatch.appliance.commands.sensor import sensor
 from exfilwatch.appliance.commands.simulate import simulate
 from exfilwatch.appliance.commands.status import status
 from exfilwatch.appliance.commands.study import study
 from exfilwatch.appliance.commands.train import train
 from exfilwatch.appliance.commands.users import tokens, users
+from exfilwatch.appliance.commands.worker import worker
 from exfilwatch.sensor.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
@@ -44,6 +47,9 @@ app.command()(simulate)
 app.command()(block)
 app.command()(blocks)
 app.command()(unblock)
+app.command()(sensor)
+app.command()(worker)
+app.command()(move)
 
 
 @app.callback()

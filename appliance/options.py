@@ -44,6 +44,11 @@ State = Annotated[
     Path, typer.Option(metavar="DIR", envvar="EXFILWATCH_STATE", help="The service's state folder.")
 ]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
+Interfaces = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Capture from this interface.")]
+Dnstap = Annotated[
+    list[str] | None, typer.Option(metavar="ADDRESS", help="Take dnstap at HOST:PORT or a socket's path.")
+]
+Follow = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Read this log as it grows.")]
 AllowFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Domains and client networks to allow-list.")
 ]

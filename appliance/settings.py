@@ -20,6 +20,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from exfilwatch.appliance.blocking.settings import BlockSettings
 from exfilwatch.appliance.console.settings import ConsoleSettings
+from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.outputs.settings import OutputSettings
 from exfilwatch.detector import allowlist
 from exfilwatch.detector.drift.diagnosis import MEASURES
@@ -75,6 +76,7 @@ class Settings(BaseSettings):
     outputs: OutputSettings = OutputSettings()
     blocking: BlockSettings = BlockSettings()
     console: ConsoleSettings = ConsoleSettings()
+    fleet: FleetSettings = FleetSettings()
 
     @field_validator("listen")
     @classmethod

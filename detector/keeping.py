@@ -36,7 +36,7 @@ class Rows(NamedTuple):
     """A scored batch."""
 
     ts: NDArray[np.float64]
-    client: NDArray[np.int64]
+    client: NDArray[np.int64]  # in a fleet with two more columns: see `rules.verdict`
     server: NDArray[np.int64]
     qtype: NDArray[np.uint16]
     names: Bytes
@@ -52,7 +52,7 @@ def is_evidence(rows: Rows, at: int, tables: Tables) -> bool:
     """A suspect query, one with new information, or any in a channel that has its domain to itself
     and is either in a case or mostly new names."""
     fact, row = rows.facts[at], rows.features[at]
-    if rows.scores[at] >= MARGIN[0] or (fact["novelty"] == c.NEW and row[c.FRESH_BITS] >= _FEWEST_FRESH_BITS):
+    if _is_telling(fact, row, rows.scores[at]):
         return True
     if row[c.OWN_SHARE] < _ALONE:
         return False
@@ -63,6 +63,17 @@ def is_evidence(rows: Rows, at: int, tables: Tables) -> bool:
         row[c.DISTINCT_SHARE] >= OWN_DOMAIN
         or is_open(tables.totals, tables.evidence[slot]["case"], rows.ts[at])
     )
+
+
+@inline
+def may_be_evidence(fact: Any, row: NDArray[np.float32], score: float) -> bool:
+    """As far as the first stage can tell."""
+    return bool(_is_telling(fact, row, score) or row[c.OWN_SHARE] >= _ALONE)
+
+
+@inline
+def _is_telling(fact: Any, row: NDArray[np.float32], score: float) -> bool:
+    return bool(score >= MARGIN[0] or (fact["novelty"] == c.NEW and row[c.FRESH_BITS] >= _FEWEST_FRESH_BITS))
 
 
 @inline

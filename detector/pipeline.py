@@ -75,6 +75,7 @@ class Pipeline:
         self.cases = Cases(self.tables, model.forest, self.aliases)
         self._clock, self._extractor = Clock(), Extractor(model.trigrams, seed)
         self._counts: Counter[str] = Counter()
+        self.sites: list[str] = []  # of a fleet; a change counts from the next `configure`
         self.configure(policy or Policy(), ())
 
     @property
@@ -87,12 +88,18 @@ class Pipeline:
         """Of the keys in `Scored.facts`."""
         return self._extractor.seed
 
+    @property
+    def forwarders(self) -> list[str]:
+        """Those named in the policy, at every site."""
+        endings = ["", *(f"@{site}" for site in self.sites)]
+        return [address + ending for address in self.policy.forwarders for ending in endings]
+
     def configure(self, policy: Policy | None = None, quiet: Sequence[Behaviour] | None = None) -> None:
         """Replace the policy, or the behaviour that was labelled benign, or both."""
         self.policy: Policy = policy or self.policy
         self._quiet: Sequence[Behaviour] = self._quiet if quiet is None else quiet
         seed = self._extractor.seed
-        named = Batch.from_queries(Query(0, address, ".") for address in self.policy.forwarders)
+        named = Batch.from_queries(Query(0, address, ".") for address in self.forwarders)
         keys = read_names(named, self.model.trigrams, seed).facts["client"].copy()
         rules = compile_rules(self.policy.allowed, self._quiet, seed)
         self._site = weighing.Site(seed, rules, keys, self.model.familiar)
@@ -109,6 +116,25 @@ class Pipeline:
         """A whole stream, to its end."""
         yield from map(self.process, batches)
         yield self.flush()
+
+    def weigh(
+        self,
+        batch: Batch,
+        features: NDArray[np.float32],
+        facts: NDArray[Any],
+        scores: NDArray[np.float32],
+        addresses: NDArray[np.uint64],
+        stray_addresses: NDArray[np.uint64],
+    ) -> Scored:
+        """The second stage alone, for queries that a fleet's workers have scored; `count` takes their
+        counts. The addresses are the clients' without their sites. A late site doesn't turn time back."""
+        self._remember(batch.aliases)
+        self._clock.now = float(np.fmax.reduce(batch.ts, initial=self.now))
+        clients = np.hstack([batch.client, addresses])
+        return self._second_stage(batch, features, facts, scores, clients, stray_addresses)
+
+    def count(self, counts: Mapping[str, int]) -> None:
+        self._counts.update(counts)
 
     def counts(self) -> Counter[str]:
         """Queries scored and flagged, and those that were scored but are no evidence, by reason."""
@@ -212,16 +238,27 @@ class Pipeline:
     def _score(self, batch: Batch) -> Scored:
         features, facts = self._extractor.extract(batch)
         scores = self.model.forest.score(features)
-        evidence = np.zeros(len(batch), np.int64)
-        addresses = batch.client.view(np.int64), batch.server.view(np.int64)
-        queries = batch.ts, *addresses, batch.qtype, batch.names, batch.offsets
-        self._weigh(batch, Rows(*queries, facts, features, scores, evidence))
-        if len(batch.strays):
-            self._weigh_strays(batch.strays)
-        self.cases.close_idle(self.now)
         copies = np.bincount(facts["copy"], minlength=RELAYED + 1).tolist()
         flagged = int(np.count_nonzero(scores >= FLAGGED))
         self._counts.update(scored=len(batch), flagged=flagged, echoes=copies[ECHO], relayed=copies[RELAYED])
+        return self._second_stage(batch, features, facts, scores, batch.client, batch.strays["client"])
+
+    def _second_stage(
+        self,
+        batch: Batch,
+        features: NDArray[np.float32],
+        facts: NDArray[Any],
+        scores: NDArray[np.float32],
+        clients: NDArray[np.uint64],
+        stray_addresses: NDArray[np.uint64],
+    ) -> Scored:
+        evidence = np.zeros(len(batch), np.int64)
+        addresses = clients.view(np.int64), batch.server.view(np.int64)
+        queries = batch.ts, *addresses, batch.qtype, batch.names, batch.offsets
+        self._weigh(batch, Rows(*queries, facts, features, scores, evidence))
+        if len(batch.strays):
+            self._weigh_strays(batch.strays, stray_addresses)
+        self.cases.close_idle(self.now)
         return Scored(batch, features, facts, scores, evidence, self.take_notices())
 
     def _weigh(self, batch: Batch, rows: Rows) -> None:
@@ -236,11 +273,11 @@ class Pipeline:
             else:
                 self.cases.act(signal, slot, pool, ts, shape(rows.features[at]))
 
-    def _weigh_strays(self, strays: NDArray[Any]) -> None:
+    def _weigh_strays(self, strays: NDArray[Any], addresses: NDArray[np.uint64]) -> None:
         counted = (strays["ts"] >= 0) & (strays["ts"] <= LATEST)
         for entry in self.policy.allowed:
             if entry.network and not entry.zone:
-                counted &= ~hosts.within(strays["client"], entry.network)
+                counted &= ~hosts.within(addresses, entry.network)
         at, strays = -1, strays[counted]
         while True:
             at, signal, pool = weigh_strays(at + 1, strays, self._site.seed, self.tables)

@@ -3,10 +3,14 @@
 A host is an IPv6 address, high half first. IPv4 is mapped into ::ffff:0:0/96, and (0, 0) means
 unknown. A host that a source names by anything else (a host name, a pseudonym) gets a number in
 the discard prefix 100::/64, and its text travels beside the batch as an alias.
+
+In a fleet a client's text ends with its site, as in 10.0.0.5@paris. With an IPv4 address, the 80
+bits after the reserved prefix 101::/16 spell the site, so that it needs no alias.
 """
 
 import hashlib
 import ipaddress
+import re
 from collections.abc import Mapping, MutableMapping
 
 import numpy as np
@@ -19,6 +23,10 @@ UNKNOWN: Host = (0, 0)
 IPV4_MAPPED = 0xFFFF << 32
 ALIAS_PREFIX = 0x0100 << 48
 MAX_ALIAS = 253
+SITE = re.compile(r"[a-z0-9-]{1,15}")
+
+_SITE_PREFIX = 0x0101
+_SITE_DIGITS = " abcdefghijklmnopqrstuvwxyz0123456789-"  # fifteen of these fit in 80 bits
 
 
 def from_address(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> Host:
@@ -32,18 +40,50 @@ def from_text(text: str, aliases: MutableMapping[int, str]) -> Host:
     try:
         return from_address(ipaddress.ip_address(text))
     except ValueError:
-        alias = text.lower().encode("unicode_escape")[:MAX_ALIAS]
-        number = int.from_bytes(hashlib.blake2b(alias, digest_size=8).digest())
-        aliases[number] = alias.decode()
+        address, site = address_of(text), text.rpartition("@")[2].lower()
+        if address and address.version == 4:
+            high, low = first_at(site)
+            return high, low | int(address)
+        alias = text.lower().encode("unicode_escape")[:MAX_ALIAS].decode()
+        aliases[number := alias_number(alias)] = alias
         return ALIAS_PREFIX, number
+
+
+def alias_number(alias: str) -> int:
+    return int.from_bytes(hashlib.blake2b(alias.encode(), digest_size=8).digest())
+
+
+def first_at(site: str) -> Host:
+    """The host 0.0.0.0 of a site."""
+    digits = (_SITE_DIGITS.index(digit) * len(_SITE_DIGITS) ** at for at, digit in enumerate(site))
+    return divmod((_SITE_PREFIX << 80 | sum(digits)) << 32, 1 << 64)
+
+
+def address_of(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """A host's address without its site, unless a source gave it by name."""
+    host, at, site = text.rpartition("@")
+    try:
+        return ipaddress.ip_address(host if at and SITE.fullmatch(site.lower()) else text)
+    except ValueError:
+        return None
 
 
 def to_text(host: Host, aliases: Mapping[int, str]) -> str:
     high, low = int(host[0]), int(host[1])
     if high == ALIAS_PREFIX and low in aliases:
         return aliases[low]
+    if high >> 48 == _SITE_PREFIX and SITE.fullmatch(site := _site((high << 64 | low) >> 32)):
+        return f"{ipaddress.IPv4Address(low & 0xFFFFFFFF)}@{site}"
     address = ipaddress.IPv6Address(high << 64 | low)
     return str(address.ipv4_mapped or address)
+
+
+def _site(number: int) -> str:
+    number, site = number % (1 << 80), ""
+    while number:
+        number, digit = divmod(number, len(_SITE_DIGITS))
+        site += _SITE_DIGITS[digit]
+    return site
 
 
 def masked(network: Network) -> NDArray[np.uint64]:

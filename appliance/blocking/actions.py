@@ -33,6 +33,8 @@ def judge(database: Database, case_id: str) -> list[Target]:
             raise InputError(f"case {case_id} has no domain to block; stop its clients at the firewall")
         if not (latest := status.read(connection)) or not latest.is_running:
             raise InputError("the service is not running, and only it knows who else uses a name")
+        if latest.fleet and latest.fleet.gap:
+            raise InputError(f"who else uses the name is not known just now: {latest.fleet.gap}")
         blocks.ask(connection, case_id)
     deadline = time.monotonic() + ANSWER_SECONDS
     while time.monotonic() < deadline:

@@ -22,10 +22,11 @@ class Survey:
 
     def __init__(self, zones: int = usage.ZONES_KEPT) -> None:
         self._usage, self._covers = usage.empty_usage(zones), covers.empty_covers()
+        self.presumed: list[str] = []  # in a fleet, the clients that make most of their site's queries
 
     def note(self, scored: Scored, pipeline: Pipeline) -> None:
         everyday = is_everyday(scored.features)
-        usage.note_usage(self._usage, scored, is_ordinary(scored, everyday), pipeline)
+        usage.note_usage(self._usage, scored, is_ordinary(scored, everyday), pipeline, self.presumed)
         covers.note_covers(self._covers, scored, everyday, pipeline)
 
     def save(self) -> dict[str, NDArray[Any]]:
@@ -59,7 +60,7 @@ class Survey:
         """Doubt about a zone is settled by the one above, whose users include its own."""
         doubt = ""
         for zone in zones:
-            users = usage.users_of(self._usage, zone, pipeline)
+            users = usage.users_of(self._usage, zone, pipeline, self.presumed)
             others = sorted(set(users.clients) - flagged)
             if not (others or users.forwarders or users.crowded or users.evicted or doubt):
                 return ""

@@ -10,6 +10,8 @@ a witness to the zones in which it has asked for ordinary names.
 """
 
 import secrets
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,16 +97,23 @@ def empty_usage(zones: int = ZONES_KEPT) -> Usage:
     return Usage(table(zones), table(zones, ZONE), filters, table(2), seed, table(3))
 
 
-def note_usage(usage: Usage, scored: Scored, ordinary: NDArray[np.bool_], pipeline: Pipeline) -> None:
+def note_usage(
+    usage: Usage,
+    scored: Scored,
+    ordinary: NDArray[np.bool_],
+    pipeline: Pipeline,
+    presumed: Sequence[str] = (),
+) -> None:
+    """`presumed` are taken for forwarders, as those named in the settings are."""
     batch = scored.batch
     columns = batch.ts, batch.client.view(np.int64), batch.names, batch.offsets
     queries = _Queries(*columns, scored.facts, scored.scores, ordinary)
-    _note(queries, _context(usage, pipeline), scratch())
+    _note(queries, _context(usage, pipeline, presumed), scratch())
 
 
-def users_of(usage: Usage, zone: bytes, pipeline: Pipeline) -> Users:
+def users_of(usage: Usage, zone: bytes, pipeline: Pipeline, presumed: Sequence[str] = ()) -> Users:
     name, now = np.frombuffer(bytearray(zone), np.uint8), int(np.nan_to_num(pipeline.now))
-    slot, outside, behind, evicted = _look_up(name, now, _context(usage, pipeline), scratch())
+    slot, outside, behind, evicted = _look_up(name, now, _context(usage, pipeline, presumed), scratch())
     if slot < 0:
         return Users([], [], False, False, evicted)
     entry = usage.zones[slot]
@@ -118,9 +127,13 @@ def users_of(usage: Usage, zone: bytes, pipeline: Pipeline) -> Users:
     return Users(clients, forwarders, crowded, spread, evicted)
 
 
-def _context(usage: Usage, pipeline: Pipeline) -> _Context:
-    named = np.array([hosts.from_text(text, {}) for text in pipeline.policy.forwarders], np.uint64)
-    return _Context(usage, pipeline.tables, named.reshape(-1, 2).view(np.int64))
+def _context(usage: Usage, pipeline: Pipeline, presumed: Sequence[str]) -> _Context:
+    return _Context(usage, pipeline.tables, _addresses((*pipeline.forwarders, *presumed)))
+
+
+@lru_cache(1)
+def _addresses(texts: tuple[str, ...]) -> NDArray[np.int64]:
+    return np.array([hosts.from_text(text, {}) for text in texts], np.uint64).reshape(-1, 2).view(np.int64)
 
 
 @kernel

@@ -9,7 +9,7 @@ from exfilwatch.appliance import options
 from exfilwatch.sensor.errors import InputError
 
 if TYPE_CHECKING:
-    from exfilwatch.appliance.store.status import Source, Status
+    from exfilwatch.appliance.store.status import Fleet, Source, Status
 
 Rows = Iterator[tuple[str, str]]
 
@@ -65,10 +65,22 @@ def _rows(found: "Status") -> Rows:
     scored, flagged = found.counts.get("scored", 0), found.counts.get("flagged", 0)
     latest = f", the last at {when(found.traffic_time)} UTC" if found.traffic_time else ""
     yield "scored", f"{counted(scored, 'query', 'queries')}{latest}; {flagged:,} flagged"
-    if not found.sources:
+    if found.fleet:
+        yield from _fleet_rows(found.fleet)
+    elif not found.sources:
         yield "source", "none: give `exfilwatch run` --interface, --dnstap or --follow"
     for source in found.sources:
         yield from _source_rows(source)
+
+
+def _fleet_rows(fleet: "Fleet") -> Rows:
+    yield "hub", f"{fleet.hub}; standing by: {', '.join(fleet.standbys) or 'none'}"
+    for one in fleet.workers:
+        held = f"partitions {' '.join(map(str, one.partitions)) or 'none'}"
+        pace = f"{one.rate:,.0f} a second, {one.lag_seconds:,.0f} s behind"
+        yield "worker", f"{one.name}: {held}, {pace}, model version {one.version or 'none yet'}"
+    for sensor in fleet.sensors:
+        yield "site", f"{sensor.site} ({sensor.name}): {sensor.state}, {sensor.spooled:,} in its spool"
 
 
 def _source_rows(source: "Source") -> Rows:

@@ -54,9 +54,9 @@ def _of_cases(message: Message) -> dict[str, object]:
 
 
 def _host(host: str, ipv4: str, ipv6: str, ipv6_label: str, named: str) -> dict[str, object]:
-    if not addresses([host]):
-        return {named: host}
-    return {f"{ipv6}Label": ipv6_label, ipv6: host} if ":" in host else {ipv4: host}
+    for address in addresses([host]):
+        return {f"{ipv6}Label": ipv6_label, ipv6: address} if ":" in address else {ipv4: address}
+    return {named: host}
 
 
 def _listed(items: list[str], longest: int) -> str:

@@ -65,7 +65,7 @@ def _parties(message: Message) -> dict[str, Any]:
         "dns": {"question": _first(registered_domain=domains, name=message.joined("samples"))},
         "related": {
             "ip": addresses(dict.fromkeys(clients + servers)),
-            "hosts": domains + [client for client in clients if not addresses([client])],
+            "hosts": domains + [client for client in clients if addresses([client]) != [client]],
         },
     }
 

@@ -1,12 +1,12 @@
 """What an output is given, and what both formats say about it."""
 
-import ipaddress
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import NamedTuple, Protocol
 
 from exfilwatch.appliance.store.events import Event
 from exfilwatch.detector.case import SEVERITIES, Case
+from exfilwatch.sensor.hosts import address_of
 
 PRODUCT = "exfilwatch"
 RELEASE = version(PRODUCT)
@@ -72,13 +72,6 @@ class Output(Protocol):
 
 
 def addresses(hosts: Iterable[str]) -> list[str]:
-    """Without the hosts that a log gave by name, which a field for addresses would refuse."""
-    return [host for host in hosts if _is_address(host)]
-
-
-def _is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return "%" not in host  # Python takes any text as the scope of an IPv6 address
+    """Without their sites, or the hosts that a log gave by name, which a field for addresses would refuse."""
+    # Python takes any text as the scope of an IPv6 address.
+    return [host.partition("@")[0] for host in hosts if address_of(host) and "%" not in host]

@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -43,10 +43,12 @@ def take(about: dict[str, Any], arrays: Arrays) -> Snapshot:
 
 def write(folder: Path, snapshot: Snapshot) -> None:
     """Raises InputError, and then leaves the last one as it was."""
-    with (
-        replacing(folder / FILE_NAME) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
+    with replacing(folder / FILE_NAME) as file:
+        pack(file, snapshot)
+
+
+def pack(file: BinaryIO, snapshot: Snapshot) -> None:
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("about.json", json.dumps(snapshot.about))
         for name, array in snapshot.arrays.items():
             with archive.open(f"{name}.npy", "w") as member:

@@ -5,21 +5,38 @@ import math
 import time
 from collections import deque
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.service.feeds import OVERFLOW, Feed
+from exfilwatch.appliance.service.feeds import OVERFLOW
 from exfilwatch.appliance.store import status
 from exfilwatch.detector.drift import quality
 from exfilwatch.detector.drift.wording import duration
 from exfilwatch.sensor.clock import LATENESS
+from exfilwatch.sensor.tally import Tally
 
 _WARNING_LIFE = 86_400.0
 _RATE_READINGS = 10
 _DROPS = (*quality.FAULTS["dropped"], OVERFLOW)
 
 log = logging.getLogger(__name__)
+
+
+class Watched(Protocol):
+    """A `Feed`, or one at a fleet's sensor."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def tally(self) -> Tally: ...
+    @property
+    def heard(self) -> float: ...
+    @property
+    def offset(self) -> float: ...
+    @property
+    def failure(self) -> str: ...
 
 
 class Health:
@@ -85,9 +102,12 @@ class Health:
             )
         self._last_ts, self._last_scored = float(ts[-1]), now
 
-    def sources(self, feeds: Sequence[Feed]) -> list[status.Source]:
+    def sources(self, feeds: Sequence[Watched]) -> list[status.Source]:
         """Also notes what is wrong with them."""
         found = [self._source(feed) for feed in feeds]
+        for gone in self._counts.keys() - {feed.name for feed in feeds}:
+            del self._counts[gone]
+            self.set_problem(f"source {gone}", "")
         for feed, source in zip(feeds, found, strict=True):
             silent = f"{source.name}: no query for {duration(source.silent_seconds)}"
             is_silent = source.silent_seconds > self._silence_seconds
@@ -106,11 +126,11 @@ class Health:
                 log.warning("%s", warning)
         return found
 
-    def _source(self, feed: Feed) -> status.Source:
+    def _source(self, feed: Watched) -> status.Source:
         tally, now = feed.tally, time.monotonic()
         counts = self._counts.setdefault(feed.name, deque(maxlen=_RATE_READINGS))
         counts.append((now, tally.queries))
-        rate = (tally.queries - counts[0][1]) / max(now - counts[0][0], 1)
+        rate = max(tally.queries - counts[0][1], 0) / max(now - counts[0][0], 1)
         dropped, skipped = sum(tally.skipped[reason] for reason in _DROPS), dict(+tally.skipped)
         return status.Source(
             feed.name, tally.queries, rate, dropped, skipped, now - feed.heard, feed.offset, tally.warnings

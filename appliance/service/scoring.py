@@ -11,7 +11,7 @@ from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.background import Background
 from exfilwatch.appliance.service.feeds import Bookmark
-from exfilwatch.detector.drift.window import Window
+from exfilwatch.detector.drift.window import Thinned, Window
 from exfilwatch.detector.model import Model
 from exfilwatch.detector.monitor import STEP, WINDOW
 from exfilwatch.detector.pipeline import Pipeline, Policy, Scored
@@ -52,15 +52,15 @@ class Scorer:
         return checkpoint.take(about | {"day": self.day, "days": len(self.days)}, arrays)
 
     def score(self, batch: Batch) -> Scored:
-        return self._noted(self.pipeline.process(batch))
+        return self.note(self.pipeline.process(batch))
 
     def flush(self) -> Scored:
-        return self._noted(self.pipeline.flush())
+        return self.note(self.pipeline.flush())
 
-    def _noted(self, scored: Scored) -> Scored:
+    def note(self, scored: Scored, thinned: Thinned | None = None) -> Scored:
         if len(scored.batch):
             self._turn_day(int(self.pipeline.now // WINDOW), len(scored.batch))
-        self.days[-1].add(scored)
+        self.days[-1].add(scored, thinned)
         self.survey.note(scored, self.pipeline)
         self.background.note(scored)
         return scored

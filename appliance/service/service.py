@@ -17,7 +17,7 @@ from exfilwatch.appliance.outputs.delivery import Delivery
 from exfilwatch.appliance.service import checkpoint, starting, web
 from exfilwatch.appliance.service.diagnoses import Diagnoses
 from exfilwatch.appliance.service.feeds import Feed, Source, open_sources, take_turn
-from exfilwatch.appliance.service.health import Health
+from exfilwatch.appliance.service.health import Health, Watched
 from exfilwatch.appliance.service.recording import Recorder
 from exfilwatch.appliance.service.scoring import by_hour
 from exfilwatch.appliance.service.steering import Steering
@@ -199,9 +199,10 @@ class Service:
 
     def _report(self, stopped: bool = False) -> None:
         health, counts = self._health, self._pipeline.counts()
-        sources = health.sources(self.feeds)
+        watched, fleet = self._watched(), self._fleet()
+        sources = health.sources(watched)
         is_heard = all(source.silent_seconds <= self._settings.silence_seconds for source in sources)
-        self._diagnoses.weigh_input([feed.tally for feed in self.feeds], is_heard)
+        self._diagnoses.weigh_input([feed.tally for feed in watched], is_heard and not (fleet and fleet.gap))
         if counts[WILD] > self._wild:
             self._wild = counts[WILD]
             health.warn("wild", f"wild timestamps: {self._wild:,} so far, each scored at the traffic's time")
@@ -220,6 +221,7 @@ class Service:
             sources,
             health.problems,
             health.warnings,
+            fleet,
         )
 
         def write_status() -> None:
@@ -228,6 +230,12 @@ class Service:
                 status.write(connection, found)
 
         self._use_store(write_status)
+
+    def _watched(self) -> Sequence[Watched]:
+        return self.feeds
+
+    def _fleet(self) -> status.Fleet | None:
+        return None
 
     def _use_store(self, use: Callable[[], None]) -> None:
         """A use that failed rests much longer than it took, so that a locked store leaves time to score."""
@@ -261,13 +269,16 @@ class Service:
 
     def _save(self, snapshot: checkpoint.Snapshot) -> None:
         try:
-            checkpoint.write(self._folder, snapshot)
+            self._write(snapshot)
         except InputError as error:
             self._health.set_problem(
                 "checkpoint", f"{error}; detection goes on, and the last checkpoint stays"
             )
         else:
             self._health.set_problem("checkpoint", "")
+
+    def _write(self, snapshot: checkpoint.Snapshot) -> None:
+        checkpoint.write(self._folder, snapshot)
 
     def _retain(self) -> None:
         try:

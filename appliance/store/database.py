@@ -3,12 +3,12 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspect, select, text
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
 
 from exfilwatch.appliance.outfile import replacing
@@ -19,6 +19,15 @@ REVISION = "0001"  # the latest migration; named here so that opening a current 
 BUSY_SECONDS = 10.0
 _WAL_LIMIT = 8 << 20  # bytes that the log shrinks to after a burst
 _WRITERS_LOCK = 0x6578_6669  # any number that is ours
+_LOCAL_HOSTS = (None, "localhost", "127.0.0.1", "::1")
+# libpq's own defaults wait for a silent server for many minutes, and a frozen client keeps its lock.
+_POSTGRESQL = {
+    "connect_timeout": "5",
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "options": "-c idle_in_transaction_session_timeout=60s -c lock_timeout=90s",
+}
 
 
 class StoreError(InputError):
@@ -31,12 +40,15 @@ class Database:
     def __init__(self, url: str | URL) -> None:
         self._is_sqlite = str(url).startswith("sqlite")
         try:
-            self._engine = create_engine(url, pool_pre_ping=not self._is_sqlite, max_overflow=-1)
+            self._engine = create_engine(_completed(url), pool_pre_ping=not self._is_sqlite, max_overflow=-1)
         except (ArgumentError, ValueError, TypeError):  # their messages may quote the password
-            raise InputError("setting database: give a URL such as postgresql+psycopg://HOST/NAME") from None
+            raise InputError("setting database: give a URL such as postgresql://USER@HOST/NAME") from None
         except ImportError as error:
-            raise InputError(f"setting database: its driver, {error.name}, is not installed") from None
-        self.name = str(self._engine.url.database if self._is_sqlite else self._engine.url)
+            raise InputError(
+                f"setting database: needs {error.name}: pip install 'exfilwatch[fleet]'"
+            ) from None
+        self.name = str(self._engine.url.database if self._is_sqlite else self._engine.url.set(query={}))
+        self.guard: Callable[[Connection], None] | None = None  # may refuse each write, with a StoreError
         self._thread = threading.local()
         if self._is_sqlite:
             event.listen(self._engine, "connect", _prepare_sqlite)
@@ -103,6 +115,8 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.execute(select(func.pg_advisory_xact_lock(_WRITERS_LOCK)))
+            if self.guard:
+                self.guard(connection)
             self._thread.writing = connection
             try:
                 yield connection
@@ -164,6 +178,15 @@ def put(connection: Connection, table: Table, **row: Any) -> None:
     same = [column == row[column.name] for column in table.primary_key]
     if not connection.execute(table.update().where(*same).values(row)).rowcount:
         connection.execute(table.insert(), row)
+
+
+def _completed(given: str | URL) -> URL:
+    """PostgreSQL on another machine must show a certificate, unless the URL says otherwise."""
+    url = make_url(given)
+    if url.get_backend_name() != "postgresql":
+        return url
+    tls = {} if url.host in _LOCAL_HOSTS and "host" not in url.query else {"sslmode": "verify-full"}
+    return url.set(drivername="postgresql+psycopg", query=_POSTGRESQL | tls | dict(url.query))
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:

@@ -26,6 +26,33 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Sensor:
+    site: str
+    name: str
+    state: str  # sending, behind, unheard or stopped
+    spooled: int  # queries
+    unheard_seconds: float
+
+
+@dataclass(frozen=True)
+class Worker:
+    name: str
+    partitions: list[int]
+    rate: float
+    lag_seconds: float  # since the oldest query of its partitions that the hub still lacks was sent
+    version: int  # of the model; 0 before it has one
+
+
+@dataclass(frozen=True)
+class Fleet:
+    hub: str
+    standbys: list[str]
+    sensors: list[Sensor]
+    workers: list[Worker]
+    gap: str  # why some of the latest queries are missing, if they are
+
+
+@dataclass(frozen=True)
 class Status:
     written: float
     started: float
@@ -39,6 +66,7 @@ class Status:
     sources: list[Source]
     problems: list[str]  # any of which fails /healthz
     warnings: list[str]  # what went wrong and was dealt with
+    fleet: Fleet | None = None
 
     @property
     def is_running(self) -> bool:
@@ -51,5 +79,10 @@ def write(connection: Connection, status: Status) -> None:
 
 def read(connection: Connection) -> Status | None:
     """None before a service has run."""
-    fields = facts.get(connection, _STATUS)
-    return Status(**fields | {"sources": [Source(**one) for one in fields["sources"]]}) if fields else None
+    if not (fields := facts.get(connection, _STATUS)):
+        return None
+    if fleet := fields.get("fleet"):
+        fleet["sensors"] = [Sensor(**one) for one in fleet["sensors"]]
+        fleet["workers"] = [Worker(**one) for one in fleet["workers"]]
+    sources = [Source(**one) for one in fields["sources"]]
+    return Status(**fields | {"sources": sources, "fleet": fleet and Fleet(**fleet)})

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 
 from exfilwatch.sensor.tally import Tally
 
+# A fleet's sensor loses queries for these two reasons.
+NO_ROOM, UNREADABLE = "dropped: the spool had no room", "dropped: a file of the spool was damaged"
+
 # The reasons are spelled out, since importing every reader would slow the start. A test compares them.
 FAULTS = {
     "undecodable": (
@@ -22,7 +25,7 @@ FAULTS = {
     ),
     "truncated": ("cut by the snap length", "never completed", "dnstap frame cut off"),
     "incomplete": ("no query name", "no client", "no time"),
-    "dropped": ("dropped by the kernel", "dropped: scoring fell behind dnstap"),
+    "dropped": ("dropped by the kernel", "dropped: scoring fell behind dnstap", NO_ROOM, UNREADABLE),
     "mistimed": ("unreadable time", "time rounded by a spreadsheet"),
 }
 WILD = "wild timestamps set aside"

@@ -26,8 +26,8 @@ class Timeline:
     first: int = 0  # the first bucket starts at first * width
     counts: NDArray[np.int64] = field(default_factory=lambda: np.zeros((0, *_SHAPE), np.int64))
 
-    def add(self, scored: Scored) -> None:
-        self.count(scored.batch.ts, scored.scores, scored.batch.label, scored.evidence != 0)
+    def add(self, scored: Scored, weights: NDArray[np.int64] | int = 1) -> None:
+        self.count(scored.batch.ts, scored.scores, scored.batch.label, scored.evidence != 0, weights)
 
     def count(
         self,
@@ -35,6 +35,7 @@ class Timeline:
         scores: NDArray[np.floating],
         labels: NDArray[np.int8],
         is_evidence: NDArray[np.bool_],
+        weights: NDArray[np.int64] | int = 1,
     ) -> None:
         if not len(ts):
             return
@@ -42,7 +43,7 @@ class Timeline:
         bucket = ts.astype(np.int64) // self.width - self.first
         bins = np.minimum((scores * BINS).astype(np.int64), BINS - 1)
         cells = np.ravel_multi_index((bucket, labels - UNLABELLED, is_evidence, bins), self.counts.shape)
-        np.add.at(self.counts.reshape(-1), cells, 1)
+        np.add.at(self.counts.reshape(-1), cells, weights)
 
     @property
     def edges(self) -> list[float]:

@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,15 @@ _MOST_OF_CHANNEL = 200  # queries, when channels are few
 _LATE = 60.0  # seconds behind the newest query, from which a query counts as clock trouble
 _BENEFIT_OF_DOUBT = 0.05  # added to scores, so that a talkative channel is kept even if the forest trusts it
 _ODD = 0x2545F4914F6CDD1D
+
+
+class Thinned(NamedTuple):
+    """About each query that a fleet's workers passed on, out of many more."""
+
+    weights: NDArray[np.int64]  # how many it stands for
+    ranks: Numbers  # the key by which its channel was sampled
+    of_channels: NDArray[np.bool_]  # it was drawn for `by_channel`
+    of_queries: NDArray[np.bool_]
 
 
 class Window:
@@ -57,18 +66,24 @@ class Window:
         window.add_faults(quality.faults(tally, pipeline.counts()) - before)
         return window
 
-    def add(self, scored: Scored) -> None:
+    def add(self, scored: Scored, thinned: Thinned | None = None) -> None:
         batch, facts = scored.batch, scored.facts
         if not len(batch):
             return
-        self.queries += len(batch)
-        self.timeline.add(scored)
+        untyped = batch.qtype == 0
+        self.queries += int(thinned.weights.sum()) if thinned else len(batch)
+        self.timeline.add(scored, thinned.weights if thinned else 1)
         self._follow_time(batch.ts)
-        self.faults[quality.UNTYPED] += int(np.count_nonzero(batch.qtype == 0))
+        self.faults[quality.UNTYPED] += int(
+            thinned.weights[untyped].sum() if thinned else np.count_nonzero(untyped)
+        )
         original, channel = facts["copy"] == ORIGINAL, facts["channel"]
         draw = _scrambled(_scrambled(batch.ts.view(np.int64) ^ channel) ^ facts["name"])
-        self.by_channel.add(scored, original, channel, draw)
-        self.by_query.add(scored, original, draw, draw)
+        if thinned:
+            self.by_channel.add(scored, original & thinned.of_channels, thinned.ranks, draw)
+        else:
+            self.by_channel.add(scored, original, channel, draw)
+        self.by_query.add(scored, original & thinned.of_queries if thinned else original, draw, draw)
         self.exfil.add(scored, original & (batch.label == EXFIL), channel, draw)
         concern = (scored.features[:, NEW_BITS] * (scored.scores + _BENEFIT_OF_DOUBT)).astype(np.int64)
         self.suspects.add(scored, scored.evidence != 0, -concern, -concern)

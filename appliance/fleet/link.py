@@ -1,0 +1,165 @@
+"""The connection to NATS, for threads. It is made when it is wanted, and again after it is lost."""
+
+import asyncio
+import json
+import logging
+import ssl
+import threading
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from exfilwatch.appliance.fleet.settings import FleetSettings
+from exfilwatch.sensor.errors import InputError
+
+TIMEOUT = 5.0  # seconds for an answer; JetStream takes about as long to elect a leader
+SENDING_TIMEOUT = 30.0  # for a large message on a thin line
+
+Result = TypeVar("Result")
+
+log = logging.getLogger(__name__)
+# It warns of its own streams, harmlessly, each time a server closes a connection that was upgraded to TLS.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
+
+
+class LinkError(InputError):
+    """NATS can't be reached, or refuses. `code` is JetStream's, if the refusal is."""
+
+    def __init__(self, cause: str, code: int = 0) -> None:
+        super().__init__(f"NATS: {cause}")
+        self.code = code
+
+
+class Link:
+    """Always over TLS. Every method may raise LinkError."""
+
+    def __init__(self, settings: FleetSettings) -> None:
+        if not settings.servers:
+            raise InputError("setting fleet.servers: must be given; see docs/fleet.md")
+        try:
+            self._tls = ssl.create_default_context(cafile=settings.ca_file)
+        except OSError as error:
+            raise InputError(f"setting fleet.ca_file: {settings.ca_file}: {error.strerror}") from None
+        self.settings, self._client, self._cause = settings, Client(), ""
+        self._listeners: dict[str, Callable[[Msg], Awaitable[None]]] = {}
+        self._loop, self._connecting = asyncio.new_event_loop(), asyncio.Lock()
+        threading.Thread(target=self._loop.run_forever, name="nats", daemon=True).start()
+
+    def close(self) -> None:
+        with suppress(LinkError):
+            if self._client.is_connected:
+                self.call(lambda client: client.close())
+
+    def listen(self, subject: str, hear: Callable[[str, bytes], None]) -> None:
+        """Only before the first use. `hear` runs in the link's own thread."""
+
+        async def deliver(message: Msg) -> None:
+            hear(message.subject, message.data)
+
+        self._listeners[subject] = deliver
+
+    def call(self, job: Callable[[Client], Awaitable[Result]]) -> Result:
+        return asyncio.run_coroutine_threadsafe(self._call(job), self._loop).result()
+
+    def each(self, jobs: Iterable[Callable[[Client], Awaitable[Result]]]) -> list[Result]:
+        """All at once. A failure is raised only when all have ended."""
+
+        async def gather(client: Client) -> list[Any]:
+            results = await asyncio.gather(*(job(client) for job in jobs), return_exceptions=True)
+            for failure in (one for one in results if isinstance(one, BaseException)):
+                raise failure
+            return results
+
+        return self.call(gather)
+
+    def api(self, verb: str, **fields: Any) -> Any:
+        return self.call(lambda client: api(client, verb, **fields))
+
+    def say(self, subject: str, data: bytes) -> None:
+        """To whoever listens now; it isn't stored."""
+
+        async def publish(client: Client) -> None:
+            await client.publish(subject, data)
+            await client.flush(int(TIMEOUT))
+
+        self.call(publish)
+
+    async def _call(self, job: Callable[[Client], Awaitable[Result]]) -> Result:
+        try:
+            async with self._connecting:
+                if not self._client.is_connected:
+                    await self._connect()
+            return await job(self._client)
+        except nats.errors.NoRespondersError:
+            raise LinkError(
+                "no stream takes this: the hub makes them, and fleet.partitions must be the same everywhere"
+            ) from None
+        except (nats.errors.Error, OSError) as error:
+            cause, self._cause = self._cause or _described(error), ""
+            raise LinkError(cause) from None
+
+    async def _connect(self) -> None:
+        """The library's own reconnecting would keep what is published meanwhile, and send it late."""
+        settings, self._client = self.settings, Client()
+        await self._client.connect(
+            [f"tls://{server}" for server in settings.servers],
+            user=settings.user,
+            password=settings.password.get_secret_value() if settings.password else None,
+            tls=self._tls,
+            error_cb=self._note,
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            connect_timeout=int(TIMEOUT),
+            ping_interval=int(TIMEOUT),
+            max_outstanding_pings=3,
+        )
+        self._client.options["allow_reconnect"], self._cause = False, ""
+        for subject, deliver in self._listeners.items():
+            await self._client.subscribe(subject, cb=deliver)
+
+    async def _note(self, error: Exception) -> None:
+        self._cause = _described(error)
+
+
+class Trouble:
+    """Says once that something keeps failing, and once that it is over."""
+
+    def __init__(self, meanwhile: str) -> None:
+        self.text, self._meanwhile = "", meanwhile
+
+    def note(self, error: Exception | None) -> None:
+        if error and not self.text:
+            log.warning("%s; %s", error, self._meanwhile)
+        elif self.text and not error:
+            log.info("no longer a problem: %s", self.text)
+        self.text = str(error or "")
+
+
+async def api(client: Client, verb: str, **fields: Any) -> Any:
+    """A request of JetStream's API, such as STREAM.INFO.NAME."""
+    request = json.dumps(fields).encode() if fields else b""
+    return _checked(await client.request(f"$JS.API.{verb}", request, TIMEOUT))
+
+
+async def store(client: Client, subject: str, data: bytes, message_id: str = "") -> None:
+    """Returns when JetStream has the message."""
+    headers = {"Nats-Msg-Id": message_id} if message_id else None
+    timeout = TIMEOUT + SENDING_TIMEOUT * len(data) / (1 << 20)
+    _checked(await client.request(subject, data, timeout, headers=headers))
+
+
+def _checked(reply: Msg) -> Any:
+    answer = json.loads(reply.data)
+    if error := answer.get("error"):
+        raise LinkError(error.get("description", "refused"), error.get("err_code", 0))
+    return answer
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    return str(error).removeprefix("nats: ").strip("'") or type(error).__name__
