@@ -100,9 +100,10 @@ def verdict(
     client: NDArray[np.int64],
     row: NDArray[np.float32],
     relays: bool,
+    has_domain: bool,
 ) -> int:
     """`keys` are those of every suffix of the name, the root last. A client that `relays` is a
-    forwarder, which no entry without a domain may cover.
+    forwarder, which no entry without a domain may cover. A label on names with no domain covers no other.
 
     A label goes by the first two numbers of `client`, and the allow-list by the last two. In a fleet
     those are the client with its site, and its bare address."""
@@ -113,7 +114,7 @@ def verdict(
             first, count = first + half * (rules[first + half - 1]["zone"] < keys[at]), count - half
         while first < len(rules) and rules[first]["zone"] == keys[at]:
             rule = rules[first]
-            refused = relays and at == len(keys) - 1 and rule["verdict"] == ALLOWED
+            refused = at == len(keys) - 1 and (relays if rule["verdict"] == ALLOWED else has_domain)
             if _covers(rule, client, row) and not refused:
                 return int(rule["verdict"])
             first += 1

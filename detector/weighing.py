@@ -79,7 +79,8 @@ def weigh(
 @inline
 def _verdict(rows: Rows, at: int, site: Site, relays: bool, room: NDArray[np.int64]) -> int:
     labels = suffix_keys(site.seed, rows.names[rows.offsets[at] : rows.offsets[at + 1]], room[0], room[1])
-    return verdict(site.rules, room[1, : labels + 1], rows.client[at], rows.features[at], relays)
+    has_domain = rows.facts[at]["domain_start"] < rows.offsets[at + 1] - rows.offsets[at]
+    return verdict(site.rules, room[1, : labels + 1], rows.client[at], rows.features[at], relays, has_domain)
 
 
 @inline
