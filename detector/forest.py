@@ -39,7 +39,7 @@ class Forest:
         """From fitted decision trees, each with the columns of the feature matrix that it was given."""
         parts, roots = [], [0]
         for estimator, columns in trees:
-            parts.append(_flatten(estimator.tree_, columns, roots[-1]))
+            parts.append(flatten(estimator.tree_, columns, roots[-1]))
             roots.append(roots[-1] + len(parts[-1]))
         return cls(np.concatenate(parts), np.array(roots[:-1], np.uint32))
 
@@ -71,7 +71,8 @@ def _checked(features: Matrix) -> Matrix:
     return np.ascontiguousarray(features, np.float32)
 
 
-def _flatten(tree: Any, columns: NDArray[np.intp], base: int) -> NDArray[Any]:
+def flatten(tree: Any, columns: NDArray[np.intp], base: int) -> NDArray[Any]:
+    """A fitted scikit-learn tree as nodes, of which the first will have the index `base`."""
     left, right = tree.children_left.tolist(), tree.children_right.tolist()
     order, children = [0], []
     for node in order:

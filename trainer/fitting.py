@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from exfilwatch.detector.forest import Forest
+from exfilwatch.detector.forest import Forest, Matrix
 from exfilwatch.sensor.batch import BENIGN, EXFIL
 from exfilwatch.sensor.columns import FEATURES
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.rows import Rows
 
-_MOST_DRAWN = 100_000  # rows for one tree, which bounds the time that fitting takes
+MOST_DRAWN = 100_000  # rows for one tree, which bounds the time that fitting takes
+_TREE = {"min_samples_leaf": 3, "criterion": "entropy"}
+_FEATURE_SHARE = 0.3  # tried at each split
 
 
 @dataclass(frozen=True)
@@ -30,14 +34,22 @@ def estimator(rows: Rows, recipe: Recipe) -> RandomForestClassifier | BaggingCla
     for label, word in ((EXFIL, "exfil"), (BENIGN, "benign")):
         if not np.any(rows.label == label):
             raise InputError(f"there is no query labelled {word} to learn from")
-    tree = {"max_leaf_nodes": recipe.leaves, "min_samples_leaf": 3, "criterion": "entropy"}
-    common = {"max_samples": min(len(rows), _MOST_DRAWN), "random_state": recipe.seed}
+    tree = _TREE | {"max_leaf_nodes": recipe.leaves}
+    common = {"max_samples": min(len(rows), MOST_DRAWN), "random_state": recipe.seed}
     if recipe.subspace:
         forest = BaggingClassifier(DecisionTreeClassifier(**tree), recipe.trees, max_features=0.5, **common)
     else:
-        forest = RandomForestClassifier(recipe.trees, max_features=0.3, **tree, **common)
+        forest = RandomForestClassifier(recipe.trees, max_features=_FEATURE_SHARE, **tree, **common)
     chosen = [FEATURES.index(name) for name in recipe.features]
     return forest.fit(rows.features[:, chosen], rows.label, sample_weight=rows.weight)
+
+
+def branch(
+    features: Matrix, labels: NDArray[np.int8], draws: NDArray[Any], seed: int
+) -> DecisionTreeClassifier:
+    """A tree like those of the forest, on the rows of one leaf."""
+    tree = DecisionTreeClassifier(max_features=_FEATURE_SHARE, random_state=seed, **_TREE)
+    return tree.fit(features, labels, sample_weight=draws)
 
 
 def fit(rows: Rows, recipe: Recipe | None = None) -> Forest:

@@ -14,13 +14,13 @@ import numpy as np
 from exfilwatch.detector import monitor, reviews
 from exfilwatch.detector.cases import LABELLED
 from exfilwatch.detector.evidence import Evidence
+from exfilwatch.detector.model import Model
 from exfilwatch.detector.monitor import Monitor
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.detector.reviews import Review
 from exfilwatch.detector.rules import Behaviour
 from exfilwatch.detector.tables import IDLE
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer.fitting import Recipe
 from exfilwatch.trainer.labels import Label
 from exfilwatch.trainer.retraining import Job, Outcome
 from exfilwatch.trainer.store import Event, Store, Version
@@ -65,10 +65,9 @@ class Loop:
         store: Store,
         state: State | None = None,
         daily_reviews: int = DAILY_REVIEWS,
-        recipe: Recipe | None = None,
     ) -> None:
         self.pipeline, self.store, self.state = pipeline, store, state or State()
-        self.daily_reviews, self._recipe = daily_reviews, recipe or Recipe()
+        self.daily_reviews = daily_reviews
         self.input_is_sound = True  # while it is not, density raises no alarm and is no reference
         self._labels: dict[object, Label] = {}  # in force, by scope
         self._quiet: dict[object, list[Behaviour]] = {}
@@ -130,8 +129,8 @@ class Loop:
             found for found in map(self.pipeline.evidence, slots.tolist()) if found.channel not in labelled
         ]
         self._training = current.number, self._read
-        recipe = replace(self._recipe, seed=self._recipe.seed + len(self.store.versions()))
-        return Job(self.pipeline.model, labels, frozenset(current.labels), recent, recipe)
+        seed = len(self.store.versions())
+        return Job(self.pipeline.model, self._first_model(), labels, frozenset(current.labels), recent, seed)
 
     def finish(self, outcome: Outcome) -> None:
         assert self._training
@@ -171,6 +170,16 @@ class Loop:
         if number not in [version.number for version in self.store.versions() if not version.objections]:
             raise InputError(f"there is no version {number} that passed the gate")
         self._use(number, "model rolled back", f"version {number} replaced version {current.number}")
+
+    def _first_model(self) -> Model:
+        """The current model's oldest ancestor; or itself, if that can't be read."""
+        version = self.store.current_version()
+        while version.parent:
+            version = self.store.versions()[version.parent - 1]
+        try:
+            return self.store.model(version.number)
+        except InputError:
+            return self.pipeline.model
 
     def _use(self, number: int, kind: str, message: str) -> None:
         model = self.store.model(number)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from exfilwatch.detector.evidence import Evidence
 from exfilwatch.detector.forest import Forest
@@ -13,8 +14,8 @@ from exfilwatch.detector.reviews import looks
 from exfilwatch.detector.weighing import FEWEST_NAMES
 from exfilwatch.sensor.batch import EXFIL
 from exfilwatch.trainer.copies import spread
-from exfilwatch.trainer.fitting import Recipe, fit
 from exfilwatch.trainer.gate import Ruling, Trial, flagged_share, judge, leaves_room
+from exfilwatch.trainer.grafting import graft
 from exfilwatch.trainer.labels import Label, rows_from
 from exfilwatch.trainer.rows import Rows
 
@@ -23,16 +24,19 @@ _CERTAIN = 0.9  # a benign label on what scores this high is kept quiet by rule,
 _HELD_OUT = 1 / 3
 _BOLDNESS = 1.0, 0.4  # a model that gains, but at a cost, is fitted once more and closer to the labels
 _CHANNEL_WEIGHT, _MOST_WEIGHT = 0.01, 0.2  # as shares of the base set's weight
-_LEAST_SURPRISE, _FULL_SURPRISE = 0.02, 0.3  # a share of that weight, and the error that earns it all
+# A benign label is kept quiet by rule anyway, and at full weight it hides the tunnels that look like it.
+_BENIGN_SHARE = 0.08
+_LEAST_SURPRISE, _FULL_SURPRISE = 0.01, 0.3  # a share of that weight, and the error that earns it all
 
 
 @dataclass(frozen=True)
 class Job:
     model: Model
+    first: Model  # its oldest ancestor, which is taught every label afresh, so that a wrong one can be undone
     labels: list[Label]  # exfil and benign ones in force
     fitted: frozenset[int]  # those of them that `model` was fitted on, in whole or part
     recent: list[Evidence]  # channels with no label and no case
-    recipe: Recipe
+    seed: int
 
 
 class Outcome(NamedTuple):
@@ -44,10 +48,10 @@ class Outcome(NamedTuple):
 
 def retrain(job: Job, base: Rows | None = None) -> Outcome:
     """By default, on the base set that ships."""
-    rng, old = np.random.default_rng(job.recipe.seed), job.model.forest
+    rng, old = np.random.default_rng(job.seed), job.model.forest
     base_to_fit, base_to_test = (base or Rows.load()).split()
     nothing = base_to_fit[np.arange(0)]
-    usable = [pair for pair in rows_from(job.labels, job.model.trigrams) if _can_be_learned(old, pair[1])]
+    usable = [pair for pair in rows_from(job.labels, job.model.trigrams) if _can_be_learned(pair[0])]
     fresh = Rows.join([nothing, *(rows for label, rows in usable if label.id not in job.fitted)])
     earlier = Rows.join([nothing, *(rows for label, rows in usable if label.id in job.fitted)])
     held = _hold_out(old, fresh, earlier, rng)
@@ -58,9 +62,8 @@ def retrain(job: Job, base: Rows | None = None) -> Outcome:
     weight = base_to_fit.weight.sum() * min(lessons.weight.sum() * _CHANNEL_WEIGHT, _MOST_WEIGHT)
     tunnels = [looks(rows.features) for label, rows in usable if label.verdict == "exfil"]
     for boldness in _BOLDNESS:
-        new = fit(
-            Rows.join([base_to_fit, spread(lessons, boldness, rng).weighing(weight * boldness)]), job.recipe
-        )
+        copies = spread(lessons, boldness, rng).weighing(weight * boldness)
+        new = graft(job.first.forest, base_to_fit, copies, rng)
         flagged = [e for e in job.recent if _flagged(new, e) >= FEWEST_NAMES > _flagged(old, e)]
         unlike = [e for e in flagged if all(np.abs(looks(e.features) - one).max() >= 1 for one in tunnels)]
         # Only so many that look like a labelled tunnel are let off, in case that label is wrong.
@@ -73,24 +76,29 @@ def retrain(job: Job, base: Rows | None = None) -> Outcome:
     return Outcome(job.model.refitted(new, name="retrained", labels=len(fitted)), ruling, fitted, flagged)
 
 
-def is_mistaken(forest: Forest, rows: Rows) -> bool:
+def _is_mistaken(forest: Forest, rows: Rows) -> bool:
     """Whether the forest gets a good part of a label's or a channel's rows wrong."""
     share = flagged_share(forest, rows)
     return share < 0.75 if rows.label[0] == EXFIL else share > 0.2
 
 
-def _can_be_learned(forest: Forest, rows: Rows) -> bool:
+def _can_be_learned(label: Label) -> bool:
     """A forest that had to call a plain tunnel benign, rightly or not, would miss real ones."""
-    return bool(rows.label[0] == EXFIL or np.median(forest.score(rows.features)) < _CERTAIN)
+    return bool(label.verdict == "exfil" or np.median(_scores_then(label)) < _CERTAIN)
 
 
-def _hold_out(old: Forest, fresh: Rows, earlier: Rows, rng: Generator) -> np.typing.NDArray[np.bool_]:
+def _scores_then(label: Label) -> NDArray[np.float32]:
+    """As the analyst saw them."""
+    return np.concatenate([evidence.samples["score"] for evidence in label.covered()])
+
+
+def _hold_out(old: Forest, fresh: Rows, earlier: Rows, rng: Generator) -> NDArray[np.bool_]:
     """A third of the channels of each kind: by label, and by whether the old model gets them wrong.
     A kind with one channel gives its latest queries instead."""
     kinds: dict[tuple[int, bool], list[int]] = {}
     for group in rng.permutation(np.setdiff1d(fresh.group, earlier.group)).tolist():
         rows = fresh[fresh.group == group]
-        kinds.setdefault((int(rows.label[0]), is_mistaken(old, rows)), []).append(group)
+        kinds.setdefault((int(rows.label[0]), _is_mistaken(old, rows)), []).append(group)
     held = np.zeros(len(fresh), bool)
     for groups in kinds.values():
         if len(groups) > 1:
@@ -106,10 +114,10 @@ def _by_surprise(rows: Rows, labelled: list[tuple[Label, Rows]]) -> Rows:
     agreed with the model would drown the few that corrected it."""
     surprise: dict[int, float] = {}
     for label, own in labelled:
-        scores = np.concatenate([evidence.samples["score"] for evidence in label.covered()])
-        error = abs((label.verdict == "exfil") - float(scores.mean()))
+        error = abs((label.verdict == "exfil") - float(_scores_then(label).mean()))
+        earned = min(error / _FULL_SURPRISE, 1) * (1 if label.verdict == "exfil" else _BENIGN_SHARE)
         for group in set(own.group.tolist()):
-            surprise[group] = max(surprise.get(group, _LEAST_SURPRISE), min(error / _FULL_SURPRISE, 1))
+            surprise[group] = max(surprise.get(group, _LEAST_SURPRISE), earned)
     return replace(
         rows, weight=rows.weight * np.array([surprise[g] for g in rows.group.tolist()], np.float32)
     )

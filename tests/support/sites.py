@@ -15,14 +15,13 @@ from exfilwatch.trainer.study.traffic import Traffic
 from support.traffic import starter
 
 TRAFFIC = Traffic(days=9, drift_day=2, training_days=5, hosts=60)
-RECIPE = Recipe(trees=16)
 _PARTS = 24
 
 
 @cache
 def loud_only():
     base = training_rows(TRAFFIC, starter())
-    return starter().refitted(fit(base.split()[0], RECIPE)), base
+    return starter().refitted(fit(base.split()[0], Recipe(trees=16))), base
 
 
 @cache
@@ -34,7 +33,7 @@ class Site:
     def __init__(self, model=None):
         self.pipeline = Pipeline(model or loud_only()[0])
         self.store, self.analyst = MemoryStore(self.pipeline.model), Analyst()
-        self.loop = Loop(self.pipeline, self.store, recipe=RECIPE)
+        self.loop = Loop(self.pipeline, self.store)
 
     def live(self, number, attacked=True, extra=()):
         attacks = [day(number).attacks] * attacked + list(extra)

@@ -64,6 +64,19 @@ def test_a_model_fitted_on_a_label_that_was_since_corrected_is_rejected(site):
     assert site.store.current_version().number == 1
 
 
+def test_the_next_model_unlearns_a_label_that_was_corrected(site):
+    site.answer()
+    site.retrain()
+    mistaken = next(label for label in site.store.labels if label.verdict == "exfil")
+    for review in site.store.reviews[:5]:
+        site.label(review.id, "benign")
+    site.label(mistaken.subject, "benign")
+    site.loop.request_retraining("an admin")
+    site.retrain()
+    assert site.store.current_version().number == 3
+    assert site.pipeline.model.forest.score(mistaken.evidence[0].features).max() < 0.5
+
+
 def test_with_too_few_labels_it_says_how_many_and_waits():
     site = sites.Site()
     site.live(2)
@@ -148,7 +161,7 @@ def test_broken_input_raises_no_alarm():
 def test_a_restart_neither_forgets_a_drift_nor_acts_on_a_label_again(site):
     site.answer()
     state = State.from_dict(json.loads(json.dumps(site.loop.state.to_dict())))
-    site.loop = Loop(site.pipeline, site.store, state, recipe=sites.RECIPE)
+    site.loop = Loop(site.pipeline, site.store, state)
     site.loop.tick()
     site.retrain()
     assert site.kinds() == ["drift confirmed", "model swapped"]

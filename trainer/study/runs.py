@@ -29,7 +29,7 @@ class Ours(Design):
     def __init__(self, starter: Model, base: Rows, run: Run, analyst: Analyst, recipe: Recipe) -> None:
         super().__init__(starter.refitted(fit(base.split()[0], recipe)), run)
         self.store = MemoryStore(self.pipeline.model)
-        self._loop, self._base, self._analyst = Loop(self.pipeline, self.store, recipe=recipe), base, analyst
+        self._loop, self._base, self._analyst = Loop(self.pipeline, self.store), base, analyst
 
     def _score(self, stream: Batch, day: Day) -> list[Scored]:
         self._analyst.learn_truth(day.attacks)
