@@ -1,0 +1,56 @@
+# Needs only Python 3.11 or later. Everything is installed in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip --quiet --disable-pip-version-check
+FOLDERS := sensor detector datasets trainer appliance
+
+# The editable install links each file, so it is made again when the list of files changes.
+FILES := $(shell find $(FOLDERS) -type f ! -name '*.pyc' | sort | cksum | cut -d' ' -f1)
+LINKED := .venv/linked-$(FILES)
+
+BENCHMARKS := speed startup memory live soak console diagnosis fleet
+
+.PHONY: demo test test-fleet lint bench bench-detection bench-loop model clean
+
+demo: $(LINKED)
+	$(BIN)/exfilwatch demo
+
+test: $(LINKED) .venv/dev
+	$(BIN)/pytest --ignore tests/fleet $(ARGS)
+
+test-fleet: $(LINKED) .venv/dev
+	$(BIN)/pytest tests/fleet $(ARGS)
+
+lint: $(LINKED) .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Every benchmark runs, and the target fails at the end if any missed its figure.
+bench: $(LINKED) .venv/dev
+	@status=0; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+
+bench-detection: $(LINKED)
+	$(BIN)/python benchmarks/detection.py ../shared/traffic
+
+bench-loop: $(LINKED)
+	$(BIN)/python benchmarks/loop.py
+
+model: $(LINKED)
+	$(BIN)/python -m exfilwatch.trainer.starter ../shared/traffic .
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(LINKED): pyproject.toml constraints.txt | .venv
+	$(PIP) install -c constraints.txt -e . --config-settings editable_mode=strict
+	rm -f .venv/linked-*
+	touch $@
+
+.venv/dev: pyproject.toml constraints.txt | $(LINKED)
+	$(PIP) install -c constraints.txt -e '.[dev]' --config-settings editable_mode=strict
+	touch $@
+
+.venv:
+	$(PYTHON) -m venv .venv
