@@ -13,7 +13,7 @@ NOT_A_QUERY = "not a client's query"
 NO_TIME = "no time"
 RESPONSE = "response"
 HEADER = "header or title"
-OTHER_PORT = "not to port 53"
+OTHER_PORT = "not port 53"
 
 
 class Ignored(Exception):

@@ -113,7 +113,7 @@ def test_zeek_counts_other_ports_and_rows_with_no_query():
     ]
     batch, tally = read(ZEEK_HEADER + "".join("\t".join(["1", "::1", "::2", *row]) + "\n" for row in rows))
     assert len(batch) == 1 and tally.skipped == {
-        "not to port 53": 3,
+        "not port 53": 3,
         "no query name": 1,
         "header or title": 2,
     }
