@@ -100,7 +100,11 @@ def warm_up(model: Model) -> None:
 
 
 def audit_settings(connection: Connection, settings: Settings) -> None:
-    now, before = _flat(settings), facts.get(connection, _SETTINGS) or _flat(Settings.model_construct())
+    """A setting that has no record, as at the first start or in a new release, had its default."""
+    now, before = (
+        _flat(settings),
+        _flat(Settings.model_construct()) | (facts.get(connection, _SETTINGS) or {}),
+    )
     for name in sorted(now.keys() | before.keys()):
         old, new = before.get(name, "null"), now.get(name, "null")
         if old != new:
@@ -119,7 +123,7 @@ def _flat(value: Any, name: str = "") -> dict[str, str]:
         return {
             key: text for at, item in enumerate(value) for key, text in _flat(item, f"{name}.{at}").items()
         }
-    text = to_json(value, fallback=str).decode()
+    text = to_json(value, fallback=str).decode().removesuffix(".0")  # a default of 600 is read as 600.0
     if isinstance(value, SecretStr) or (isinstance(value, dict) and value) or "://" in text:
         secret = value.get_secret_value() if isinstance(value, SecretStr) else repr(value)
         text = _HIDDEN + hashlib.sha256(secret.encode()).hexdigest()[:4]  # too short to confirm a guess

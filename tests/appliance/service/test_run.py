@@ -45,6 +45,12 @@ def test_a_new_installation_is_warming_up_and_opens_cases(service):
     assert status["running"] and status["sources"][0]["queries"] >= 30 and health(service) == 200
 
 
+def test_the_first_start_audits_only_what_differs_from_the_defaults(service):
+    changes = [one.detail for one in service.read(audit.latest, 100) if one.action == "setting changed"]
+    assert sorted(one.partition(":")[0] for one in changes) == ["checkpoint_seconds", "follow", "listen"]
+    assert "checkpoint_seconds: from 300 to 5" in changes
+
+
 def test_files_are_private(service):
     service.wait((service.state / "checkpoint.zip").exists)
     open_to_others = [
