@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
@@ -72,6 +73,8 @@ def _end_with_parent() -> None:
 
 def _serve() -> None:
     os.nice(_NICENESS)
+    with suppress(OSError):  # when memory runs out, Linux is to end this process and not the service
+        Path("/proc/self/oom_score_adj").write_text("1000")
     signal.alarm(TIME_LIMIT)
     try:
         function, arguments = pickle.load(sys.stdin.buffer)
