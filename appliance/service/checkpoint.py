@@ -4,6 +4,7 @@ The tables are large and mostly empty, so a snapshot copies only the pages that 
 That is quick, and another thread can then compress and write it while scoring goes on.
 """
 
+import hashlib
 import json
 import zipfile
 import zlib
@@ -20,6 +21,7 @@ from exfilwatch.appliance.outfile import replacing
 FILE_NAME = "checkpoint.zip"
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, OSError)
 _PAGE = 4096
+_PERIOD_BYTES = 10_000_000  # with the default period, about 1 TB a year
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -41,10 +43,27 @@ def take(about: dict[str, Any], arrays: Arrays) -> Snapshot:
     return Snapshot({"about": about, "lengths": lengths}, copies)
 
 
-def write(folder: Path, snapshot: Snapshot) -> None:
-    """Raises InputError, and then leaves the last one as it was."""
+def write(folder: Path, snapshot: Snapshot) -> int:
+    """Returns its size. Raises InputError, and then leaves the last one as it was."""
     with replacing(folder / FILE_NAME) as file:
         pack(file, snapshot)
+        return file.tell()
+
+
+class Writer:
+    """Spares the disk: it writes nothing that is there already, and asks for large ones less often."""
+
+    def __init__(self, folder: Path) -> None:
+        self.periods = 1.0  # of `checkpoint_seconds`, to wait for the next
+        self._folder, self._written = folder, b""
+
+    def write(self, snapshot: Snapshot) -> None:
+        digest, path = hashlib.sha256(json.dumps(snapshot.about).encode()), self._folder / FILE_NAME
+        for array in snapshot.arrays.values():
+            digest.update(array.reshape(-1).view(np.uint8).data)
+        if digest.digest() != self._written or not path.exists():
+            size = write(self._folder, snapshot)
+            self._written, self.periods = digest.digest(), max(size / _PERIOD_BYTES, 1)
 
 
 def pack(file: BinaryIO, snapshot: Snapshot) -> None:

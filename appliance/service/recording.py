@@ -27,7 +27,7 @@ class Recorder:
     def __init__(self, database: Database, scorer: Scorer) -> None:
         self.lost = 0  # notices
         self._database, self._scorer, self._pipeline = database, scorer, scorer.pipeline
-        self._notices: deque[Notice] = deque()
+        self.notices: deque[Notice] = deque()  # oldest first; see `waiting`
         self._unsaved: dict[str, Case] = {}
         self._sizes: dict[str, int] = {}  # queries of each case, when it was last found
         self._totals = np.full(CASES_KEPT, -1)  # the same, by slot
@@ -40,16 +40,16 @@ class Recorder:
     @property
     def waiting(self) -> int:
         """Notices that the store doesn't have yet."""
-        return len(self._notices)
+        return len(self.notices)
 
     @property
     def is_behind(self) -> bool:
-        return bool(self._notices or self._unsaved)
+        return bool(self.notices or self._unsaved)
 
     def note(self, notices: Iterable[Notice]) -> None:
         for notice in self._adopted(list(notices)):
-            if len(self._notices) < MOST_WAITING:
-                self._notices.append(notice)
+            if len(self.notices) < MOST_WAITING:
+                self.notices.append(notice)
                 self._unsaved[notice.case.id] = notice.case
             else:
                 self.lost += 1
@@ -73,7 +73,7 @@ class Recorder:
         deadline, notices = time.monotonic() + _TURN_SECONDS, []
         ready: dict[str, list[Evidence]] = {}
         waiting: list[tuple[str, Notice | None]] = [
-            (notice.case.id, notice) for notice in islice(self._notices, _TURN_NOTICES)
+            (notice.case.id, notice) for notice in islice(self.notices, _TURN_NOTICES)
         ]
         for case_id, notice in waiting or [(case_id, None) for case_id in islice(self._unsaved, _TURN_CASES)]:
             notices += [notice] if notice else []
@@ -90,7 +90,7 @@ class Recorder:
         for case_id in ready:
             self._undescribed.update(self._unsaved.pop(case_id).domains[: context.DOMAINS_OF_CASE])
         for _ in notices:
-            self._notices.popleft()
+            self.notices.popleft()
 
     def write_all(self) -> None:
         while self.is_behind:

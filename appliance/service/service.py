@@ -4,9 +4,10 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, nullcontext
 from datetime import UTC
+from itertools import islice
 from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -24,6 +25,7 @@ from exfilwatch.appliance.service.steering import Steering
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import allowed, events, retention, status
 from exfilwatch.appliance.store.database import Database, StoreError
+from exfilwatch.detector.case import Notice
 from exfilwatch.detector.drift.quality import WILD
 from exfilwatch.detector.model import Model
 from exfilwatch.detector.pipeline import Scored
@@ -62,6 +64,7 @@ class Service:
         self._health, self._arrived = Health(settings.silence_seconds), threading.Event()
         self._is_stopping = False
         self._due = {"checkpoint": time.monotonic() + settings.checkpoint_seconds}
+        self._writer = checkpoint.Writer(folder)
         self._saving: threading.Thread | None = None
         self._last_batch = self._last_scored = -math.inf
         with ExitStack() as stack:
@@ -86,7 +89,8 @@ class Service:
             self._arrived.clear()
             is_busy = self._score_turn()
             self._store_turn()
-            if self._is_due("checkpoint", self._settings.checkpoint_seconds, self._can_save()):
+            every = self._settings.checkpoint_seconds * self._writer.periods
+            if self._is_due("checkpoint", every, self._can_save()):
                 self._saving = threading.Thread(
                     target=self._save, args=(self._snapshot(),), name="checkpoint"
                 )
@@ -159,11 +163,15 @@ class Service:
         self._last_scored = time.monotonic() if len(scored.batch) else self._last_scored
         self._health.watch_clock(scored.batch.ts)
         self._recorder.note(scored.notices)
-        for notice in scored.notices[:_MOST_LOGGED] if self._health.store_fails else ():
-            log.warning("case %s, but is not stored yet: %s", notice.kind, events.route(notice.case))
+        if self._health.store_fails:
+            self._tell_unstored(scored.notices)
         if self._steering.tick():
             self._scorer.go_back()
         self._diagnoses.notice()
+
+    def _tell_unstored(self, notices: Iterable[Notice]) -> None:
+        for notice in islice(notices, _MOST_LOGGED):
+            log.warning("case %s, but is not stored yet: %s", notice.kind, events.route(notice.case))
 
     def _store_turn(self) -> None:
         if self._is_due("listen", _LISTEN):
@@ -237,15 +245,19 @@ class Service:
     def _fleet(self) -> status.Fleet | None:
         return None
 
-    def _use_store(self, use: Callable[[], None]) -> None:
-        """A use that failed rests much longer than it took, so that a locked store leaves time to score."""
-        name, began = use.__name__, time.monotonic()
+    def _use_store(self, use: Callable[[], None], is_last_try: bool = False) -> None:
+        """Scoring waits for a store that fails only once. Later tries wait for no lock of SQLite's, and
+        rest much longer than they took."""
+        name, began, has_failed = use.__name__, time.monotonic(), self._health.store_fails
         if not self._is_over(name):
             return
         try:
-            use()
+            with self.database.impatient() if has_failed and not is_last_try else nullcontext():
+                use()
         except StoreError as error:
-            self._due[name] = time.monotonic() + _RETRY + _REST * (time.monotonic() - began)
+            self._due[name] = time.monotonic() + _RETRY + _REST * (time.monotonic() - began) * has_failed
+            if not has_failed:
+                self._tell_unstored(self._recorder.notices)
             self._health.fail_store(name, f"{error}; detection goes on, and results wait in memory")
         else:
             self._health.fail_store(name, "")
@@ -278,7 +290,7 @@ class Service:
             self._health.set_problem("checkpoint", "")
 
     def _write(self, snapshot: checkpoint.Snapshot) -> None:
-        checkpoint.write(self._folder, snapshot)
+        self._writer.write(snapshot)
 
     def _retain(self) -> None:
         try:
@@ -297,7 +309,9 @@ class Service:
             feed.drop_rest()
         self._recorder.note(self._pipeline.take_notices())
         self._recorder.refresh(at_once=True)
-        self._use_store(self._recorder.write_all)
+        self._use_store(self._recorder.write_all, is_last_try=True)
+        if lost := self._recorder.waiting:
+            log.error("notices that were never stored: %d; only a followed log brings them again", lost)
         if self._saving:
             self._saving.join()
         self._report()

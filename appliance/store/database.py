@@ -16,7 +16,7 @@ from exfilwatch.sensor.errors import InputError
 
 FILE_NAME, URL_FILE = "exfilwatch.db", "database.url"
 REVISION = "0001"  # the latest migration; named here so that opening a current store needs no Alembic
-BUSY_SECONDS = 10.0
+BUSY_SECONDS, _BRIEF_SECONDS = 10.0, 0.05
 _WAL_LIMIT = 8 << 20  # bytes that the log shrinks to after a burst
 _WRITERS_LOCK = 0x6578_6669  # any number that is ours
 _LOCAL_HOSTS = (None, "localhost", "127.0.0.1", "::1")
@@ -112,7 +112,7 @@ class Database:
             return
         with self._connection() as connection:
             if self._is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                self._lock_sqlite(connection)
             else:
                 connection.execute(select(func.pg_advisory_xact_lock(_WRITERS_LOCK)))
             if self.guard:
@@ -123,6 +123,15 @@ class Database:
             finally:
                 self._thread.writing = None
             connection.commit()
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """Meanwhile, this thread's writes to SQLite fail soon if another writer holds the store."""
+        self._thread.is_impatient = True
+        try:
+            yield
+        finally:
+            self._thread.is_impatient = False
 
     def migrate(self) -> None:
         if (found := self._revision()) == REVISION:
@@ -150,6 +159,16 @@ class Database:
                 source.backup(target)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"{path}: can't write the backup: {error}") from None
+
+    def _lock_sqlite(self, connection: Connection) -> None:
+        if not getattr(self._thread, "is_impatient", False):
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            return
+        connection.exec_driver_sql(f"PRAGMA {_waiting(_BRIEF_SECONDS)}")
+        try:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        finally:
+            connection.exec_driver_sql(f"PRAGMA {_waiting(BUSY_SECONDS)}")
 
     def _revision(self) -> str | None:
         with self.reading() as connection:
@@ -189,10 +208,14 @@ def _completed(given: str | URL) -> URL:
     return url.set(drivername="postgresql+psycopg", query=_POSTGRESQL | tls | dict(url.query))
 
 
+def _waiting(seconds: float) -> str:
+    return f"busy_timeout = {seconds * 1000:.0f}"
+
+
 def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
     connection.isolation_level = None  # we say BEGIN ourselves
     for pragma in (
-        f"busy_timeout = {BUSY_SECONDS * 1000:.0f}",
+        _waiting(BUSY_SECONDS),
         "journal_mode = WAL",
         f"journal_size_limit = {_WAL_LIMIT}",
         "synchronous = FULL",

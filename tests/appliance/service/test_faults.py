@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sqlite3
 import subprocess
 import time
 
@@ -56,6 +57,21 @@ def test_a_full_disk(tmp_path, small_disk):
         assert len(service.events("opened")) == 2
         assert [entry.verdict for entry in service.read(labels.history, before.id)] == ["exfil"]
         assert service.stop() == 0
+
+
+def test_a_locked_store(tmp_path):
+    log = tmp_path / "dns.csv"
+    with running(tmp_path, "--follow", log) as service:
+        with contextlib.closing(sqlite3.connect(service.state / "exfilwatch.db", timeout=60)) as operator:
+            operator.execute("BEGIN IMMEDIATE")
+            for domain in ("before.com", "during.com"):  # the service finds out that it is locked
+                append(log, tunnel_names(domain))
+                service.wait(lambda domain=domain: f"not stored yet: 10.0.0.7 to {domain}" in service.log())
+            assert service.log().count("database is locked; detection goes on") == 1
+            assert not service.cases()
+        service.wait(lambda: "no longer a problem" in service.log() and not service.status().problems)
+        assert service.stop() == 0
+        assert [case.queries for case in service.cases()] == [30, 30] and len(service.events("opened")) == 2
 
 
 def test_a_damaged_model_and_a_damaged_checkpoint(tmp_path):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from exfilwatch.appliance.service import checkpoint
@@ -62,3 +63,25 @@ def test_a_checkpoint_gives_back_every_array(database, tmp_path):
     assert [
         name for name, array in saved.arrays.items() if array.tobytes() != again.arrays[name].tobytes()
     ] == []
+
+
+def test_a_checkpoint_is_written_only_when_something_has_changed(tmp_path):
+    scorer, writer, path = fresh(), checkpoint.Writer(tmp_path), tmp_path / checkpoint.FILE_NAME
+    scorer.score(tunnel("earlier.com"))
+    writer.write(scorer.snapshot())
+    path.write_bytes(b"left alone")
+    scorer.flush()
+    writer.write(scorer.snapshot())
+    assert path.read_bytes() == b"left alone"
+    scorer.score(tunnel("a.leak.com"))
+    writer.write(scorer.snapshot())
+    assert len(Scorer.restore(tmp_path, Model.load(), Policy()).pipeline.cases.all()) == 2
+    path.unlink()
+    writer.write(scorer.snapshot())
+    assert path.exists() and writer.periods == 1
+
+
+def test_a_large_checkpoint_is_written_less_often(tmp_path):
+    writer, noise = checkpoint.Writer(tmp_path), np.random.default_rng(0).bytes(15_000_000)
+    writer.write(checkpoint.take({}, {"table": np.frombuffer(noise, np.uint8)}))
+    assert writer.periods == pytest.approx(1.5, abs=0.01)

@@ -64,3 +64,12 @@ def test_a_wrong_url_is_refused_unquoted_and_is_not_kept(tmp_path):
         Database.create(tmp_path, "postgres//me:hunter2@host")
     assert "hunter2" not in str(refusal.value)
     Database.open(tmp_path)
+
+
+def test_an_impatient_write_leaves_later_ones_patient(database, tmp_path):
+    other = Database.open(tmp_path)
+    with other.writing(), pytest.raises(StoreError, match="locked"), database.impatient(), database.writing():
+        pass
+    other.close()
+    with database.writing() as connection:
+        assert connection.exec_driver_sql("PRAGMA busy_timeout").scalar() == 10_000
