@@ -26,7 +26,7 @@ from exfilwatch.sensor.recent import NEVER, TOP_LEVEL, claim, find, to_ticks, to
 
 OWN_DOMAIN = 0.2  # share of new names above which a domain has little other use, and may be pooled
 
-_ALONE = 0.9  # a client's share of a domain's new information
+ALONE = 0.9  # a client's share of a domain's new information
 _FEWEST_FRESH_BITS = 10  # of a name worth keeping though it scores low
 _FIRST_SAMPLES = 4  # are never replaced
 _SAMPLE_AT_LEAST = 8  # one in so many later queries replaces a sample, which keeps them recent
@@ -54,7 +54,7 @@ def is_evidence(rows: Rows, at: int, tables: Tables) -> bool:
     fact, row = rows.facts[at], rows.features[at]
     if _is_telling(fact, row, rows.scores[at]):
         return True
-    if row[c.OWN_SHARE] < _ALONE:
+    if row[c.OWN_SHARE] < ALONE:
         return False
     slot = find(tables.evidence_index, fact["channel"], 0)[0]
     if slot < 0:
@@ -68,7 +68,7 @@ def is_evidence(rows: Rows, at: int, tables: Tables) -> bool:
 @inline
 def may_be_evidence(fact: Any, row: NDArray[np.float32], score: float) -> bool:
     """As far as the first stage can tell."""
-    return bool(_is_telling(fact, row, score) or row[c.OWN_SHARE] >= _ALONE)
+    return bool(_is_telling(fact, row, score) or row[c.OWN_SHARE] >= ALONE)
 
 
 @inline

@@ -29,6 +29,11 @@ class Survey:
         usage.note_usage(self._usage, scored, is_ordinary(scored, everyday), pipeline, self.presumed)
         covers.note_covers(self._covers, scored, everyday, pipeline)
 
+    def note_gap(self, scored: Scored, row: int) -> None:
+        """Others of this query's domain are left out, so nothing under it can be blocked for a week."""
+        domain = scored.batch.name(row)[scored.facts["domain_start"][row] :]
+        usage.note_gap(self._usage, domain, float(scored.batch.ts[row]))
+
     def save(self) -> dict[str, NDArray[Any]]:
         """Live views, under names that the pipeline's own don't have."""
         arrays = self._usage._asdict() | {"covers": self._covers}

@@ -111,6 +111,14 @@ def note_usage(
     _note(queries, _context(usage, pipeline, presumed), scratch())
 
 
+def note_gap(usage: Usage, domain: bytes, ts: float) -> None:
+    """Some of a domain's queries are left out, which is as if zones below it were not listed. One of
+    them must have been noted, so that the domain is either listed or marked as evicted."""
+    slot = _slot_of(usage, np.frombuffer(bytearray(domain), np.uint8), scratch())
+    if slot >= 0:
+        usage.zones["spread"][slot] = max(int(ts), int(usage.zones["spread"][slot]), 1)
+
+
 def users_of(usage: Usage, zone: bytes, pipeline: Pipeline, presumed: Sequence[str] = ()) -> Users:
     name, now = np.frombuffer(bytearray(zone), np.uint8), int(np.nan_to_num(pipeline.now))
     slot, outside, behind, evicted = _look_up(name, now, _context(usage, pipeline, presumed), scratch())
@@ -186,6 +194,12 @@ def _vote(votes: NDArray[np.int64], client: int) -> None:
 def _slot(usage: Usage, key: int) -> int:
     slot = find(usage.zone_index, key, 0)[0]
     return slot if slot >= 0 and usage.zones[slot]["key"] == key else -1
+
+
+@kernel
+def _slot_of(usage: Usage, zone: Bytes, room: NDArray[np.int64]) -> int:
+    suffix_keys(usage.seed[0], zone, room[0], room[1])
+    return _slot(usage, room[1, 0])
 
 
 @inline

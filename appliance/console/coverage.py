@@ -1,6 +1,5 @@
 """What an allow-list entry would cover, for an analyst to see before adding it."""
 
-import ipaddress
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -9,7 +8,7 @@ from exfilwatch.appliance.store import context, queue
 from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.store.queue import Item
 from exfilwatch.detector.allowlist import Allow
-from exfilwatch.sensor import domains, names
+from exfilwatch.sensor import domains, hosts, names
 from exfilwatch.sensor.errors import InputError
 
 _LOOKED_AT = 200  # of the latest cases and reviews that may match
@@ -32,10 +31,11 @@ def of_entry(connection: Connection, text: str) -> Coverage:
     zone = names.to_text(allow.zone) if allow.zone else ""
     domain = names.to_text(found) if zone and (found := domains.domain_of(allow.zone)) else ""
     if allow.network and allow.network.num_addresses == 1 and not domain:
-        wanted = Filter(client=str(allow.network.network_address))
+        address = str(allow.network.network_address)
+        wanted = [Filter(client=address), Filter(text=f"{address}@")]  # in a fleet, at any site
     else:
-        wanted = Filter(domain=domain) if domain else Filter(text=zone)
-    latest = queue.find(connection, "all", wanted, _LOOKED_AT)
+        wanted = [Filter(domain=domain) if domain else Filter(text=zone)]
+    latest = [item for one in wanted for item in queue.find(connection, "all", one, _LOOKED_AT)]
     covered = [item for item in latest if _covers(allow, zone, item)]
     risks = {
         "traffic that it covers was labelled exfil": any(item.verdict == "exfil" for item in covered),
@@ -44,8 +44,8 @@ def of_entry(connection: Connection, text: str) -> Coverage:
     }
     history = context.histories(connection, [domain]).get(domain)
     warnings = [warning for warning, applies in risks.items() if applies]
-    hosts = history.hosts if history else None
-    return Coverage(allow.to_text(), zone, str(allow.network or ""), hosts, covered, warnings)
+    users = history.hosts if history else None
+    return Coverage(allow.to_text(), zone, str(allow.network or ""), users, covered, warnings)
 
 
 def _covers(allow: Allow, zone: str, item: Item) -> bool:
@@ -54,7 +54,5 @@ def _covers(allow: Allow, zone: str, item: Item) -> bool:
 
 
 def _holds(allow: Allow, client: str) -> bool:
-    try:
-        return allow.network is not None and ipaddress.ip_address(client) in allow.network
-    except ValueError:  # a host name or a pseudonym
-        return False
+    address = hosts.address_of(client)
+    return bool(allow.network and address and address in allow.network)

@@ -3,6 +3,9 @@
 evidence   whatever `weighing.weigh` could act on
 witnesses  a client's first use of a name in a day, for the record of who uses a zone
 samples    of channels and of queries, for diagnoses
+
+A lean worker spares the hub most of these for a popular domain, where it passes on a channel only from
+its first suspect query, or while the channel sends nearly all that is new there.
 """
 
 from typing import Any, NamedTuple
@@ -10,22 +13,37 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.keeping import may_be_evidence
-from exfilwatch.detector.model import FLAGGED
+from exfilwatch.detector.keeping import ALONE, may_be_evidence
+from exfilwatch.detector.model import FLAGGED, MARGIN
 from exfilwatch.detector.monitor import WINDOW
+from exfilwatch.sensor.columns import DOMAIN_CLIENTS, OWN_SHARE
 from exfilwatch.sensor.compiled import inline, kernel
 from exfilwatch.sensor.hashing import mix
-from exfilwatch.sensor.recent import TICKS, TOP_LEVEL, Index, claim, find, level_of, table, to_ticks, touch
+from exfilwatch.sensor.history import MEMORY, MOST_CLIENTS
+from exfilwatch.sensor.recent import (
+    NEVER,
+    TICKS,
+    TOP_LEVEL,
+    Index,
+    claim,
+    find,
+    level_of,
+    table,
+    to_ticks,
+    touch,
+)
 from exfilwatch.sensor.sightings import ORIGINAL, RELAYED
 
-# A query's roles, as bits. A CROWD query stands for all further clients of its name that day.
-WEIGHED, WITNESS, CROWD, OF_CHANNELS, OF_QUERIES = 1, 2, 4, 8, 16
+# A query's roles, as bits. A CROWD query stands for all further clients of its name that day, and
+# an UNTOLD one says that its domain's witnesses are left out.
+WEIGHED, WITNESS, CROWD, UNTOLD, OF_CHANNELS, OF_QUERIES = 1, 2, 4, 8, 16, 32
 
 _TOLD_KEPT = 1 << 20
 _TOLD_TICKS = 86_400 * TICKS
+_SUSPECT_TICKS = int(MEMORY) * TICKS
 _MOST_RELAYED = 64  # of a client in a round: twice what shows it to be a forwarder
 _RELAY_PLACES = 1 << 12
-_SAMPLED_QUERIES, _SAMPLED_OF_CHANNELS = 32, 256  # of a round
+_SAMPLED_QUERIES, _SAMPLED_OF_CHANNELS = 32, 64  # of a round
 _NO_RANK = np.iinfo(np.int64).max
 
 
@@ -36,9 +54,9 @@ class Chosen(NamedTuple):
 
 
 class Chooser:
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, is_lean: bool) -> None:
         """It samples the day's `channels` with the lowest keys."""
-        self._told, self._day = table(_TOLD_KEPT), table(1)
+        self._told, self._day, self._is_lean = table(_TOLD_KEPT), table(1), is_lean
         self._ranks = np.full(channels, _NO_RANK)
 
     def tables(self) -> dict[str, NDArray[Any]]:
@@ -52,7 +70,8 @@ class Chooser:
         scores: NDArray[np.float32],
     ) -> Chosen:
         roles = np.zeros(len(ts), np.uint8)
-        _choose(ts, facts, features, scores, self._told, np.zeros(_RELAY_PLACES, np.int64), roles)
+        memory = _Memory(self._told, np.zeros(_RELAY_PLACES, np.int64), self._is_lean)
+        _choose(ts, facts, features, scores, memory, roles)
         if len(ts):
             roles[self._of_channels(facts, int(ts[-1] // WINDOW))] |= OF_CHANNELS
         roles[_spread(np.arange(len(ts)), _SAMPLED_QUERIES)] |= OF_QUERIES
@@ -67,14 +86,21 @@ class Chooser:
             self._day[0], self._ranks[:] = day, _NO_RANK
         rows = np.flatnonzero((facts["channel"] <= self._ranks[-1]) & (facts["copy"] == ORIGINAL))
         keys, first = np.unique(facts["channel"][rows], return_index=True)
+        is_new = ~np.isin(keys, self._ranks)
         lowest = np.union1d(self._ranks, keys)[: len(self._ranks)]
         self._ranks[: len(lowest)] = lowest
         more = _spread(rows[facts["channel"][rows] <= self._ranks[-1]], _SAMPLED_OF_CHANNELS)
-        return np.concatenate([rows[first[keys <= self._ranks[-1]]], more])
+        return np.concatenate([rows[first[is_new & (keys <= self._ranks[-1])]], more])
 
 
 def _spread(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
     return rows[:: len(rows) // most + 1]
+
+
+class _Memory(NamedTuple):
+    told: Index
+    relayed: NDArray[np.int64]  # a count for each client, in this round
+    is_lean: bool
 
 
 @kernel
@@ -83,22 +109,37 @@ def _choose(
     facts: NDArray[Any],
     features: NDArray[np.float32],
     scores: NDArray[np.float32],
-    told: Index,
-    relayed: NDArray[np.int64],
+    memory: _Memory,
     roles: NDArray[np.uint8],
 ) -> None:
-    for row in range(len(ts)):
-        fact = facts[row]
+    for at in range(len(ts)):
+        fact, row, score, now = facts[at], features[at], scores[at], to_ticks(ts[at])
         if fact["copy"] == RELAYED:
             place = fact["client"] & (_RELAY_PLACES - 1)
-            relayed[place] += 1
-            roles[row] = WEIGHED if relayed[place] <= _MOST_RELAYED or fact["opens_channel"] else 0
+            memory.relayed[place] += 1
+            is_needed = fact["opens_channel"] and not memory.is_lean
+            roles[at] = WEIGHED if is_needed or memory.relayed[place] <= _MOST_RELAYED else 0
         elif fact["copy"] == ORIGINAL:
-            is_evidence = fact["data_end"] and may_be_evidence(fact, features[row], scores[row])
-            if is_evidence or fact["opens_channel"] or fact["opens_domain"] or scores[row] >= FLAGGED:
-                roles[row] = WEIGHED
+            is_evidence = bool(fact["data_end"] and may_be_evidence(fact, row, score))
+            if memory.is_lean and row[DOMAIN_CLIENTS] >= MOST_CLIENTS:
+                roles[at] = _of_popular(fact, row, score, is_evidence, now, memory.told)
+            elif is_evidence or fact["opens_channel"] or fact["opens_domain"] or score >= FLAGGED:
+                roles[at] = WEIGHED
             else:
-                roles[row] = _as_witness(fact, to_ticks(ts[row]), told)
+                roles[at] = _as_witness(fact, now, memory.told)
+
+
+@inline
+def _of_popular(
+    fact: Any, row: NDArray[np.float32], score: float, is_evidence: bool, now: int, told: Index
+) -> int:
+    if score >= MARGIN[0]:
+        touch(told, claim(told, fact["channel"], now)[0], now, TOP_LEVEL)
+        return WEIGHED
+    if is_evidence and (row[OWN_SHARE] >= ALONE or find(told, fact["channel"], now)[1] <= _SUSPECT_TICKS):
+        return WEIGHED
+    is_first = claim(told, mix(~fact["domain"], now // _TOLD_TICKS), now)[1] == NEVER
+    return CROWD | UNTOLD if is_first else 0
 
 
 @inline

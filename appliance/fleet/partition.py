@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from exfilwatch.appliance.fleet import reports, streams, wire
 from exfilwatch.appliance.fleet.choosing import Chooser
 from exfilwatch.appliance.fleet.reports import Report
+from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.fleet.streams import Message
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.detector.drift.window import CHANNELS
@@ -32,10 +33,10 @@ _WILD, _DAMAGED = -2, -1  # among `reports.COUNTS`
 
 
 class Partition:
-    def __init__(self, model: Model, partitions: int, seed: int | None = None) -> None:
+    def __init__(self, model: Model, settings: FleetSettings, seed: int | None = None) -> None:
         self.position = 0  # the last message scored
         self._extractor = Extractor(model.trigrams, secrets.randbits(31) if seed is None else seed)
-        self._chooser = Chooser(2 * CHANNELS // partitions + 1)
+        self._chooser = Chooser(2 * CHANNELS // settings.partitions + 1, settings.lean)
         self._serials: dict[str, dict[str, int]] = {}  # the last of each site's senders
 
     def score(self, messages: Sequence[Message], model: Model) -> Report:
@@ -69,11 +70,11 @@ class Partition:
         return checkpoint.take(about, self._arrays())
 
     @classmethod
-    def restore(cls, data: bytes, model: Model, partitions: int) -> "Partition":
+    def restore(cls, data: bytes, model: Model, settings: FleetSettings) -> "Partition":
         """Raises one of `checkpoint.DAMAGE`."""
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             saved = checkpoint.Saved(archive)
-            partition = cls(model, partitions, saved.about["seed"])
+            partition = cls(model, settings, saved.about["seed"])
             for name, array in partition._arrays().items():
                 array[:] = saved[name]
         partition.position, partition._serials = saved.about["position"], saved.about["serials"]

@@ -23,6 +23,7 @@ Hosts = NDArray[np.uint64]
 
 _CROWD = "further clients"  # in no case, so a zone that it witnesses can't be blocked
 _VOTES = 1000  # about the last so many sampled queries decide whether one client makes most of a site's
+_VOTES_AT_ONCE = 64
 _LONGEST_HOST = hosts.MAX_ALIAS - 16  # leaves room for the site
 
 
@@ -41,7 +42,10 @@ class Pooling:
             rows = np.s_[start : start + len(part)]
             addresses = merged.batch.client[rows], merged.batch.strays["client"][: len(part.strays)]
             scored = _weighed(self._scorer.pipeline, part, merged.rows[rows], *addresses)
-            yield self._scorer.note(scored, _thinned(merged.rows[rows]))
+            self._scorer.note(scored, _thinned(merged.rows[rows]))
+            for row in np.flatnonzero(merged.rows["roles"][rows] & choosing.UNTOLD).tolist():
+                self._scorer.survey.note_gap(scored, row)
+            yield scored
             start += len(part)
 
     def _count_votes(self, clients: dict[str, list[str]]) -> None:
@@ -91,8 +95,7 @@ def _with_sites(merged: Merged) -> Batch:
 
 def _at_sites(column: Hosts, sites: NDArray[np.bytes_], aliases: dict[int, str]) -> Hosts:
     """IPv4 hosts all at once, and others one by one."""
-    starts = np.flatnonzero(np.append(True, sites[1:] != sites[:-1]))[: len(sites)]
-    names, index = np.unique(sites[starts], return_inverse=True)
+    starts, names, index = _runs(sites)
     firsts = np.array([hosts.first_at(name.decode()) for name in names.tolist()], np.uint64).reshape(-1, 2)
     found = firsts.take(index.repeat(np.diff(starts, append=len(sites))), axis=0)
     found[:, 1] |= column[:, 1] & np.uint64(0xFFFFFFFF)
@@ -106,6 +109,12 @@ def _at_sites(column: Hosts, sites: NDArray[np.bytes_], aliases: dict[int, str])
     return found
 
 
+def _runs(sites: NDArray[np.bytes_]) -> tuple[NDArray[np.intp], NDArray[np.bytes_], NDArray[np.intp]]:
+    """Where each run of one site starts; the sites; and each run's among them."""
+    starts = np.flatnonzero(np.append(True, sites[1:] != sites[:-1]))[: len(sites)]
+    return starts, *np.unique(sites[starts], return_inverse=True)
+
+
 @lru_cache(1 << 17)
 def _named(high: int, low: int, alias: str, site: bytes) -> tuple[int, str]:
     text = f"{(alias or hosts.to_text((high, low), {}))[:_LONGEST_HOST]}@{site.decode()}"
@@ -114,8 +123,8 @@ def _named(high: int, low: int, alias: str, site: bytes) -> tuple[int, str]:
 
 def _sampled_clients(merged: Merged, batch: Batch) -> dict[str, list[str]]:
     rows = np.flatnonzero(merged.rows["roles"] & choosing.OF_QUERIES)
-    rows = rows[:: len(rows) // _VOTES * 4 + 1]
-    found: dict[str, list[str]] = {}
+    rows = rows[:: len(rows) // _VOTES_AT_ONCE + 1]
+    found: dict[str, list[str]] = {site.decode(): [] for site in _runs(merged.sites)[1].tolist()}
     for site, client in zip(merged.sites[rows].tolist(), batch.client[rows].tolist(), strict=True):
-        found.setdefault(site.decode(), []).append(hosts.to_text(client, batch.aliases))
+        found[site.decode()].append(hosts.to_text(client, batch.aliases))
     return found

@@ -20,6 +20,7 @@ class FleetSettings(BaseModel):
     partitions: int = Field(default=8, ge=1, le=256)
     site: str | None = None
     spool_megabytes: int = Field(default=1024, ge=1)
+    lean: bool = False
     replicas: int = Field(default=3, ge=1, le=5)
     stream_megabytes: int = Field(default=1024, ge=16)
 

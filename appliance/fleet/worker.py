@@ -27,10 +27,10 @@ class _Held:
 
     def __init__(self, link: Link, number: int, model: Model) -> None:
         self._link, self._number, self._name = link, number, f"partition{number}"
-        self.partition = Partition(model, link.settings.partitions)
+        self.partition = Partition(model, link.settings)
         try:
             if data := saved.get(link, self._name):
-                self.partition = Partition.restore(data, model, link.settings.partitions)
+                self.partition = Partition.restore(data, model, link.settings)
         except checkpoint.DAMAGE as error:
             log.warning("partition %d: its checkpoint can't be used (%s); it starts afresh", number, error)
         self.reader = streams.Reader(streams.queries(number), self.partition.position)

@@ -87,7 +87,7 @@ def nats_cluster(folder):
         for node in range(3):
             cluster.start(node)
         wait(
-            lambda: "new metadata leader" in cluster.log() or "cluster metadata leader" in cluster.log(),
+            lambda: "new metadata leader" in cluster.log(),
             "NATS",
             cluster.log,
         )
@@ -95,6 +95,14 @@ def nats_cluster(folder):
     finally:
         for node in list(cluster.processes):
             cluster.kill(node)
+
+
+def new_database(url):
+    """Returns its URL. `url` is that of the database `postgres` on the same server."""
+    name = f"test{secrets.token_hex(6)}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return url.replace("/postgres?", f"/{name}?")
 
 
 class Postgres:
@@ -147,11 +155,11 @@ class Postgres:
         return f"postgresql://{place}?sslmode=verify-full&sslrootcert={self.ca_file}"
 
     def new_database(self):
-        """Returns its URL."""
-        name = f"test{secrets.token_hex(6)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+        return new_database(self.url("postgres"))
+
+    def count_databases(self):
+        with psycopg.connect(self.url("postgres")) as connection:
+            return connection.execute("SELECT count(*) FROM pg_database").fetchone()[0]
 
     def _answers(self):
         try:

@@ -1,0 +1,74 @@
+"""The fleet's logic in one process, with lists in place of streams."""
+
+import time
+
+from exfilwatch.appliance.fleet import merging, splitting, streams
+from exfilwatch.appliance.fleet.partition import Partition
+from exfilwatch.appliance.fleet.pooling import Pooling
+from exfilwatch.appliance.fleet.reports import Assembler
+from exfilwatch.appliance.fleet.settings import FleetSettings
+from exfilwatch.appliance.service.scoring import Scorer
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.sensor.batch import Batch, Query
+from support.traffic import starter
+
+NOW = 1_750_000_000.0
+
+
+def asked(names, client="10.0.0.7", start=NOW, step=3.0):
+    return Batch.from_queries(Query(start + at * step, client, name) for at, name in enumerate(names))
+
+
+class Stages:
+    def __init__(self, policy=None, partitions=3, **settings):
+        self.settings = FleetSettings(partitions=partitions, **settings)
+        self.queries, self.reports = ([[] for _ in range(partitions)] for _ in range(2))
+        self.partitions = [Partition(starter(), self.settings) for _ in range(partitions)]
+        self.scorer = Scorer(Pipeline(starter(), policy))
+        self.pipeline, self.pooling = self.scorer.pipeline, Pooling(self.scorer, {})
+        self.rows = self._batches = 0
+        self.resume([merging.Place()] * partitions)
+
+    def resume(self, places):
+        """As a hub does from its checkpoint."""
+        self.lanes, self._read = [*map(merging.Lane, places)], [place.report for place in places]
+        self._assemblers = [Assembler() for _ in places]
+
+    def publish(self, site, batch, number=None):
+        self._batches += 1
+        for at, messages in splitting.messages(
+            batch, len(self.queries), site, number or self._batches
+        ).items():
+            for data in messages:
+                self.deliver(site, at, data)
+
+    def deliver(self, site, at, data):
+        subject = streams.queries_subject(site, at, len(self.queries))
+        self.queries[at].append(streams.Message(len(self.queries[at]) + 1, subject, time.time(), data))
+
+    def work(self, at, most=None):
+        if messages := self.queries[at][self.partitions[at].position :][:most]:
+            self.reports[at] += self.partitions[at].score(messages, starter()).to_pieces()
+
+    def pool(self, once=False):
+        for at, (lane, assembler) in enumerate(zip(self.lanes, self._assemblers, strict=True)):
+            for number, data in enumerate(self.reports[at][self._read[at] :], self._read[at] + 1):
+                if report := assembler.add(number, data):
+                    lane.add(report, assembler.settled(number), 0)
+            self._read[at], lane.sent, lane.is_read_out = len(self.reports[at]), len(self.queries[at]), True
+        while merged := merging.take(self.lanes, 0):
+            self.rows += sum(len(scored.batch) for scored in self.pooling.weigh(merged))
+            if once:
+                return
+
+    def run(self, **sites):
+        for site, batch in sites.items():
+            self.publish(site, batch)
+        for at in range(len(self.queries)):
+            self.work(at)
+        self.pool()
+        return self.pipeline.cases.all()
+
+    def refusal(self, domain):
+        (case,) = [case for case in self.pipeline.cases.all() if domain in case.domains]
+        return self.scorer.survey.targets(case, self.pipeline)[0].refusal
