@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.store import audit, blocks, cases, events, status
+from exfilwatch.appliance.store import audit, blocks, cases, events, misses, status
 from exfilwatch.appliance.store.blocks import Block, Target
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.case import Case, iso_time
@@ -108,6 +108,8 @@ def _record(connection: Connection, one: Block, who: str, action: str, more: str
 
 def _case(connection: Connection, case_id: str) -> Case:
     if not (stored := cases.get(connection, case_id)):
+        for case in misses.cases_of(connection, case_id):
+            raise InputError(f"{case_id} is a review, whose channel is in case {case.id}; block that")
         raise InputError(f"there is no case {case_id!r}")
     if stored.case.merged_into:
         raise InputError(f"case {case_id} was merged into {stored.case.merged_into}; block that one")

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from exfilwatch.appliance.service.scoring import Scorer
-from exfilwatch.appliance.store import blocks, cases, context, events
+from exfilwatch.appliance.store import blocks, cases, context, events, misses
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.case import Case, Notice
 from exfilwatch.detector.evidence import Evidence
@@ -84,6 +84,7 @@ class Recorder:
         with self._database.writing() as connection:
             for case_id, evidence in ready.items():
                 stored = cases.save(connection, self._unsaved[case_id], evidence)
+                misses.pass_on(connection, stored)
                 blocks.save_targets(connection, case_id, self._scorer.survey.targets(stored, self._pipeline))
             for notice in notices:
                 events.add_notice(connection, notice)

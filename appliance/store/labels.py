@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 from sqlalchemy import Connection, Row, func, select
 
-from exfilwatch.appliance.store import audit, cases, packing, reviews, schema
+from exfilwatch.appliance.store import audit, cases, misses, packing, reviews, schema
 from exfilwatch.appliance.store.schema import comments, labels
 from exfilwatch.detector.evidence import Evidence
 from exfilwatch.detector.reviews import looks
@@ -83,6 +83,9 @@ def add(
             None if verdict == "withdrawn" else verdict,
         )
         connection.execute(table.update().where(table.c.id == subject).values(verdict=shown))
+        stored = cases.get(connection, subject)
+        for case in [stored.case] if stored else misses.cases_of(connection, subject):
+            misses.pass_on(connection, case)
     scope = "".join(
         [*(f", client {client}" for client in label.clients), label.zone and f", zone {label.zone}"]
     )

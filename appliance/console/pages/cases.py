@@ -9,7 +9,7 @@ from exfilwatch.appliance.blocking import actions
 from exfilwatch.appliance.console import coverage, rendering, subject
 from exfilwatch.appliance.console.access import Store
 from exfilwatch.appliance.console.api.shapes import Word
-from exfilwatch.appliance.store import blocks, cases, context, events, labels
+from exfilwatch.appliance.store import blocks, cases, context, events, labels, misses
 from exfilwatch.sensor.errors import InputError
 
 router = APIRouter()
@@ -35,6 +35,8 @@ def case_page(request: Request, database: Store, subject_id: str) -> Response:
             "case.html",
             subject=found,
             case=stored and stored.case,
+            made_by=misses.reviews_of(connection, stored.case) if stored else [],
+            in_cases=misses.cases_of(connection, subject_id),
             similar=subject.similar(connection, found),
             activity=_activity(connection, found),
             blocks=[block for block in blocks.listed(connection) if block.case_id == subject_id],

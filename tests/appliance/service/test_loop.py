@@ -143,6 +143,8 @@ def test_labels_lead_to_a_swap_that_loses_and_doubles_no_query(alarmed, tmp_path
             (2, True),
         ]
         service.wait(lambda: tunnels_in_cases(service) == sorted(drifting.TUNNELS), "what leaked before")
+        missed = {one["domain"] for one in alarmed.reviews} & set(drifting.TUNNELS)
+        assert not [one for one in service.listed("cases", "--waiting") if missed & set(one["domains"])]
         assert service.shell("models", "rollback") == "version 1 is the current model\n"
         assert service.stop() == 0
         assert service.status().counts["scored"] == alarmed.queries + len(written)

@@ -1,0 +1,65 @@
+from dataclasses import replace
+
+import pytest
+
+from exfilwatch.appliance.store import cases, labels, misses, queue, reviews
+from exfilwatch.detector.cases import LABELLED
+from exfilwatch.detector.reviews import Review
+from support.stored import START, case_and_evidence
+
+
+@pytest.fixture
+def review_id(connection):
+    review = Review.of(case_and_evidence()[1][0], START, "why")
+    reviews.add(connection, [review])
+    return review.id
+
+
+def record(connection, *origin):
+    case, evidence = case_and_evidence()
+    stored = cases.save(connection, replace(case, reasons=[*origin, *case.reasons]), evidence)
+    misses.pass_on(connection, stored)
+    return stored
+
+
+def waiting(connection):
+    return {item.id for item in queue.find(connection, "todo", cases.Filter(), 10)}
+
+
+def test_the_case_waits_only_when_its_review_is_no_longer_exfil(connection, review_id):
+    label = labels.add(connection, review_id, "exfil", "one")
+    case = record(connection, LABELLED)
+    assert not waiting(connection) and len(labels.after(connection, 0)) == 1
+    assert misses.reviews_of(connection, case) == [review_id] and misses.cases_of(connection, review_id) == [
+        case
+    ]
+    labels.add(connection, review_id, "withdrawn", "one", replaces=label)
+    assert waiting(connection) == {case.id, review_id}
+    labels.add(connection, review_id, "exfil", "one")
+    assert not waiting(connection)
+
+
+def test_a_case_of_two_reviews_waits_when_one_was_a_mistake(connection, review_id):
+    other = Review.of(case_and_evidence()[1][1], START, "why")
+    reviews.add(connection, [other])
+    labels.add(connection, review_id, "exfil", "one")
+    mistake = labels.add(connection, other.id, "exfil", "one")
+    case = record(connection, LABELLED)
+    labels.add(connection, other.id, "benign", "one", replaces=mistake)
+    assert waiting(connection) == {case.id}
+
+
+def test_the_cases_own_label_goes_first(connection, review_id):
+    labels.add(connection, review_id, "exfil", "one")
+    case = record(connection, LABELLED)
+    own = labels.add(connection, case.id, "benign", "two")
+    record(connection, LABELLED)
+    assert cases.get(connection, case.id).verdict == "benign"
+    labels.add(connection, case.id, "withdrawn", "two", replaces=own)
+    assert cases.get(connection, case.id).verdict == "exfil"
+
+
+def test_a_case_that_the_model_opened_is_still_asked_about(connection, review_id):
+    case = record(connection)
+    labels.add(connection, review_id, "exfil", "one")
+    assert waiting(connection) == {case.id}
