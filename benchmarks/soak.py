@@ -1,9 +1,13 @@
-"""Memory and disk of the running service over 30 simulated days, read from a log that rotates daily.
+"""Memory and disk of the running service over 60 simulated days, read from a log that rotates daily.
+
+Both are to level off by day 30. The checkpoint grows until the tables of fixed size are full, which
+takes longer at this traffic, so the run goes on to show where that ends.
 
 Retention is at its shortest, so that the run is long enough to show it. Nobody labels.
 """
 
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
@@ -15,20 +19,21 @@ from exfilwatch.datasets.network import Network
 from exfilwatch.datasets.scenario import attacked_days
 from exfilwatch.datasets.write import write_table
 
-DAYS, HOSTS, QUERIES_PER_DAY, ATTACK_SHARE = 30, 1000, 330_000, 0.01
-MOST_GROWTH = 0.05
-_SECONDS_A_DAY = 6.0  # at least, so that retention and checkpoints keep up
-_SETTINGS = 'follow = ["dns.csv"]\nretention_days = 8\ncheckpoint_seconds = 12\n'
+DAYS, HOSTS, QUERIES_PER_DAY, ATTACK_SHARE = 60, 1000, 330_000, 0.01
+JUDGED_DAYS, MOST_GROWTH = (30, DAYS), 0.05
+_SECONDS_A_DAY = 5.0  # at least, so that retention and checkpoints keep up
+_SETTINGS = 'follow = ["dns.csv"]\nretention_days = 8\ncheckpoint_seconds = 1.5\n'
+# A checkpoint that is being written has a name that starts with a dot.
+_FILES = {"Disk": "[!.]*", "The checkpoint": "checkpoint.zip", "The store": "*.db*", "Events": "events.*"}
 
 
-def disk_megabytes(state: Path) -> float:
-    """Without a checkpoint that is being written, whose name starts with a dot."""
-    return sum(path.stat().st_size for path in state.glob("[!.]*")) / 1e6
+def megabytes(state: Path, pattern: str) -> float:
+    return sum(path.stat().st_size for path in state.glob(pattern)) / 1e6
 
 
-def live_through(service: Served) -> tuple[list[float], list[float]]:
-    """Each day's memory and disk."""
-    memory, disk, queries = [], [], 0
+def live_through(service: Served) -> dict[str, list[float]]:
+    """Each day's megabytes, of memory and of each of _FILES."""
+    daily, queries = defaultdict(list), 0
     for day, _ in attacked_days(Network(HOSTS, 0, QUERIES_PER_DAY), DAYS, "mixed", ATTACK_SHARE):
         began = time.monotonic()
         queries += write_table(service.folder / "dns.csv", [day])
@@ -37,35 +42,30 @@ def live_through(service: Served) -> tuple[list[float], list[float]]:
         while time.monotonic() - began < _SECONDS_A_DAY:
             time.sleep(0.25)
             readings.append(service.megabytes("VmRSS"))
-        memory.append(min(readings))  # between checkpoints; the peak is given apart
-        disk.append(disk_megabytes(service.folder / "state"))
-    return memory, disk
+        daily["Memory"].append(min(readings))  # between checkpoints; the peak is given apart
+        for name, pattern in _FILES.items():
+            daily[name].append(megabytes(service.folder / "state", pattern))
+    return daily
 
 
 def main() -> None:
     report = Report(f"{DAYS} days of {HOSTS:,} hosts")
     with served(_SETTINGS) as service:
-        memory, disk = live_through(service)
+        daily = live_through(service)
         with service.database.reading() as connection:
             counts = cases.count(connection, cases.Filter()), len(drift.diagnoses(connection, DAYS * 2))
         kept = "{} cases and {} diagnoses".format(*counts)
         report.note(
             "Scored", f"{service.scored():,} queries in {service.cpu_seconds():.0f} s of CPU; {kept} kept"
         )
-        sizes = {path.name: path.stat().st_size / 1e6 for path in (service.folder / "state").glob("[!.]*")}
-        large = [f"{name} {size:,.0f} MB" for name, size in sorted(sizes.items()) if size >= 1]
-        report.note("Files at the end", ", ".join(large))
         report.note("Peak memory", f"{service.megabytes():,.0f} MB")
-    for name, daily in (("Memory", memory), ("Disk", disk)):
-        days = ", ".join(f"{daily[day - 1]:,.0f}" for day in (1, 5, 10, 15, 20, 25, 30))
-        report.note(f"{name} on days 1, 5, 10, 15, 20, 25 and 30", f"{days} MB")
-        growth = fmean(daily[-7:]) / fmean(daily[-14:-7]) - 1
-        report.check(
-            f"{name}: last week against the one before",
-            f"{growth:+.1%}",
-            f"{MOST_GROWTH:+.0%}",
-            growth <= MOST_GROWTH,
-        )
+    for name, sizes in daily.items():
+        report.note(f"{name}, every tenth day", ", ".join(f"{size:,.0f}" for size in sizes[9::10]) + " MB")
+    for name in ("Memory", "Disk"):
+        for day in JUDGED_DAYS:
+            growth = fmean(daily[name][day - 7 : day]) / fmean(daily[name][day - 14 : day - 7]) - 1
+            title = f"{name}: the week to day {day} against the one before"
+            report.check(title, f"{growth:+.1%}", f"{MOST_GROWTH:+.0%}", growth <= MOST_GROWTH)
     report.finish()
 
 
