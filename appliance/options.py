@@ -41,7 +41,10 @@ ModelPath = Annotated[
     Path | None, typer.Option("--model", metavar="PATH", help="In place of the shipped model.")
 ]
 State = Annotated[
-    Path, typer.Option(metavar="DIR", envvar="EXFILWATCH_STATE", help="The service's state folder.")
+    Path,
+    typer.Option(
+        metavar="DIR", envvar="EXFILWATCH_STATE", readable=False, help="The service's state folder."
+    ),
 ]
 Config = Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML.")]
 Interfaces = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Capture from this interface.")]

@@ -1,4 +1,3 @@
-import getpass
 import json
 from typing import Annotated
 
@@ -19,12 +18,13 @@ def allow(
 ) -> None:
     """Allow-list a domain, a client network, or a domain for one network: it then opens no case."""
     from exfilwatch.appliance.store import allowed
+    from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
     from exfilwatch.detector.case import iso_time
 
     database, text = Database.open(state), " ".join(entry or ())
     if text:
-        who = getpass.getuser()
+        who = shell_user()
         with database.writing() as connection:
             made = (
                 allowed.remove(connection, text, who)

@@ -1,6 +1,5 @@
 """`exfilwatch block`, `blocks` and `unblock`."""
 
-import getpass
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -25,13 +24,14 @@ def block(
 ) -> None:
     """Have the resolver refuse the narrowest names that cover a case."""
     from exfilwatch.appliance.blocking import actions
+    from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
 
     database = Database.open(state)
     if dry_run:
         targets, done = actions.judge(database, case), "would block"
     else:
-        targets, done = actions.block(database, case, getpass.getuser(), days, comment), "blocked"
+        targets, done = actions.block(database, case, shell_user(), days, comment), "blocked"
     for _, name, refusal in targets:
         covered = f"{done} {name} and every name under it, for {days:g} day{'s' * (days != 1)}"
         print(f"refused {name}: {refusal}" if refusal else covered)
@@ -46,10 +46,11 @@ def unblock(
 ) -> None:
     """Lift a block before it expires."""
     from exfilwatch.appliance.blocking import actions
+    from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
 
     database = Database.open(state)
-    names = {one.name for one in actions.unblock(database, name, getpass.getuser())}
+    names = {one.name for one in actions.unblock(database, name, shell_user())}
     for lifted in sorted(names):
         print(f"unblocked {lifted}")
     _await_zone(database, names.isdisjoint)

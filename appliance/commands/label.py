@@ -1,4 +1,3 @@
-import getpass
 from enum import StrEnum
 from typing import Annotated
 
@@ -29,10 +28,11 @@ def label(
 ) -> None:
     """Label the queries seen so far in cases or reviews. It neither blocks nor allow-lists."""
     from exfilwatch.appliance.store import labels
+    from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
     from exfilwatch.sensor.errors import InputError
 
-    subjects, who, clients = list(dict.fromkeys(ids)), getpass.getuser(), client or ()
+    subjects, who, clients = list(dict.fromkeys(ids)), shell_user(), client or ()
     try:
         with Database.open(state).writing() as connection:
             numbers = [

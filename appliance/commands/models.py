@@ -1,4 +1,3 @@
-import getpass
 import json
 import time
 from dataclasses import asdict
@@ -35,11 +34,12 @@ def models(
 ) -> None:
     """List the model's versions, ask for retraining, or roll back."""
     from exfilwatch.appliance.store import requests
+    from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
 
     if to is not None and action != Action.rollback:
         raise InputError("--to goes with `models rollback`")
-    database, who = Database.open(state), getpass.getuser()
+    database, who = Database.open(state), shell_user()
     if action == Action.list:
         _list(database, as_json)
         return

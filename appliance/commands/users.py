@@ -1,4 +1,3 @@
-import getpass
 import json
 from typing import Annotated
 
@@ -23,11 +22,12 @@ def users(
     """List, add or remove users of the console, or get a link that resets a password."""
     from exfilwatch.appliance.store import status
     from exfilwatch.appliance.store import users as stored
+    from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
 
     if int(bool(name)) != bool(role) + link + remove:
         raise InputError("give a name and one of --role, --link and --remove, or none of them")
-    database, who = Database.open(state), getpass.getuser()
+    database, who = Database.open(state), shell_user()
     if not name:
         with database.reading() as connection:
             for user in stored.listed(connection):
@@ -61,11 +61,12 @@ def tokens(
 ) -> None:
     """List, make or revoke tokens for /metrics and the API."""
     from exfilwatch.appliance.store import users as stored
+    from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
 
     if int(bool(name)) != bool(scope) + revoke:
         raise InputError("give a name and one of --scope and --revoke, or none of them")
-    database, who = Database.open(state), getpass.getuser()
+    database, who = Database.open(state), shell_user()
     with database.writing() as connection:
         if not name:
             answers = [{"name": token.name, "scope": str(token.scope)} for token in stored.tokens(connection)]

@@ -64,6 +64,8 @@ def _explain(request: Request, error: Exception) -> Response:
         return response
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
+        if first["type"] == "json_invalid" or isinstance(error.body, bytes):
+            return refusal(request, 422, "the body must be valid JSON, with `Content-Type: application/json`")
         return refusal(
             request, 422, f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}"
         )

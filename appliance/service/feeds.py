@@ -23,6 +23,7 @@ OVERFLOW = "dropped: scoring fell behind"
 MOST_QUEUED = 500_000  # queries of a source that can't wait: at most 150 MB
 MOST_TAKEN = 32_768
 SKEW = 120.0  # seconds by which a source's times may differ from this machine's
+MUTE_SECONDS = 10.0  # after which a log that has lines, and has given no query, gets a warning
 _BATCH_OVERHEAD = 8  # a batch's arrays take as much memory as this many of the longest queries
 _PATIENCE, _PAUSE = 0.1, 0.02  # seconds: for a query, and between batches so that they aren't tiny
 _WITNESSES = 9
@@ -137,6 +138,9 @@ class Feed:
     def _publish_tally(self) -> None:
         tally = copy.deepcopy(self._source.tally)
         tally.skipped[OVERFLOW] += self._dropped
+        is_mute = self.can_wait and tally.bytes_read and not tally.queries and not tally.warnings
+        if is_mute and time.monotonic() - self.heard > MUTE_SECONDS:
+            tally.warnings.append(f"{self.name}: no query in what was read; `exfilwatch replay` says why")
         self.tally = tally
 
     def _align(self, batch: Batch) -> None:

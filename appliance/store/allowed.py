@@ -3,12 +3,14 @@
 import time
 from typing import NamedTuple
 
+from publicsuffixlist import PublicSuffixList
 from sqlalchemy import Connection, select
 
 from exfilwatch.appliance.store import audit, facts
 from exfilwatch.appliance.store.schema import allowed
 from exfilwatch.detector.allowlist import Allow, refuse_whole_forwarders, reputation_services
 from exfilwatch.detector.pipeline import Policy
+from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError
 
 SHIPPED, SETTINGS = "shipped", "settings"
@@ -24,6 +26,10 @@ class Entry(NamedTuple):
 
 def add(connection: Connection, text: str, reason: str, who: str) -> Allow:
     allow = _parse(text)
+    if allow.zone and not allow.network and _is_open_to_all(names.to_text(allow.zone)):
+        raise InputError(
+            f"{allow.to_text()} is a public suffix: anyone could register a tunnel's name under it"
+        )
     refuse_whole_forwarders([allow], (facts.get(connection, _POLICY) or {}).get("forwarders", []))
     entry, reason = allow.to_text(), reason.strip() or allow.reason
     if entry in (known.entry for known in listed(connection)):
@@ -62,6 +68,12 @@ def note_policy(connection: Connection, policy: Policy) -> None:
     shipped = set(reputation_services())
     fixed = [(one.to_text(), one.reason, SHIPPED if one in shipped else SETTINGS) for one in policy.allowed]
     facts.put(connection, _POLICY, {"allowed": fixed, "forwarders": list(policy.forwarders)})
+
+
+def _is_open_to_all(zone: str) -> bool:
+    """A site's own top-level domain, such as corp, and the reverse zones are not."""
+    suffixes = PublicSuffixList(only_icann=True, accept_unknown=False)
+    return zone.rpartition(".")[2] != "arpa" and suffixes.publicsuffix(zone) == zone
 
 
 def _parse(text: str) -> Allow:

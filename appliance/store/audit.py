@@ -1,5 +1,7 @@
 """Who changed what. Entries are only ever added."""
 
+import getpass
+import os
 import time
 from typing import NamedTuple
 
@@ -16,6 +18,14 @@ class Entry(NamedTuple):
     who: str
     action: str
     detail: str
+
+
+def shell_user() -> str:
+    """Who, for a command. It runs as the service's user, who must not be taken for the service."""
+    try:
+        return f"shell:{os.environ.get('SUDO_USER') or getpass.getuser()}"
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"shell:{os.getuid()}"
 
 
 def add(connection: Connection, who: str, action: str, detail: str) -> None:

@@ -6,18 +6,17 @@ import json
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Query, Response
+from pydantic import Field
 
 from exfilwatch.appliance.console import subject
 from exfilwatch.appliance.console.access import Store
-from exfilwatch.appliance.console.api.shapes import Item, Label, Shown, Time, TypedTime, Word
+from exfilwatch.appliance.console.api.shapes import Given, Item, Label, Shown, Time, TypedTime, Word
 from exfilwatch.appliance.export import cell
 from exfilwatch.appliance.store import cases, labels, queue
 from exfilwatch.detector.case import iso_time
 
 router = APIRouter(tags=["cases"])
-
-_Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class Case(Item):
@@ -38,46 +37,45 @@ class Details(Item):
     comments: list[Comment]
 
 
-async def _filter(
-    q: Annotated[Word, Query(description="Part of a domain or a client, or an id")] = "",
-    domain: Word = "",
-    client: Word = "",
-    since: TypedTime | None = None,
-    until: TypedTime | None = None,
-) -> cases.Filter:
-    first, last = (time.timestamp() if time else None for time in (since, until))
-    return cases.Filter(text=q, domain=domain, client=client, since=first, until=last)
+class _Wanted(Given):
+    """A misspelt parameter is refused, since leaving it out would list every case."""
+
+    q: Word = Field("", description="Part of a domain or a client, or an id")
+    domain: Word = ""
+    client: Word = ""
+    since: TypedTime | None = None
+    until: TypedTime | None = None
+    limit: int = Field(100, ge=1, le=1000)
+
+    def to_filter(self) -> cases.Filter:
+        since, until = (time.timestamp() if time else None for time in (self.since, self.until))
+        return cases.Filter(text=self.q, domain=self.domain, client=self.client, since=since, until=until)
 
 
-_Wanted = Annotated[cases.Filter, Depends(_filter)]
+class _OfQueue(_Wanted):
+    view: queue.View = "todo"
+    offset: int = Field(0, ge=0, le=queue.DEEPEST)
+
+
+class _OfCases(_Wanted):
+    state: Literal["open", "closed", "merged"] | None = None
+    verdict: Literal["exfil", "benign", "unsure", "none"] | None = None
+    offset: int = Field(0, ge=0, le=1 << 31)
 
 
 @router.get("/queue", response_model=list[Item])
-def list_queue(
-    database: Store,
-    wanted: _Wanted,
-    view: queue.View = "todo",
-    limit: _Limit = 100,
-    offset: Annotated[int, Query(ge=0, le=queue.DEEPEST)] = 0,
-) -> Any:
+def list_queue(database: Store, wanted: Annotated[_OfQueue, Query()]) -> Any:
     """Cases and reviews, in the order of the Queue page."""
     with database.reading() as connection:
-        return queue.find(connection, view, wanted, limit, offset)
+        return queue.find(connection, wanted.view, wanted.to_filter(), wanted.limit, wanted.offset)
 
 
 @router.get("/cases", response_model=list[Case])
-def list_cases(
-    database: Store,
-    wanted: _Wanted,
-    state: Literal["open", "closed", "merged"] | None = None,
-    verdict: Literal["exfil", "benign", "unsure", "none"] | None = None,
-    limit: _Limit = 100,
-    offset: Annotated[int, Query(ge=0, le=1 << 31)] = 0,
-) -> Any:
+def list_cases(database: Store, wanted: Annotated[_OfCases, Query()]) -> Any:
     """Those with the latest queries first."""
-    narrowed = replace(wanted, state=state or "", verdict=verdict or "")
+    narrowed = replace(wanted.to_filter(), state=wanted.state or "", verdict=wanted.verdict or "")
     with database.reading() as connection:
-        found = cases.find(connection, narrowed, limit, offset, "latest")
+        found = cases.find(connection, narrowed, wanted.limit, wanted.offset, "latest")
     return [vars(stored.case) | {"kind": "case", "verdict": stored.verdict} for stored in found]
 
 

@@ -3,9 +3,17 @@ import time
 
 import pytest
 
-from exfilwatch.appliance.service.feeds import MOST_QUEUED, MOST_TAKEN, OVERFLOW, Feed, take_turn
+from exfilwatch.appliance.service.feeds import (
+    MOST_QUEUED,
+    MOST_TAKEN,
+    MUTE_SECONDS,
+    OVERFLOW,
+    Feed,
+    take_turn,
+)
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.follow import Follower
 from exfilwatch.sensor.tally import Tally
 
 SIZE = 10_000
@@ -70,6 +78,18 @@ def test_backlogs_keep_their_times_and_the_earliest_goes_first(feed):
     files = [feed(File([Batch.from_queries([Query(ts, "::1", "a.com")])]), aligned=True) for ts in (9, 2)]
     wait(lambda: all(file.next_time for file in files))
     assert [batch.ts[0] for _ in files for batch in take_turn(files)] == [2, 9]
+
+
+def test_a_log_with_lines_and_no_query_gets_a_warning_until_it_has_one(feed, tmp_path):
+    log = tmp_path / "dns.csv"
+    log.write_text("when,who,what\n")
+    file = feed(Follower(log))
+    file.heard -= MUTE_SECONDS
+    wait(lambda: "no query in what was read" in "".join(file.tally.warnings))
+    with log.open("a") as rows:
+        rows.write("ts,client,qname\n5,10.0.0.1,example.com\n")
+    wait(lambda: file.tally.queries)
+    assert not file.tally.warnings
 
 
 def test_a_source_that_fails_says_why_and_keeps_what_it_read(feed):
