@@ -42,7 +42,8 @@ def day(number):
 
 @cache
 def unsure_model():
-    """Fitted on part of the base set, and on such tunnels called benign twice as often as exfil."""
+    """Fitted on part of the base set, and on such tunnels called benign twice as often as exfil.
+    With more leaves, its trees would split that contradiction into noise."""
     shipped, base = Model.load(), Rows.load().split()[0]
     base = base[np.arange(0, len(base), len(base) // 8000 + 1)]
     stream = Batch.join([*map(network().day, range(QUIET_DAYS)), tunnels(1)]).in_time_order()
@@ -50,7 +51,7 @@ def unsure_model():
     hidden = rows[np.repeat(np.flatnonzero(rows.label == EXFIL), 8)].weighing(base.weight.sum())
     doubted = replace(hidden, label=np.full_like(hidden.label, BENIGN), weight=hidden.weight * 2)
     ordinary = rows[rows.label == BENIGN].weighing(5 * base.weight.sum())
-    return shipped.refitted(fit(Rows.join([base, ordinary, hidden, doubted]), Recipe(trees=12)))
+    return shipped.refitted(fit(Rows.join([base, ordinary, hidden, doubted]), Recipe(trees=12, leaves=48)))
 
 
 def prepare(state):
