@@ -17,7 +17,7 @@ from exfilwatch.appliance.store import guide, queue, status
 from exfilwatch.detector import reasons
 from exfilwatch.detector.drift.wording import figure, percent
 
-STATIC = Path(__file__).parent / "static"
+STATIC = Path(__file__).resolve().parent / "static"  # an editable install links it, and links aren't served
 
 # The login page carries this inside it, since a stranger may fetch no other file.
 _BASE_STYLE = (STATIC / "base.css").read_text("utf-8")
