@@ -95,6 +95,8 @@ class Loop:
                 "warming up",
                 f"cases open already; drift is watched after {left / 3600:.0f} more hours of traffic",
             )
+        if not self.input_is_sound:
+            return "watching", "alarms wait while input is missing or broken"
         return "watching", "margin density is inside its band"
 
     def tick(self) -> None:
