@@ -27,7 +27,14 @@ def test_the_command_line_is_valid(name, pattern, split):
     assert (command, str(parsed.params["state"])) == ("run", "/var/lib/exfilwatch")
 
 
-@pytest.mark.parametrize("page", ["operating.md", "outputs.md"])
+@pytest.mark.parametrize("role", ["sensor", "worker"])
+def test_a_fleets_command_line_is_valid(role):
+    command, *arguments = (TOP / "deploy/fleet" / f"{role}.conf").read_text().splitlines()[-1].split()[1:]
+    parsed = typer.main.get_command(app).commands[command].make_context(command, arguments)
+    assert (command, str(parsed.params["config"])) == (role, "/etc/exfilwatch/exfilwatch.toml")
+
+
+@pytest.mark.parametrize("page", ["operating.md", "outputs.md", "fleet.md"])
 def test_the_settings_in_the_docs_are_valid(page, tmp_path):
     (example,) = re.findall(r"```toml\n(.*?)```", (TOP / "docs" / page).read_text(), re.DOTALL)
     (tmp_path / "exfilwatch.toml").write_text(example)

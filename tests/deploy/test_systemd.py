@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,18 +9,21 @@ import pytest
 from support.resolvers import program
 
 UNITS = Path(__file__).parents[2] / "deploy/systemd"
+DROP_INS = {path.name: path for path in UNITS.parent.glob("*/*.conf") if "[Service]" in path.read_text()}
 MIRROR = UNITS / "exfilwatch-mirror@.service"
 MOST_EXPOSURE = 20  # of 100; systemd calls anything under 50 OK
 
 
+def runnable(path):
+    return path.read_text().replace("/opt/exfilwatch/bin/exfilwatch", sys.executable)
+
+
 def installed(folder, drop_in=None, more=""):
     unit = folder / "exfilwatch.service"
-    unit.write_text(
-        (UNITS / unit.name).read_text().replace("/opt/exfilwatch/bin/exfilwatch", sys.executable) + more
-    )
+    unit.write_text(runnable(UNITS / unit.name) + more)
     if drop_in:
         (folder / "exfilwatch.service.d").mkdir()
-        shutil.copy(UNITS / drop_in, folder / "exfilwatch.service.d")
+        (folder / "exfilwatch.service.d" / drop_in).write_text(runnable(DROP_INS[drop_in]))
     return unit
 
 
@@ -29,7 +31,7 @@ def analyze(*arguments):
     return subprocess.run([program("systemd-analyze"), *arguments], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("drop_in", [None, *sorted(path.name for path in UNITS.glob("*.conf"))])
+@pytest.mark.parametrize("drop_in", [None, *sorted(DROP_INS)])
 def test_the_unit_is_valid_and_hardened_with_each_drop_in(tmp_path, drop_in):
     unit = installed(tmp_path, drop_in)
     verified = analyze("verify", "--recursive-errors=no", unit)
