@@ -85,10 +85,11 @@ def test_labels_in_the_console_lead_to_a_swap_on_every_worker(postgres, tmp_path
 
     with fleet_in(tmp_path, url) as fleet, chromium() as browser:
         hub = fleet.start_hub()
-        fleet.send(tables(tmp_path, days))
         fleet.start_workers("worker1", "worker2")
+        fleet.await_shared(2)  # first, since queries that wait for a worker raise no alarm
+        write_table(tmp_path / "days.csv", [days])
+        fleet.send({"paris": tmp_path / "days.csv"})
         fleet.await_scored(len(days))
-        fleet.await_shared(2)
         assert hub.status().standing == "alarm" and versions() == [1, 1]
 
         console = Console(hub.database, hub.url)

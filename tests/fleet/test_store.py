@@ -23,12 +23,12 @@ USING_THE_STORE = [
     "console/test_api.py",
     "console/test_sign_in.py",
 ]
-OF_THE_SQLITE_FILE = "test_a_folder_that_is_no_store_is_named_and_left_alone"
+OF_THE_SQLITE_FILE = "test_a_folder_that_is_no_store_is_named or test_an_impatient_write"
 
 
 def test_the_tests_of_the_store_pass(postgres, tmp_path):
     before, paths = postgres.count_databases(), [f"tests/appliance/{path}" for path in USING_THE_STORE]
-    flags = ["-q", "-p", "support.fleet_store", "-k", f"not {OF_THE_SQLITE_FILE}", "--basetemp", tmp_path]
+    flags = ["-q", "-p", "support.fleet_store", "-k", f"not ({OF_THE_SQLITE_FILE})", "--basetemp", tmp_path]
     done = subprocess.run(
         [sys.executable, "-P", "-m", "pytest", *flags, *paths],
         cwd=ROOT,

@@ -6,12 +6,14 @@ import shutil
 import signal
 import threading
 import time
+import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.store import drift, labels, models
 from exfilwatch.datasets.write import write_table
 from exfilwatch.sensor.batch import Batch
@@ -53,9 +55,7 @@ def alarmed(tmp_path_factory):
     queries = add_days(log, range(drifting.QUIET_DAYS))
     with running(folder, "--follow", log, settings="checkpoint_seconds = 1") as service:
         service.await_scored(queries)
-        for _ in range(2):  # the second was begun after the last query
-            saved = time.time()
-            service.wait(lambda saved=saved: modified(service) > saved)
+        service.wait(lambda: checkpointed_bytes(service, log) == log.stat().st_size, "a checkpoint")
         quiet = service.status().standing, service.events("alarm")
     queries += add_days(log, [drifting.QUIET_DAYS])
     with running(folder, "--follow", log, settings=THRESHOLD) as service:
@@ -67,9 +67,10 @@ def alarmed(tmp_path_factory):
         )
 
 
-def modified(service):
-    path = service.state / "checkpoint.zip"
-    return path.stat().st_mtime if path.exists() else 0
+def checkpointed_bytes(service, log):
+    with suppress(FileNotFoundError), zipfile.ZipFile(service.state / checkpoint.FILE_NAME) as archive:
+        position, _ = checkpoint.Saved(archive).about["bookmarks"][str(log)]
+        return position and position["place"] and position["place"][1]
 
 
 def label_reviews(service, reviews):
