@@ -12,10 +12,12 @@ from typing import Annotated, Generic, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from exfilwatch.appliance.fleet.link import Link, LinkError
+from exfilwatch.sensor.errors import InputError
 
 EVERY, LEASE = 1.0, 10.0  # seconds
 INTRODUCTION = 3 * EVERY  # that a newcomer listens before it acts
 WORKERS, HUBS, SENSORS = "exfilwatch.workers", "exfilwatch.hubs", "exfilwatch.site.{}.beat"
+FILES = "files"  # the source of a sensor that sends some and ends
 
 _MOST_OF_SUBJECT = 1024  # processes, so that one site can't fill the hub's memory
 
@@ -133,6 +135,11 @@ class Pulse:
         if not self._last or now - self._last >= INTRODUCTION:
             self._since, self._wait = now, LEASE if self._last else INTRODUCTION
         self._last = now
+
+
+def check_partitions(hub: HubBeat, count: int) -> None:
+    if hub.partitions != count:
+        raise InputError(f"setting fleet.partitions: this fleet has {hub.partitions}, not {count}")
 
 
 def plain(text: str) -> str:

@@ -56,6 +56,8 @@ class Hub(Service):
         self._saved_places = [Place()] * self._settings.fleet.partitions
         if bookmark and self._seat.is_resumed:
             self._saved_places = [Place(*fields) for fields in bookmark.position["places"]]
+        if not self._seat.is_resumed:  # what the folder had is lost in a takeover until JetStream has it
+            self._due["checkpoint"] = time.monotonic()
         self._pooling = Pooling(self._scorer, bookmark.position["votes"] if bookmark else {})
         self._collector = Collector(self._link, self._saved_places, self._arrived)
         stack.callback(self._collector.stop)

@@ -18,6 +18,7 @@ from exfilwatch.sensor.errors import InputError
 
 TIMEOUT = 5.0  # seconds for an answer; JetStream takes about as long to elect a leader
 SENDING_TIMEOUT = 30.0  # for a large message on a thin line
+_STREAMS = "the hub makes them, and fleet.partitions must be the same everywhere"
 
 Result = TypeVar("Result")
 
@@ -34,6 +35,10 @@ class LinkError(InputError):
         self.code = code
 
 
+class RefusedError(LinkError):
+    """Trying again with the same settings won't help."""
+
+
 class Link:
     """Always over TLS. Every method may raise LinkError."""
 
@@ -45,6 +50,7 @@ class Link:
         except OSError as error:
             raise InputError(f"setting fleet.ca_file: {settings.ca_file}: {error.strerror}") from None
         self.settings, self._client, self._cause = settings, Client(), ""
+        self._violations, self._refusal = 0, ""
         self._listeners: dict[str, Callable[[Msg], Awaitable[None]]] = {}
         self._loop, self._connecting = asyncio.new_event_loop(), asyncio.Lock()
         threading.Thread(target=self._loop.run_forever, name="nats", daemon=True).start()
@@ -83,8 +89,13 @@ class Link:
         """To whoever listens now; it isn't stored."""
 
         async def publish(client: Client) -> None:
+            before = self._violations
             await client.publish(subject, data)
             await client.flush(int(TIMEOUT))
+            if self._violations > before:
+                raise RefusedError(
+                    f"{self.settings.user} may not publish on {subject}; check fleet.user and fleet.site"
+                )
 
         self.call(publish)
 
@@ -95,16 +106,26 @@ class Link:
                     await self._connect()
             return await job(self._client)
         except nats.errors.NoRespondersError:
-            raise LinkError(
-                "no stream takes this: the hub makes them, and fleet.partitions must be the same everywhere"
-            ) from None
+            raise LinkError(f"no stream takes this: {_STREAMS}") from None
         except (nats.errors.Error, OSError) as error:
             cause, self._cause = self._cause or _described(error), ""
             raise LinkError(cause) from None
 
     async def _connect(self) -> None:
         """The library's own reconnecting would keep what is published meanwhile, and send it late."""
-        settings, self._client = self.settings, Client()
+        settings, self._client, self._refusal = self.settings, Client(), ""
+        try:
+            await self._open(settings)
+        except (nats.errors.Error, OSError) as error:
+            if refusal := self._refusal or _refusal(error):
+                self._cause = ""
+                raise RefusedError(refusal) from None
+            raise
+        self._client.options["allow_reconnect"], self._cause = False, ""
+        for subject, deliver in self._listeners.items():
+            await self._client.subscribe(subject, cb=deliver)
+
+    async def _open(self, settings: FleetSettings) -> None:
         await self._client.connect(
             [f"tls://{server}" for server in settings.servers],
             user=settings.user,
@@ -117,12 +138,10 @@ class Link:
             ping_interval=int(TIMEOUT),
             max_outstanding_pings=3,
         )
-        self._client.options["allow_reconnect"], self._cause = False, ""
-        for subject, deliver in self._listeners.items():
-            await self._client.subscribe(subject, cb=deliver)
 
     async def _note(self, error: Exception) -> None:
-        self._cause = _described(error)
+        self._cause, self._refusal = _described(error), self._refusal or _refusal(error)
+        self._violations += "permissions violation for publish" in self._cause
 
 
 class Trouble:
@@ -149,7 +168,12 @@ async def store(client: Client, subject: str, data: bytes, message_id: str = "")
     """Returns when JetStream has the message."""
     headers = {"Nats-Msg-Id": message_id} if message_id else None
     timeout = TIMEOUT + SENDING_TIMEOUT * len(data) / (1 << 20)
-    _checked(await client.request(subject, data, timeout, headers=headers))
+    try:
+        _checked(await client.request(subject, data, timeout, headers=headers))
+    except TimeoutError:  # all that a site's account sees of a missing stream
+        raise LinkError(
+            f"no receipt in time: a server is slow, or no stream takes this ({_STREAMS})"
+        ) from None
 
 
 def _checked(reply: Msg) -> Any:
@@ -157,6 +181,15 @@ def _checked(reply: Msg) -> Any:
     if error := answer.get("error"):
         raise LinkError(error.get("description", "refused"), error.get("err_code", 0))
     return answer
+
+
+def _refusal(error: Exception) -> str:
+    """Of an error while connecting."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"the server's certificate is not trusted ({error.verify_message}); check fleet.ca_file"
+    if isinstance(error, BrokenPipeError) or "Authorization Violation" in str(error):
+        return "the server refused to let this machine in; check fleet.user and fleet.password"
+    return ""
 
 
 def _described(error: Exception) -> str:

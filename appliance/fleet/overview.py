@@ -35,13 +35,13 @@ class Overview:
         self._scored: dict[str, deque[tuple[float, int]]] = {}
 
     def feeds(self) -> list[RemoteFeed]:
-        """Those of a sensor that was stopped are not taken for silent."""
+        """A sensor that only sent files is not taken for silent once it has ended."""
         now = time.monotonic()
         return [
             RemoteFeed(
                 f"{streams.site_of(subject)} ({beat.name}): {source.name}",
                 Tally(queries=source.queries, skipped=Counter(source.skipped), warnings=source.warnings),
-                now if beat.is_leaving else now - age - source.silent_seconds,
+                now if _has_sent_files(beat) else now - age - source.silent_seconds,
                 source.clock_offset,
                 source.failure and f"site {streams.site_of(subject)}: {source.failure}",
             )
@@ -66,6 +66,10 @@ class Overview:
         rate = (beat.scored - readings[0][1]) / max(now - readings[0][0], 1)
         lag = max((lag for number, lag in enumerate(lags) if number in beat.partitions), default=0.0)
         return status.Worker(beat.name, beat.partitions, rate, lag, beat.version)
+
+
+def _has_sent_files(beat: beats.SensorBeat) -> bool:
+    return beat.is_leaving and any(source.name == beats.FILES for source in beat.sources)
 
 
 def _sensor(subject: str, beat: beats.SensorBeat, age: float) -> status.Sensor:

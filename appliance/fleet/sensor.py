@@ -14,7 +14,7 @@ from pathlib import Path
 from nats.aio.client import Client
 
 from exfilwatch.appliance.fleet import beats, splitting, streams
-from exfilwatch.appliance.fleet.link import Link, LinkError, Trouble, store
+from exfilwatch.appliance.fleet.link import Link, LinkError, RefusedError, Trouble, store
 from exfilwatch.appliance.fleet.spool import Entry, Spool
 from exfilwatch.appliance.service.feeds import MOST_TAKEN, Bookmark, Feed, open_sources, take_turn
 from exfilwatch.appliance.service.starting import locked
@@ -87,8 +87,14 @@ class Sensor:
             time.sleep(_PAUSE)
 
     def send(self, batches: Iterable[Batch], tally: Tally) -> None:
-        """Returns when JetStream has all of them."""
+        """Returns when JetStream has all of them. Wrong credentials end it before any is spooled."""
         self._files = tally
+        try:
+            self.link.say(beats.SENSORS.format(self.site), self._beat().model_dump_json().encode())
+        except RefusedError:
+            raise
+        except LinkError:
+            pass  # the publisher says so, and keeps trying
         for batch in batches:
             while self.spool.is_full and self._goes_on():
                 time.sleep(_PAUSE)
@@ -176,7 +182,7 @@ class Sensor:
         now = time.monotonic()
         sources = [_said(one.name, one.tally, one.failure, now - one.heard, one.offset) for one in self.feeds]
         if self._files:
-            sources.append(_said("files", self._files))
+            sources.append(_said(beats.FILES, self._files))
         if self.lost.total() or self._disk.text:
             sources.append(_said("spool", Tally(skipped=self.lost), self._disk.text))
         is_behind = len(self.spool) > _BEHIND

@@ -60,9 +60,10 @@ class Seat:
         while True:
             time.sleep(_TURN)
             others = [beat for beat in self.overview.hubs.present() if beat.name != self.beat.name]
-            leading = [beat.name for beat in others if beat.term]
-            if leading and leading[0] != leader:
-                leader = leading[0]
+            leading = [beat for beat in others if beat.term]
+            if leading and leading[0].name != leader:
+                beats.check_partitions(leading[0], self.beat.partitions)
+                leader = leading[0].name
                 log.info("standing by, while %s is the hub", leader)
             if leading or not self.pulse.has_listened:
                 vacant_since = time.monotonic()

@@ -13,7 +13,6 @@ from exfilwatch.appliance.fleet.partition import Partition
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.detector.model import Model
-from exfilwatch.sensor.errors import InputError
 
 _TURN, _RETRY = 0.2, 1.0  # seconds
 _BUSY = 1 << 20  # bytes of one pull, from which there is no pause
@@ -110,8 +109,7 @@ class Worker:
         hub = max(self._hubs.present(), key=lambda beat: beat.term, default=None)
         if not hub or not hub.model:
             return
-        if hub.partitions != (count := self._settings.fleet.partitions):
-            raise InputError(f"setting fleet.partitions: this fleet has {hub.partitions}, not {count}")
+        beats.check_partitions(hub, self._settings.fleet.partitions)
         if (not self._model or self._model.checksum != hub.model) and (
             data := saved.get(self._link, "model")
         ):

@@ -59,6 +59,11 @@ class Database:
 
         With a URL it is there instead, and the folder keeps the URL for the shell's commands.
         """
+        if not url and (state / URL_FILE).exists():
+            raise InputError(
+                f"setting database: must be given, since {state} has its store there; "
+                f"to start an empty one in the folder, delete its {URL_FILE}"
+            )
         try:
             if not url:
                 (state / FILE_NAME).touch(0o600)  # SQLite gives its other files the same mode
@@ -69,8 +74,6 @@ class Database:
         if url:
             with replacing(state / URL_FILE) as file:
                 file.write(url.encode())
-        else:
-            (state / URL_FILE).unlink(missing_ok=True)
         return database
 
     @classmethod
@@ -141,8 +144,6 @@ class Database:
 
         if found and self._is_sqlite:
             self.back_up(Path(f"{self.name}.schema-{found}.{time.strftime('%Y%m%d')}.backup"))
-        elif found:
-            raise StoreError(f"{self.name}: has schema {found}, and only SQLite is backed up and migrated")
         config = Config()
         config.set_main_option("script_location", f"{__package__}:migrations")
         with self.writing() as connection:

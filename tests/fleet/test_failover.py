@@ -125,6 +125,12 @@ def test_the_database_is_down_for_a_minute(fleet, traffic, own_postgres):
         own_postgres.start()
 
 
+def test_a_standby_with_other_partitions_is_refused_at_once(fleet):
+    config = fleet.config("odd", top=f"database = '{fleet.database}'", partitions=PARTITIONS + 1)
+    done = exfilwatch("run", "--state", fleet.folder / "odd", "--config", config)
+    assert done.returncode == 2 and f"this fleet has {PARTITIONS}" in done.stderr
+
+
 def test_a_standby_takes_over_from_a_dead_hub(fleet, traffic):
     with traffic.flowing():
         standby = fleet.start_hub("hub2", leads=False)

@@ -103,7 +103,7 @@ def test_a_receipt_cannot_be_sent_into_the_fleet(paris, inside):
 
 
 def test_another_count_of_partitions_is_refused(nats, paris):
-    with pytest.raises(LinkError):
+    with pytest.raises(LinkError, match=r"fleet\.partitions"):
         publish(paris, "paris", PARTITIONS + 1)
     with (
         closing(Link(link_settings(nats, "fleet", partitions=2))) as link,
@@ -114,14 +114,22 @@ def test_another_count_of_partitions_is_refused(nats, paris):
 
 def test_a_wrong_password_or_certificate_or_no_tls_is_refused(nats, tmp_path):
     wrong = {
-        "Authorization Violation": {"password": PASSWORDS["oslo"]},
-        "certificate verify failed": {"ca_file": certify(tmp_path)},
+        "check fleet.user and fleet.password": {"password": PASSWORDS["oslo"]},
+        "check fleet.ca_file": {"ca_file": certify(tmp_path)},
     }
     for cause, change in wrong.items():
         with pytest.raises(LinkError, match=cause):
             publish(Link(link_settings(nats, "paris", **change)), "paris")
     with socket.create_connection(nats.servers[0].split(":")) as plain:
         assert json.loads(plain.makefile().readline().removeprefix("INFO"))["tls_required"]
+
+
+@pytest.mark.parametrize("wrong", [{"site": "oslo"}, {"site": "paris", "password": "x"}])
+def test_files_are_not_spooled_with_wrong_credentials(nats, tmp_path, wrong):
+    with Sensor(tmp_path, Settings(fleet=link_settings(nats, "paris", **wrong))) as sensor:
+        with pytest.raises(InputError, match=r"check fleet\.user"):
+            sensor.send([traffic()], Tally())
+        assert not sensor.spool.queries
 
 
 class Flood:

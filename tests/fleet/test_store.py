@@ -72,6 +72,10 @@ def test_a_move_takes_every_row_and_the_service_goes_on_there(postgres, tmp_path
         service.shell("label", service.await_case("second.com").id, "exfil")
         assert len(service.cases()) == 2 and service.events("opened")[-1].id > deleted
 
+    forgotten = exfilwatch("run", "--state", state)
+    assert forgotten.returncode == 2 and "setting database" in forgotten.stderr
+    assert not (state / FILE_NAME).exists()
+
     (state / f"{FILE_NAME}.moved").rename(state / FILE_NAME)
     again = exfilwatch("move", "--state", state, env=environment)
     assert again.returncode == 2 and "is in use already" in again.stderr and (state / FILE_NAME).exists()

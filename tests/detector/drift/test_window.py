@@ -87,5 +87,5 @@ def test_late_and_wild_times_are_clock_trouble():
 
 def test_every_fault_is_a_reason_that_a_reader_gives():
     source = "".join(path.read_text() for path in Path(batch_module.__file__).parent.rglob("*.py"))
-    quoted = set(re.findall(r'"([^"\n]+)"', source))
-    assert {reason for reasons in quality.FAULTS.values() for reason in reasons} <= quoted
+    quoted, of_a_spool = set(re.findall(r'"([^"\n]+)"', source)), {quality.NO_ROOM, quality.UNREADABLE}
+    assert {reason for reasons in quality.FAULTS.values() for reason in reasons} <= quoted | of_a_spool
