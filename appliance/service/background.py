@@ -42,7 +42,8 @@ class Background:
 
     def histories(self, domains: Iterable[str], pipeline: Pipeline) -> list[History]:
         wanted = list(domains)
-        named = Batch.from_queries(Query(0, "::1", domain) for domain in wanted)
+        # A name under each, since `corp.lan` by itself has no domain.
+        named = Batch.from_queries(Query(0, "::1", f"a.{domain}") for domain in wanted)
         keys = read_names(named, pipeline.model.trigrams, pipeline.seed).facts["domain"]
         found = self._domains[np.isin(self._domains["key"], keys)]
         known = {key: (first, hosts) for key, first, hosts in found.tolist()}
