@@ -30,7 +30,7 @@ Tunnels = Annotated[
     typer.Option(
         metavar="DOMAIN",
         help="For files with no labels: queries under it are exfil, and all others benign. "
-        "Repeat it for more domains; none makes all benign.",
+        "Repeat it for more domains. `none` makes all benign, and `all` all exfil.",
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

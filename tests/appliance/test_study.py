@@ -28,7 +28,7 @@ def test_the_whole_study_meets_its_targets_and_draws_them(tmp_path):
         < 0.95
         <= min(published["recall_before"], published["recall_retrained"])
     )
-    assert figure.read_bytes().startswith(b"\x89PNG") and b"<svg" in report.read_bytes()
+    assert figure.read_bytes().startswith(b"\x89PNG") and b"image/svg+xml" in report.read_bytes()
 
 
 @pytest.mark.parametrize(
