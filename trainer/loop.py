@@ -32,7 +32,6 @@ _ASK_AGAIN = 30 * monitor.WINDOW
 _FALSE_RUN, _RUN_LENGTH = 4, 5  # so many benign among the last so many labelled cases
 _ATTEMPTS = 3  # for one drift, each on more labels
 _NEWLY_FLAGGED_REVIEWS, _FOLLOW_UPS = 3, 4
-_NAMED = 5  # labels in a message
 _TRAINING_LABELS, _RECENT_CHANNELS = 2000, 4000  # the latest
 
 
@@ -154,8 +153,9 @@ class Loop:
             self._tell("model rejected", f"version {number} failed the gate: {'; '.join(objections)}")
             self._count_attempt()
         else:
-            swapped = f"version {number} passed the gate and replaced version {parent}"
-            self._use(number, "model swapped", swapped + _set_aside(outcome.set_aside))
+            self._use(
+                number, "model swapped", f"version {number} passed the gate and replaced version {parent}"
+            )
         self._ask_about(outcome)
 
     def fail(self, cause: str) -> None:
@@ -311,11 +311,6 @@ class Loop:
 
     def _tell(self, kind: str, message: str) -> None:
         self.store.add_event(Event(kind, self.now, message))
-
-
-def _set_aside(subjects: tuple[str, ...]) -> str:
-    named = ", ".join(subjects[:_NAMED]) + f" and {len(subjects) - _NAMED} more" * (len(subjects) > _NAMED)
-    return f"; it passed only without the exfil labels of {named}, so check those" if subjects else ""
 
 
 def _more(labels: int) -> str:

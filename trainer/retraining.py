@@ -14,7 +14,6 @@ from exfilwatch.detector.reviews import looks
 from exfilwatch.detector.weighing import FEWEST_NAMES
 from exfilwatch.sensor.batch import EXFIL
 from exfilwatch.trainer.copies import spread
-from exfilwatch.trainer.doubts import doubted
 from exfilwatch.trainer.gate import Ruling, Trial, flagged_share, judge, leaves_room
 from exfilwatch.trainer.grafting import graft
 from exfilwatch.trainer.labels import Label, rows_from
@@ -45,31 +44,14 @@ class Outcome(NamedTuple):
     ruling: Ruling
     fitted: list[int]  # labels
     newly_flagged: list[Evidence]
-    set_aside: tuple[str, ...] = ()  # the subjects of exfil labels that it was neither taught nor tested on
 
 
 def retrain(job: Job, base: Rows | None = None) -> Outcome:
     """By default, on the base set that ships."""
-    base = base or Rows.load()
-    usable = [pair for pair in rows_from(job.labels, job.model.trigrams) if _can_be_learned(pair[0])]
-    if (outcome := _attempt(job, base, usable)).ruling.passed:
-        return outcome
-    misses = [
-        label
-        for label, rows in usable
-        if label.verdict == "exfil" and label.id not in job.fitted and _is_mistaken(job.model.forest, rows)
-    ]
-    if aside := doubted(misses, job.labels):
-        narrower = _attempt(job, base, [pair for pair in usable if pair[0] not in aside])
-        if narrower.ruling.passed:
-            return narrower._replace(set_aside=tuple(label.subject for label in aside))
-    return outcome
-
-
-def _attempt(job: Job, base: Rows, usable: list[tuple[Label, Rows]]) -> Outcome:
     rng, old = np.random.default_rng(job.seed), job.model.forest
-    base_to_fit, base_to_test = base.split()
+    base_to_fit, base_to_test = (base or Rows.load()).split()
     nothing = base_to_fit[np.arange(0)]
+    usable = [pair for pair in rows_from(job.labels, job.model.trigrams) if _can_be_learned(pair[0])]
     fresh = Rows.join([nothing, *(rows for label, rows in usable if label.id not in job.fitted)])
     earlier = Rows.join([nothing, *(rows for label, rows in usable if label.id in job.fitted)])
     held = _hold_out(old, fresh, earlier, rng)
