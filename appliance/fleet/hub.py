@@ -1,6 +1,5 @@
 """The service, with the workers' reports in place of sources and JetStream as its checkpoint's home."""
 
-import io
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -26,7 +25,6 @@ from exfilwatch.detector.model import Model
 from exfilwatch.sensor.errors import InputError
 
 _BOOKMARK = "fleet"
-_SAVE_SHARE = 0.25  # as a worker's
 _DEPOSED = "another hub has taken over; start this one again, and it stands by"
 
 
@@ -75,7 +73,7 @@ class Hub(Service):
             return False
         for scored in self._pooling.weigh(merged):
             self._follow(scored)
-        if self._collector.unsaved_bytes >= _SAVE_SHARE * (self._settings.fleet.stream_megabytes << 20):
+        if self._collector.unsaved_bytes >= self._settings.fleet.most_unsaved_bytes:
             self._due["checkpoint"] = time.monotonic()
         return True
 
@@ -98,8 +96,7 @@ class Hub(Service):
 
     def _write(self, snapshot: checkpoint.Snapshot) -> None:
         """The streams keep what the checkpoint before needs, since a takeover may have begun from that."""
-        checkpoint.pack(buffer := io.BytesIO(), snapshot)
-        saved.put(self._link, CHECKPOINT, buffer.getvalue())
+        saved.put_checkpoint(self._link, CHECKPOINT, snapshot)
         before = self._saved_places
         self._saved_places = snapshot.about["about"]["bookmarks"][_BOOKMARK].position["places"]
         for number, place in enumerate(before):

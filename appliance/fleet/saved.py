@@ -3,12 +3,14 @@ write that is cut short leaves the one before."""
 
 import base64
 import hashlib
+import io
 import json
 from functools import partial
 from typing import Any
 
 from exfilwatch.appliance.fleet import streams, wire
 from exfilwatch.appliance.fleet.link import Link, LinkError, store
+from exfilwatch.appliance.service import checkpoint
 
 
 def put(link: Link, name: str, data: bytes) -> None:
@@ -47,3 +49,8 @@ def _read(link: Link, subject: str) -> bytes:
         if error.code != streams.NO_MESSAGE:
             raise
         return b""
+
+
+def put_checkpoint(link: Link, name: str, snapshot: checkpoint.Snapshot) -> None:
+    checkpoint.pack(buffer := io.BytesIO(), snapshot)
+    put(link, name, buffer.getvalue())

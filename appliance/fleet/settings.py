@@ -24,6 +24,11 @@ class FleetSettings(BaseModel):
     replicas: int = Field(default=3, ge=1, le=5)
     stream_megabytes: int = Field(default=1024, ge=16)
 
+    @property
+    def most_unsaved_bytes(self) -> int:
+        """A checkpoint is also due once so much of a stream has been read: a quarter of its size."""
+        return (self.stream_megabytes << 20) // 4
+
     @field_validator("servers", mode="before")
     @classmethod
     def _check_servers(cls, servers: object) -> object:

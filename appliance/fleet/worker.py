@@ -1,6 +1,5 @@
 """A worker: it holds its share of the partitions, scores them, and follows the hub's model."""
 
-import io
 import logging
 import math
 import time
@@ -16,7 +15,6 @@ from exfilwatch.detector.model import Model
 
 _TURN, _RETRY = 0.2, 1.0  # seconds
 _BUSY = 1 << 20  # bytes of one pull, from which there is no pause
-_SAVE_SHARE = 0.25  # of a stream's size: a checkpoint is also due once so much has been read
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +42,7 @@ class _Held:
 
     def save(self, snapshot: checkpoint.Snapshot, position: int) -> None:
         """The stream keeps what the checkpoint before needs, since a takeover may have begun from that."""
-        checkpoint.pack(buffer := io.BytesIO(), snapshot)
-        saved.put(self._link, self._name, buffer.getvalue())
+        saved.put_checkpoint(self._link, self._name, snapshot)
         before, self.saved_position = self.saved_position, position
         streams.trim(self._link, self.reader.stream, before)
 
@@ -158,7 +155,7 @@ class Worker:
         if self._saving and not self._saving.done():
             return
         self._end_saving()
-        most, now = _SAVE_SHARE * (self._settings.fleet.stream_megabytes << 20), time.monotonic()
+        most, now = self._settings.fleet.most_unsaved_bytes, time.monotonic()
         for held in sorted(self._held.values(), key=lambda held: held.saved_at):
             is_due = now - held.saved_at >= self._settings.checkpoint_seconds or held.unsaved_bytes >= most
             if is_due and held.partition.position > held.saved_position and not held.unsent:
