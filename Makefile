@@ -16,10 +16,10 @@ demo: $(LINKED)
 	$(BIN)/exfilwatch demo
 
 test: $(LINKED) .venv/dev
-	$(BIN)/pytest --ignore tests/fleet $(ARGS)
+	$(BIN)/pytest --ignore tests/appliance/fleet $(ARGS)
 
 test-fleet: $(LINKED) .venv/dev
-	$(BIN)/pytest tests/fleet $(ARGS)
+	$(BIN)/pytest tests/appliance/fleet $(ARGS)
 
 lint: $(LINKED) .venv/dev
 	$(BIN)/ruff check .

@@ -19,14 +19,14 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from exfilwatch.appliance.blocking.settings import BlockSettings
-from exfilwatch.appliance.console.settings import ConsoleSettings
 from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.outputs.settings import OutputSettings
-from exfilwatch.detector import allowlist
-from exfilwatch.detector.drift.diagnosis import MEASURES
+from exfilwatch.appliance.web.console.settings import ConsoleSettings
+from exfilwatch.detector.drift.diagnosis.result import MEASURES
+from exfilwatch.detector.evidence import allowlist
 from exfilwatch.detector.pipeline import Policy
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.logs.options import DateOrder, TextOptions
+from exfilwatch.sensor.formats.logs.options import DateOrder, TextOptions
 
 _PREFIX = "EXFILWATCH_"
 _NOT_SETTINGS = ("cache", "state")  # variables that are read elsewhere

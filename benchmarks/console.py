@@ -19,10 +19,10 @@ import traffic
 from measuring import Report, generated, warm_up
 from serving import Served, served
 
-from exfilwatch.appliance.store import cases, labels, packing, schema, users
-from exfilwatch.detector.case import SEVERITIES, Case
-from exfilwatch.detector.evidence import Evidence
-from exfilwatch.detector.model import Model
+from exfilwatch.appliance.store import blobs, cases, labels, schema, users
+from exfilwatch.detector.cases.case import SEVERITIES, Case
+from exfilwatch.detector.evidence.record import Evidence
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
 
@@ -92,7 +92,7 @@ def _copies(case: Case) -> Iterator[Case]:
 def fill(service: Served) -> None:
     """In bulk, since `cases.save` would take minutes."""
     case, evidence = _real_case()
-    copies, record = _copies(case), {"timeline": [], "evidence": packing.pack_evidence(evidence[:1])}
+    copies, record = _copies(case), {"timeline": [], "evidence": blobs.pack_evidence(evidence[:1])}
     largest = replace(next(copies), clients=case.clients)
     while some := list(islice(copies, _AT_ONCE)):
         rows = [

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 from measuring import EXFILWATCH, Report
 
-from exfilwatch.datasets.exfil import Campaign, Dialect
-from exfilwatch.datasets.network import DAY, START, Network
-from exfilwatch.detector.case import Case
-from exfilwatch.detector.model import Model
+from exfilwatch.datasets.exfil.campaigns import Campaign, Dialect
+from exfilwatch.datasets.network.days import DAY, START, Network
+from exfilwatch.detector.cases.case import Case
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch
 

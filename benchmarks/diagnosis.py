@@ -12,15 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.shifts import SCENARIOS, random_names, two_days
-from exfilwatch.detector.drift.diagnose import diagnose
-from exfilwatch.detector.drift.window import Window
-from exfilwatch.detector.model import Model
+from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.scenarios.shifts import SCENARIOS, random_names, two_days
+from exfilwatch.detector.drift.diagnosis.compare import diagnose
+from exfilwatch.detector.drift.diagnosis.window import Window
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import UNLABELLED, Batch
-from exfilwatch.sensor.features import read_names
-from exfilwatch.sensor.merge import MAX_BATCH, read_all
+from exfilwatch.sensor.features.extractor import read_names
+from exfilwatch.sensor.sources.merge import MAX_BATCH, read_all
 from exfilwatch.sensor.tally import Tally
 
 SEEDS = range(100, 110)  # no threshold was chosen on these

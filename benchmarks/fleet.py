@@ -14,8 +14,8 @@ from measuring import EXFILWATCH, QUERIES, Report, Run, generated, replay, run, 
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
-from exfilwatch.appliance.fleet import beats, streams
-from exfilwatch.appliance.fleet.link import Link
+from exfilwatch.appliance.fleet.transport import heartbeats, streams
+from exfilwatch.appliance.fleet.transport.link import Link
 from support.fleet import Fleet, fleet_in, link_settings
 from support.fleet_servers import postgres_server
 from support.service import PATIENCE
@@ -74,7 +74,9 @@ def states(link: Link, name: Callable[[int], str]) -> list[Any]:
     return [link.api(f"STREAM.INFO.{name(at)}")["state"] for at in range(PARTITIONS)]
 
 
-def measure_worker(fleet: Fleet, link: Link, workers: beats.Roll[beats.WorkerBeat], queries: int) -> Cost:
+def measure_worker(
+    fleet: Fleet, link: Link, workers: heartbeats.Roll[heartbeats.WorkerBeat], queries: int
+) -> Cost:
     """From its first partition to its last report. The hub is stopped once it has handed out the model."""
     with last_core():
         fleet.start_workers("worker")
@@ -109,7 +111,7 @@ def measure(database: str, queries: int, lean: bool) -> Measured:
             [EXFILWATCH, "sensor", "--state", state, "--config", config, generated("network", queries)]
         )
         with closing(Link(link_settings(fleet.nats, "fleet"))) as link:
-            workers = beats.Roll(link, beats.WORKERS, beats.WorkerBeat)
+            workers = heartbeats.Roll(link, heartbeats.WORKERS, heartbeats.WorkerBeat)
             sent = sum(one["bytes"] for one in states(link, streams.queries))
             worker = measure_worker(fleet, link, workers, queries)
             nats_seconds = sum(map(cpu_seconds, nodes)) - nats_before

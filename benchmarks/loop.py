@@ -10,18 +10,18 @@ import numpy as np
 from joblib import Parallel, delayed
 from measuring import Report
 
-from exfilwatch.detector.model import FLAGGED, Model
+from exfilwatch.detector.model.file import FLAGGED, Model
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch
-from exfilwatch.sensor.features import Extractor
-from exfilwatch.sensor.logs.options import TextOptions
+from exfilwatch.sensor.features.extractor import Extractor
+from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.tally import Tally
-from exfilwatch.trainer.fitting import Recipe
-from exfilwatch.trainer.rows import without_reputation
 from exfilwatch.trainer.study import published, recordings
 from exfilwatch.trainer.study.analyst import Analyst
+from exfilwatch.trainer.study.experiment import Ours, training_rows
 from exfilwatch.trainer.study.result import Run
-from exfilwatch.trainer.study.runs import Ours, training_rows
 from exfilwatch.trainer.study.traffic import Traffic
+from exfilwatch.trainer.training.dataset import without_reputation
+from exfilwatch.trainer.training.fitting import Recipe
 
 ROGUE_ROBIN = Path(__file__).resolve().parents[2] / "shared" / "traffic" / "check" / "exfil"
 SHORT: dict[str, Any] = {"days": 22, "drift_day": 11}

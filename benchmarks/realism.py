@@ -16,12 +16,14 @@ from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
-from exfilwatch.datasets.exfil import random_campaign
-from exfilwatch.datasets.network import REPUTATION_ZONES, Network
-from exfilwatch.sensor import files, names, trigrams
+from exfilwatch.datasets.exfil.campaigns import random_campaign
+from exfilwatch.datasets.network.days import REPUTATION_ZONES, Network
+from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import EXFIL, Batch
-from exfilwatch.sensor.columns import FEATURES
-from exfilwatch.sensor.features import Extractor
+from exfilwatch.sensor.features import trigrams
+from exfilwatch.sensor.features.extractor import Extractor
+from exfilwatch.sensor.features.registry import FEATURES
+from exfilwatch.sensor.sources import files
 from exfilwatch.sensor.tally import Tally
 
 NETWORKS = (

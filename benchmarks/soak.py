@@ -15,9 +15,9 @@ from measuring import Report
 from serving import Served, served
 
 from exfilwatch.appliance.store import cases, drift
-from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.scenario import attacked_days
-from exfilwatch.datasets.write import write_table
+from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.scenarios.mixed import attacked_days
+from exfilwatch.datasets.writers.files import write_table
 
 DAYS, HOSTS, QUERIES_PER_DAY, ATTACK_SHARE = 60, 1000, 330_000, 0.01
 JUDGED_DAYS, MOST_GROWTH = (30, DAYS), 0.05

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from exfilwatch.datasets import packets
-from exfilwatch.datasets.network import START, Network
-from exfilwatch.datasets.scenario import attacked_days
-from exfilwatch.datasets.write import writer_for
+from exfilwatch.datasets.network.days import START, Network
+from exfilwatch.datasets.scenarios.mixed import attacked_days
+from exfilwatch.datasets.writers import packets
+from exfilwatch.datasets.writers.files import writer_for
 from exfilwatch.sensor.batch import UNLABELLED, Batch
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 

@@ -13,31 +13,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector import signals, weighing
-from exfilwatch.detector.allowlist import Allow, refuse_whole_forwarders, reputation_services
-from exfilwatch.detector.case import Notice
-from exfilwatch.detector.cases import RESCORED, Cases
-from exfilwatch.detector.evidence import Evidence
-from exfilwatch.detector.forwarders import classify
-from exfilwatch.detector.keeping import Rows
-from exfilwatch.detector.model import FLAGGED, Model
-from exfilwatch.detector.rescoring import rescore
-from exfilwatch.detector.rules import Behaviour, compile_rules
-from exfilwatch.detector.shapes import shape
-from exfilwatch.detector.strays import weigh_strays
-from exfilwatch.detector.tables import (
-    ALLOWED_COUNT,
-    CASES_KEPT,
-    QUIET_COUNT,
-    empty_tables,
-    name_of,
-)
+from exfilwatch.detector.cases.case import Notice
+from exfilwatch.detector.cases.tracker import RESCORED, Cases
+from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders, reputation_services
+from exfilwatch.detector.evidence.collect import Rows
+from exfilwatch.detector.evidence.forwarders import classify
+from exfilwatch.detector.evidence.record import Evidence
+from exfilwatch.detector.evidence.suppression import Behaviour, compile_rules
+from exfilwatch.detector.evidence.tables import ALLOWED_COUNT, CASES_KEPT, QUIET_COUNT, empty_tables, name_of
+from exfilwatch.detector.model.file import FLAGGED, Model
+from exfilwatch.detector.model.shapes import shape
+from exfilwatch.detector.rules import dispatch, signals
+from exfilwatch.detector.rules.non_dns import weigh_strays
+from exfilwatch.detector.rules.rescore import rescore
 from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.clock import LATEST, Clock
 from exfilwatch.sensor.domains import scratch
-from exfilwatch.sensor.features import Extractor, read_names
-from exfilwatch.sensor.sightings import ECHO, RELAYED
+from exfilwatch.sensor.features.extractor import Extractor, read_names
+from exfilwatch.sensor.features.novelty import ECHO, RELAYED
 
 STATE_FORMAT = 1
 _CHANNELS_OF_CASE = 32
@@ -102,7 +96,7 @@ class Pipeline:
         named = Batch.from_queries(Query(0, address, ".") for address in self.forwarders)
         keys = read_names(named, self.model.trigrams, seed).facts["client"].copy()
         rules = compile_rules(self.policy.allowed, self._quiet, seed)
-        self._site = weighing.Site(seed, rules, keys, self.model.familiar)
+        self._site = dispatch.Site(seed, rules, keys, self.model.familiar)
 
     def process(self, batch: Batch) -> Scored:
         self._remember(batch.aliases)
@@ -264,7 +258,7 @@ class Pipeline:
     def _weigh(self, batch: Batch, rows: Rows) -> None:
         at, room = -1, scratch()
         while True:
-            at, signal, slot, pool = weighing.weigh(at + 1, rows, self._site, self.tables, room)
+            at, signal, slot, pool = dispatch.weigh(at + 1, rows, self._site, self.tables, room)
             if signal == signals.DONE:
                 return
             ts = float(batch.ts[at])

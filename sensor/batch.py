@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor import hosts, names
-from exfilwatch.sensor.compiled import kernel
+from exfilwatch.sensor.kernels.compile import kernel
 
 UNLABELLED, BENIGN, EXFIL = -1, 0, 1
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.compiled import kernel
+from exfilwatch.sensor.kernels.compile import kernel
 
 LATENESS = 3600.0
 _WITNESSES = 4

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor import names
-from exfilwatch.sensor.compiled import inline, kernel
-from exfilwatch.sensor.hashing import LOWER, MAX_LABELS, Bytes, suffix_keys
+from exfilwatch.sensor.kernels.compile import inline, kernel
+from exfilwatch.sensor.kernels.hashing import LOWER, MAX_LABELS, Bytes, suffix_keys
 
 _PARENT, _RULE, _WILDCARD, _EXCEPTION, _REVERSE4, _REVERSE6 = 1, 2, 4, 8, 16, 32
 _FLAGS = 63

@@ -16,20 +16,21 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from exfilwatch.datasets.exfil import random_campaign
-from exfilwatch.datasets.network import DAY, START, Network
-from exfilwatch.detector import familiar
-from exfilwatch.detector.forest import Forest
-from exfilwatch.detector.model import STARTER, Model
-from exfilwatch.sensor import files, trigrams
+from exfilwatch.datasets.exfil.campaigns import random_campaign
+from exfilwatch.datasets.network.days import DAY, START, Network
+from exfilwatch.detector.model import known_shapes
+from exfilwatch.detector.model.file import STARTER, Model
+from exfilwatch.detector.model.forest import Forest
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
-from exfilwatch.sensor.columns import LENGTH
-from exfilwatch.sensor.features import read_names
+from exfilwatch.sensor.features import trigrams
+from exfilwatch.sensor.features.extractor import read_names
+from exfilwatch.sensor.features.registry import LENGTH
+from exfilwatch.sensor.features.trigrams import Trigrams
 from exfilwatch.sensor.hosts import IPV4_MAPPED
+from exfilwatch.sensor.sources import files
 from exfilwatch.sensor.tally import Tally
-from exfilwatch.sensor.trigrams import Trigrams
-from exfilwatch.trainer.fitting import Recipe, fit
-from exfilwatch.trainer.rows import BASE, Rows, rows_of, without_reputation
+from exfilwatch.trainer.training.dataset import BASE, Rows, rows_of, without_reputation
+from exfilwatch.trainer.training.fitting import Recipe, fit
 
 # Hosts, queries a day, days, and whether all come from one forwarder. A detector meets every size.
 _NETWORKS = [
@@ -51,7 +52,7 @@ _SHARES = {"real benign": (30_000, 1.0), "popular": (30_000, 1.0), "simulated be
            "real exfil": (6000, 0.1), "simulated exfil": (80_000, 1.7)}  # fmt: skip
 
 
-def sources(traffic: Path) -> tuple[Trigrams, familiar.Familiar, dict[str, Rows]]:
+def sources(traffic: Path) -> tuple[Trigrams, known_shapes.Familiar, dict[str, Rows]]:
     with gzip.open(traffic / "names" / "umbrella-top-100k.txt.gz", "rt") as lines:
         popular = Batch.from_queries(Query(0, "::1", line.strip(), label=BENIGN) for line in lines)
     table = trigrams.fit(map(popular.name, range(len(popular))))
@@ -61,7 +62,7 @@ def sources(traffic: Path) -> tuple[Trigrams, familiar.Familiar, dict[str, Rows]
     simulated = Rows.join([_simulated(seed, *shape, table) for seed, shape in enumerate(_NETWORKS, 1000)])
     return (
         table,
-        familiar.fit(popular, table),
+        known_shapes.fit(popular, table),
         {
             "real benign": real[real.label == BENIGN],
             "popular": Rows.join(
@@ -159,7 +160,10 @@ def main(traffic: Path, out: Path) -> None:
     base = base_set(found)
     fitted = base.split()[0]
     model = Model(fit(fitted), table, shapes, {"name": "starter", "rows": len(fitted)})
-    for package, name, data in (("trainer", BASE.name, base), ("detector", STARTER.name, model)):
+    for package, name, data in (
+        ("trainer/training", BASE.name, base),
+        ("detector/model", STARTER.name, model),
+    ):
         (out / package / "data").mkdir(parents=True, exist_ok=True)
         (out / package / "data" / name).write_bytes(data.to_bytes())
 

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from exfilwatch.appliance.store import audit, blocks, cases, events, misses, status
 from exfilwatch.appliance.store.blocks import Block, Target
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.case import Case, iso_time
+from exfilwatch.detector.cases.case import Case, iso_time
 from exfilwatch.sensor.errors import InputError
 
 DEFAULT_DAYS, LONGEST_DAYS = 7.0, 365.0

@@ -5,7 +5,7 @@ import socket
 from typing import Any
 
 from exfilwatch.appliance.outputs.message import PRODUCT, RELEASE, Message, addresses
-from exfilwatch.detector.case import iso_time
+from exfilwatch.detector.cases.case import iso_time
 
 VERSION = "8.11.0"
 LISTED = 100  # of each list, so that no receiver refuses a message for its size

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import NamedTuple, Protocol
 
 from exfilwatch.appliance.store.events import Event
-from exfilwatch.detector.case import SEVERITIES, Case
+from exfilwatch.detector.cases.case import SEVERITIES, Case
 from exfilwatch.sensor.hosts import address_of
 
 PRODUCT = "exfilwatch"

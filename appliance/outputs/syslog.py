@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from exfilwatch.appliance.outputs import cef
 from exfilwatch.appliance.outputs.message import PRODUCT, TIMEOUT, Message
 from exfilwatch.appliance.outputs.settings import SYSLOG_PORTS
-from exfilwatch.detector.case import iso_time
+from exfilwatch.detector.cases.case import iso_time
 
 _FACILITY = 16  # local0
 _LEVELS = {"low": 5, "medium": 4, "high": 3, "critical": 2}  # notice, warning, error, critical

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.outfile import replacing
+from exfilwatch.appliance.atomic_file import replacing
 
 FILE_NAME = "checkpoint.zip"
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, OSError)

@@ -10,10 +10,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.service.feeds import OVERFLOW
+from exfilwatch.appliance.service.sources import OVERFLOW
 from exfilwatch.appliance.store import status
-from exfilwatch.detector.drift import quality
-from exfilwatch.detector.drift.wording import duration
+from exfilwatch.detector.drift.diagnosis import quality
+from exfilwatch.detector.formatting import duration
 from exfilwatch.sensor.clock import LATENESS
 from exfilwatch.sensor.tally import Tally
 

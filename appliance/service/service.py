@@ -12,26 +12,26 @@ from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from exfilwatch.appliance.blocking.publishing import Publisher
-from exfilwatch.appliance.console.access import first_link
+from exfilwatch.appliance.blocking.publisher import Publisher
 from exfilwatch.appliance.outputs.delivery import Delivery
-from exfilwatch.appliance.service import checkpoint, starting, web
-from exfilwatch.appliance.service.diagnoses import Diagnoses
-from exfilwatch.appliance.service.feeds import Feed, Source, open_sources, take_turn
+from exfilwatch.appliance.service import checkpoint, http, startup
+from exfilwatch.appliance.service.case_writer import Recorder
+from exfilwatch.appliance.service.diagnosis_jobs import Diagnoses
 from exfilwatch.appliance.service.health import Health, Watched
-from exfilwatch.appliance.service.recording import Recorder
-from exfilwatch.appliance.service.scoring import by_hour
-from exfilwatch.appliance.service.steering import Steering
+from exfilwatch.appliance.service.loop_runner import Steering
+from exfilwatch.appliance.service.sources import Feed, Source, open_sources, take_turn
+from exfilwatch.appliance.service.state import by_hour
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import allowed, events, retention, status
 from exfilwatch.appliance.store.database import Database, StoreError
-from exfilwatch.detector.case import Notice
-from exfilwatch.detector.drift.quality import WILD
-from exfilwatch.detector.model import Model
+from exfilwatch.appliance.web.console.access import first_link
+from exfilwatch.detector.cases.case import Notice
+from exfilwatch.detector.drift.diagnosis.quality import WILD
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Scored
 from exfilwatch.sensor.clock import LATENESS
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer.rows import Rows
+from exfilwatch.trainer.training.dataset import Rows
 
 # In seconds.
 _LISTEN, _REPORT, _DESCRIBE, _RETAIN, _RETRY = 0.25, 1.0, 2.0, 10.0, 2.0
@@ -102,16 +102,16 @@ class Service:
     def _open_state(self, stack: ExitStack, first: Model | None, base: Rows | None) -> None:
         settings, policy = self._settings, self._settings.policy()
         settings.text_options()
-        stack.enter_context(starting.locked(self._folder))
+        stack.enter_context(startup.locked(self._folder))
         url = settings.database.get_secret_value() if settings.database else None
         self.database = Database.create(self._folder, url)
         stack.callback(self.database.close)
         with self.database.writing() as connection:
-            model = starting.whole_model(connection, self._health, first)
-            starting.audit_settings(connection, settings)
+            model = startup.whole_model(connection, self._health, first)
+            startup.audit_settings(connection, settings)
             allowed.note_policy(connection, policy)
-        starting.warm_up(model)
-        self._scorer = starting.restored_scorer(self._folder, model, policy, self._health)
+        startup.warm_up(model)
+        self._scorer = startup.restored_scorer(self._folder, model, policy, self._health)
         self._pipeline = self._scorer.pipeline
         self._recorder = Recorder(self.database, self._scorer)
         self._steering = Steering(self.database, self._pipeline, policy, settings.daily_reviews, base)
@@ -123,7 +123,7 @@ class Service:
         self._wild = self._pipeline.counts()[WILD]
 
     def _open_outlets(self, stack: ExitStack) -> None:
-        self.url = stack.enter_context(web.serving(self.database, self._settings))
+        self.url = stack.enter_context(http.serving(self.database, self._settings))
         self.link = first_link(self.database, self.url)
         self._publisher = Publisher(self.database, self._settings.blocking, self._folder)
         delivery = Delivery(self.database, self._settings.outputs, self._folder)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from publicsuffixlist import PublicSuffixList
 from sqlalchemy import Connection, select
 
-from exfilwatch.appliance.store import audit, facts
+from exfilwatch.appliance.store import audit, keyvalue
 from exfilwatch.appliance.store.schema import allowed
-from exfilwatch.detector.allowlist import Allow, refuse_whole_forwarders, reputation_services
+from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders, reputation_services
 from exfilwatch.detector.pipeline import Policy
 from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError
@@ -30,7 +30,7 @@ def add(connection: Connection, text: str, reason: str, who: str) -> Allow:
         raise InputError(
             f"{allow.to_text()} is a public suffix: anyone could register a tunnel's name under it"
         )
-    refuse_whole_forwarders([allow], (facts.get(connection, _POLICY) or {}).get("forwarders", []))
+    refuse_whole_forwarders([allow], (keyvalue.get(connection, _POLICY) or {}).get("forwarders", []))
     entry, reason = allow.to_text(), reason.strip() or allow.reason
     if entry in (known.entry for known in listed(connection)):
         raise InputError(f"{entry} is on the allow-list already")
@@ -59,7 +59,7 @@ def added(connection: Connection) -> list[Entry]:
 
 def listed(connection: Connection) -> list[Entry]:
     """All that are in force, given the settings that the service last started with."""
-    fixed = (facts.get(connection, _POLICY) or {}).get("allowed", [])
+    fixed = (keyvalue.get(connection, _POLICY) or {}).get("allowed", [])
     return added(connection) + [Entry(entry, reason, origin, None) for entry, reason, origin in fixed]
 
 
@@ -67,7 +67,7 @@ def note_policy(connection: Connection, policy: Policy) -> None:
     """For the shell and the console, which don't read the service's settings."""
     shipped = set(reputation_services())
     fixed = [(one.to_text(), one.reason, SHIPPED if one in shipped else SETTINGS) for one in policy.allowed]
-    facts.put(connection, _POLICY, {"allowed": fixed, "forwarders": list(policy.forwarders)})
+    keyvalue.put(connection, _POLICY, {"allowed": fixed, "forwarders": list(policy.forwarders)})
 
 
 def _is_open_to_all(zone: str) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from exfilwatch.appliance.store import database, facts
+from exfilwatch.appliance.store import database, keyvalue
 from exfilwatch.appliance.store.schema import block_targets, blocks
 
 _ZONE = "zone"
@@ -81,10 +81,10 @@ def listed(connection: Connection) -> list[Block]:
 
 
 def save_zone(connection: Connection, zone: Zone) -> None:
-    facts.put(connection, _ZONE, zone._asdict())
+    keyvalue.put(connection, _ZONE, zone._asdict())
 
 
 def zone(connection: Connection) -> Zone | None:
     """None before a service has run."""
-    fields = facts.get(connection, _ZONE)
+    fields = keyvalue.get(connection, _ZONE)
     return Zone(**fields) if fields else None

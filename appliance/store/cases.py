@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from exfilwatch.appliance.store import database, packing
+from exfilwatch.appliance.store import blobs, database
 from exfilwatch.appliance.store.schema import case_parties, case_records, cases
-from exfilwatch.detector.case import SEVERITIES, Case
-from exfilwatch.detector.evidence import Evidence
+from exfilwatch.detector.cases.case import SEVERITIES, Case
+from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.sensor import hosts
 
 TIMELINE_POINTS = 128
@@ -86,7 +86,7 @@ def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) 
     points = timeline(connection, case.id) or [Point(case.first, 0, 0)]
     record: dict[str, Any] = {"timeline": _extended(points, Point(case.last, case.queries, case.bytes))}
     if evidence or not before:
-        record["evidence"] = packing.pack_evidence(evidence)
+        record["evidence"] = blobs.pack_evidence(evidence)
     database.put(connection, case_records, case_id=case.id, **record)
     return case
 
@@ -118,7 +118,7 @@ def verdicts(connection: Connection, case_ids: Collection[str]) -> dict[str, str
 
 def evidence(connection: Connection, case_id: str) -> list[Evidence]:
     packed = connection.scalar(select(case_records.c.evidence).where(case_records.c.case_id == case_id))
-    return packing.unpack_evidence(packed) if packed else []
+    return blobs.unpack_evidence(packed) if packed else []
 
 
 def timeline(connection: Connection, case_id: str) -> list[Point]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, select
 
-from exfilwatch.appliance.store import database, facts, schema
+from exfilwatch.appliance.store import database, keyvalue, schema
 from exfilwatch.appliance.store.schema import case_parties, domain_histories, labels, reviews
 
 DOMAINS_OF_CASE = 32  # that get a history
@@ -47,12 +47,12 @@ def is_unused() -> ColumnElement[bool]:
 
 
 def save_usual(connection: Connection, usual: dict[str, Usual]) -> None:
-    facts.put(connection, _USUAL, {name: list(values) for name, values in usual.items()})
+    keyvalue.put(connection, _USUAL, {name: list(values) for name, values in usual.items()})
 
 
 def usual(connection: Connection) -> dict[str, Usual]:
     """By feature; empty until the service has seen enough traffic."""
-    return {name: Usual(*values) for name, values in (facts.get(connection, _USUAL) or {}).items()}
+    return {name: Usual(*values) for name, values in (keyvalue.get(connection, _USUAL) or {}).items()}
 
 
 def labelled_alike(connection: Connection, looks: list[float]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
 
-from exfilwatch.appliance.outfile import replacing
+from exfilwatch.appliance.atomic_file import replacing
 from exfilwatch.sensor.errors import InputError
 
 FILE_NAME, URL_FILE = "exfilwatch.db", "database.url"

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from exfilwatch.appliance.store import database, packing, schema
-from exfilwatch.detector.drift.diagnosis import Diagnosis
-from exfilwatch.detector.monitor import STEP, Reading
+from exfilwatch.appliance.store import blobs, database, schema
+from exfilwatch.detector.drift.diagnosis.result import Diagnosis
+from exfilwatch.detector.drift.margin_monitor import STEP, Reading
 
 
 class Summary(NamedTuple):
@@ -39,7 +39,7 @@ def latest_reading(connection: Connection) -> Reading | None:
 
 def add_diagnosis(connection: Connection, ts: float, occasion: str, found: Diagnosis) -> None:
     row = {"ts": ts, "occasion": occasion, "kind": found.kind, "sentence": found.sentence}
-    details = {"measures": found.measures(), "details": packing.pack(found.to_dict())}
+    details = {"measures": found.measures(), "details": blobs.pack(found.to_dict())}
     connection.execute(schema.diagnoses.insert(), row | details)
 
 
@@ -53,4 +53,4 @@ def diagnosis(connection: Connection, diagnosis_id: int) -> Diagnosis | None:
     packed = connection.scalar(
         select(schema.diagnoses.c.details).where(schema.diagnoses.c.id == diagnosis_id)
     )
-    return Diagnosis.from_dict(packing.unpack(packed)) if packed else None
+    return Diagnosis.from_dict(blobs.unpack(packed)) if packed else None

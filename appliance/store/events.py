@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, func, select
 
 from exfilwatch.appliance.store.schema import events
-from exfilwatch.detector.case import Case, Notice
+from exfilwatch.detector.cases.case import Case, Notice
 
 
 class Event(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.store import facts
+from exfilwatch.appliance.store import keyvalue
 
 STEPS = ("Ordinary days", "New tactics", "Retraining", "Recovered")
 _GUIDE = "guide"
@@ -19,9 +19,9 @@ class Guide(NamedTuple):
 
 
 def write(connection: Connection, guide: Guide) -> None:
-    facts.put(connection, _GUIDE, list(guide))
+    keyvalue.put(connection, _GUIDE, list(guide))
 
 
 def read(connection: Connection) -> Guide | None:
-    fields = facts.get(connection, _GUIDE)
+    fields = keyvalue.get(connection, _GUIDE)
     return Guide(*fields) if fields else None

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, get_args
 
 from sqlalchemy import Connection, Row, func, select
 
-from exfilwatch.appliance.store import audit, cases, misses, packing, reviews, schema
+from exfilwatch.appliance.store import audit, blobs, cases, misses, reviews, schema
 from exfilwatch.appliance.store.schema import comments, labels
-from exfilwatch.detector.evidence import Evidence
-from exfilwatch.detector.reviews import looks
+from exfilwatch.detector.drift.reviews import looks
+from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer.labels import Label, Verdict
+from exfilwatch.trainer.loop.labels import Label, Verdict
 
 LONGEST_COMMENT = 4000
 
@@ -70,7 +70,7 @@ def add(
     if verdict != "withdrawn":
         _check_cover(label)
     row: dict[str, Any] = vars(label) | {
-        "evidence": packing.pack_evidence(evidence),
+        "evidence": blobs.pack_evidence(evidence),
         "comment": comment,
         "replaces": replaces,
         "looks": looks(evidence[0].features).tolist() if evidence else [],
@@ -179,6 +179,6 @@ def _check_cover(label: Label) -> None:
 
 
 def _label(row: Row[Any]) -> Label:
-    evidence = tuple(packing.unpack_evidence(row.evidence))
+    evidence = tuple(blobs.unpack_evidence(row.evidence))
     head = row.id, row.subject, row.of_case, row.verdict, row.who, row.ts
     return Label(*head, evidence, tuple(row.clients), row.zone)

@@ -9,15 +9,15 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.store import audit, drift, events, facts, labels, models
+from exfilwatch.appliance.store import audit, drift, events, keyvalue, labels, models
 from exfilwatch.appliance.store import reviews as stored_reviews
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.model import Model
-from exfilwatch.detector.monitor import Reading
-from exfilwatch.detector.reviews import Review
-from exfilwatch.trainer.labels import Label
-from exfilwatch.trainer.loop import State
-from exfilwatch.trainer.store import Event, Version
+from exfilwatch.detector.drift.margin_monitor import Reading
+from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.model.file import Model
+from exfilwatch.trainer.loop.labels import Label
+from exfilwatch.trainer.loop.machine import State
+from exfilwatch.trainer.loop.ports import Event, Version
 
 _STATE = "loop"
 _REVIEWS_KEPT = 5000  # the latest; the loop looks a month back
@@ -33,7 +33,7 @@ class LoopStore:
         with database.reading() as connection:
             self._versions, self._current = models.versions(connection), models.current(connection).number
             self._reviews = stored_reviews.latest(connection, _REVIEWS_KEPT)
-            self._saved_state = facts.get(connection, _STATE)
+            self._saved_state = keyvalue.get(connection, _STATE)
 
     def saved_state(self) -> State:
         return State.from_dict(self._saved_state) if self._saved_state else State()
@@ -53,7 +53,7 @@ class LoopStore:
         with self._database.writing() as connection:
             for write in self._unsaved:
                 write(connection)
-            facts.put(connection, _STATE, fields)
+            keyvalue.put(connection, _STATE, fields)
         self._unsaved, self._unsaved_models, self._saved_state = [], {}, fields
 
     def labels_after(self, label_id: int) -> list[Label]:

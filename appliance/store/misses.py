@@ -8,8 +8,8 @@ from sqlalchemy import Connection, select
 
 from exfilwatch.appliance.store import cases, schema
 from exfilwatch.appliance.store.schema import labels, reviews
-from exfilwatch.detector.case import Case
-from exfilwatch.detector.cases import LABELLED
+from exfilwatch.detector.cases.case import Case
+from exfilwatch.detector.cases.tracker import LABELLED
 
 _LATEST = 200  # of a client's cases; a forwarder may be in every one
 

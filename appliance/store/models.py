@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from exfilwatch.appliance.store import facts, schema
-from exfilwatch.detector.model import Model
+from exfilwatch.appliance.store import keyvalue, schema
+from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer.store import Version
+from exfilwatch.trainer.loop.ports import Version
 
 _CURRENT = "current version"
 
@@ -27,14 +27,14 @@ def versions(connection: Connection) -> list[Version]:
 
 
 def current(connection: Connection) -> Version:
-    same = schema.versions.c.number == facts.get(connection, _CURRENT)
+    same = schema.versions.c.number == keyvalue.get(connection, _CURRENT)
     if not (details := connection.scalar(select(schema.versions.c.details).where(same))):
         raise InputError("there is no model yet; the service stores the first when it starts")
     return _version(details)
 
 
 def set_current(connection: Connection, number: int) -> None:
-    facts.put(connection, _CURRENT, number)
+    keyvalue.put(connection, _CURRENT, number)
 
 
 def load(connection: Connection, number: int) -> Model:

@@ -6,11 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, false, func, select
 
-from exfilwatch.appliance.store import cases, packing, schema, status
+from exfilwatch.appliance.store import blobs, cases, schema, status
 from exfilwatch.appliance.store.cases import UNLABELLED, Filter
 from exfilwatch.appliance.store.schema import case_parties, case_records, reviews
-from exfilwatch.detector.case import SEVERITIES
-from exfilwatch.trainer.loop import REVIEW_LIFE
+from exfilwatch.detector.cases.case import SEVERITIES
+from exfilwatch.trainer.loop.machine import REVIEW_LIFE
 
 View = Literal["todo", "reviews", "exfil", "benign", "unsure", "closed", "all"]
 
@@ -87,7 +87,7 @@ def channels(connection: Connection, item: Item) -> list[dict[str, Any]]:
     else:
         query = select(reviews.c.evidence).where(reviews.c.id == item.id)
     packed = connection.scalar(query)
-    return packing.unpack(packed) if packed else []
+    return blobs.unpack(packed) if packed else []
 
 
 def _case_ranks(
@@ -151,7 +151,7 @@ def _case_item(row: Any) -> Item:
 
 
 def _review_item(row: Row[Any]) -> Item:
-    (channel,) = packing.unpack(row.evidence)
+    (channel,) = blobs.unpack(row.evidence)
     samples = channel["samples"]
     return Item(
         *(row.id, "review", None, None, row.verdict),

@@ -6,8 +6,8 @@ from sqlalchemy import ColumnElement, Connection, Table, select
 
 from exfilwatch.appliance.store import cases, context, deliveries, schema
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.monitor import STEP, WINDOW
-from exfilwatch.detector.tables import IDLE
+from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
+from exfilwatch.detector.evidence.tables import IDLE
 
 _AT_ONCE = 200  # rows in a transaction
 

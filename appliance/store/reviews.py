@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, select
 
-from exfilwatch.appliance.store import packing, status
+from exfilwatch.appliance.store import blobs, status
 from exfilwatch.appliance.store.schema import reviews
-from exfilwatch.detector.monitor import WINDOW
-from exfilwatch.detector.reviews import Review
+from exfilwatch.detector.drift.margin_monitor import WINDOW
+from exfilwatch.detector.drift.reviews import Review
 
 REVIEW_LIFE = 7 * WINDOW  # the loop's; importing that would add seconds to each command, so a test compares
 
@@ -22,7 +22,7 @@ def add(connection: Connection, asked: Iterable[Review]) -> None:
     for review in asked:
         if not connection.scalar(select(reviews.c.id).where(reviews.c.id == review.id)):
             channel = {"client": review.evidence.client, "domain": review.evidence.domain}
-            row = vars(review) | channel | {"evidence": packing.pack_evidence([review.evidence])}
+            row = vars(review) | channel | {"evidence": blobs.pack_evidence([review.evidence])}
             connection.execute(reviews.insert(), row)
 
 
@@ -46,4 +46,4 @@ def waiting(connection: Connection) -> list[Review]:
 
 
 def _stored(row: Row[Any]) -> Stored:
-    return Stored(Review(row.id, row.asked, row.why, packing.unpack_evidence(row.evidence)[0]), row.verdict)
+    return Stored(Review(row.id, row.asked, row.why, blobs.unpack_evidence(row.evidence)[0]), row.verdict)

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.store import facts
+from exfilwatch.appliance.store import keyvalue
 
 STALE_SECONDS = 30.0  # the service writes every few seconds
 _STATUS = "status"
@@ -74,12 +74,12 @@ class Status:
 
 
 def write(connection: Connection, status: Status) -> None:
-    facts.put(connection, _STATUS, asdict(status))
+    keyvalue.put(connection, _STATUS, asdict(status))
 
 
 def read(connection: Connection) -> Status | None:
     """None before a service has run."""
-    if not (fields := facts.get(connection, _STATUS)):
+    if not (fields := keyvalue.get(connection, _STATUS)):
         return None
     if fleet := fields.get("fleet"):
         fleet["sensors"] = [Sensor(**one) for one in fleet["sensors"]]

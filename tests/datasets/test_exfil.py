@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exfilwatch.datasets.exfil import (
+from exfilwatch.datasets.exfil.campaigns import (
     Campaign,
     Dialect,
     Obfuscation,
@@ -15,8 +15,8 @@ from exfilwatch.datasets.exfil import (
     obfuscated,
     random_campaign,
 )
-from exfilwatch.datasets.network import DAY, Network
-from exfilwatch.datasets.words import SHORT
+from exfilwatch.datasets.network.days import DAY, Network
+from exfilwatch.datasets.patterns.words import SHORT
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import EXFIL
 from exfilwatch.sensor.domains import domain_of

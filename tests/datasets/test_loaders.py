@@ -3,14 +3,14 @@ import random
 
 import pytest
 
-from exfilwatch.datasets import loaders, ziza
-from exfilwatch.datasets.write import write_pcap
-from exfilwatch.datasets.zones import Zones
+from exfilwatch.datasets.loaders import labelled_files, ziza
+from exfilwatch.datasets.loaders.zones import Zones
+from exfilwatch.datasets.writers.files import write_pcap
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch, Query
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.logs.ledger import Ledger
-from exfilwatch.sensor.logs.options import TextOptions
+from exfilwatch.sensor.formats.logs.options import TextOptions
+from exfilwatch.sensor.formats.logs.skips import Ledger
 from exfilwatch.sensor.tally import Tally
 
 NAMES = ["a.Tunnel.example", "tunnel.example", "nottunnel.example", r"a\007tunnel.example", "example", "."]
@@ -30,7 +30,7 @@ def ziza_text(rows):
 
 
 def load(path, tunnels=(), tally=None):
-    return Batch.join(list(loaders.read_labelled(path, tally or Tally(), tunnels=tunnels)))
+    return Batch.join(list(labelled_files.read_labelled(path, tally or Tally(), tunnels=tunnels)))
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_a_tunnel_that_is_no_domain_is_refused(pcap, tunnel):
 
 def test_an_unlabelled_capture_is_refused_before_any_batch(pcap):
     with pytest.raises(InputError, match=r"in\.pcap: no query is labelled.*--tunnel"):
-        next(loaders.read_labelled(pcap, Tally()))
+        next(labelled_files.read_labelled(pcap, Tally()))
 
 
 def test_an_empty_label_column_is_refused(tmp_path):
@@ -125,10 +125,10 @@ def test_a_damaged_ziza_row_is_counted_and_its_line_named(tmp_path):
 def test_a_manifest_gives_families_and_tunnels(pcap):
     rows = ["My captures", "File\tKind\tFamily\tTunnel domains", "in.pcap\tExfil\tiodine\ta.com,b.com", ""]
     (pcap.parent / "MANIFEST.tsv").write_text("\n".join([*rows, "in.pcap\thard"]))
-    assert loaders.sources([pcap.parent, pcap], ["c.com"]) == [
-        loaders.Source(pcap, "iodine", ("a.com", "b.com")),
-        loaders.Source(pcap, "hard", ("none",)),
-        loaders.Source(pcap, "in.pcap", ("c.com",)),
+    assert labelled_files.sources([pcap.parent, pcap], ["c.com"]) == [
+        labelled_files.Source(pcap, "iodine", ("a.com", "b.com")),
+        labelled_files.Source(pcap, "hard", ("none",)),
+        labelled_files.Source(pcap, "in.pcap", ("c.com",)),
     ]
 
 
@@ -146,4 +146,4 @@ def test_a_bad_manifest_is_refused_with_its_cause(pcap, manifest, cause):
     if manifest:
         (pcap.parent / "MANIFEST.tsv").write_text(manifest)
     with pytest.raises(InputError, match=cause):
-        loaders.sources([pcap.parent])
+        labelled_files.sources([pcap.parent])

@@ -4,7 +4,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from exfilwatch.datasets.network import DAY, REPUTATION_ZONES, START, Network
+from exfilwatch.datasets.network.days import DAY, REPUTATION_ZONES, START, Network
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import BENIGN
 from exfilwatch.sensor.domains import domain_of

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exfilwatch.datasets.patterns import SCOPES, Patterns, examples
+from exfilwatch.datasets.patterns.pattern import SCOPES, Patterns, examples
 from exfilwatch.sensor import names
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from exfilwatch.datasets.exfil import Obfuscation
-from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.scenario import attacked_days
+from exfilwatch.datasets.exfil.campaigns import Obfuscation
+from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.scenarios.mixed import attacked_days
 from exfilwatch.sensor.batch import EXFIL, Batch
 
 

@@ -8,12 +8,12 @@ import pytest
 from scapy.layers.inet import UDP
 from scapy.utils import rdpcap
 
-from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.scenario import attacked_days
-from exfilwatch.datasets.write import write_pcap, write_table
-from exfilwatch.sensor import files
+from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.scenarios.mixed import attacked_days
+from exfilwatch.datasets.writers.files import write_pcap, write_table
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.sources import files
 from exfilwatch.sensor.tally import Tally
 
 ODD_NAMES = [

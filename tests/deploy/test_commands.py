@@ -8,7 +8,7 @@ import pytest
 import typer
 
 from exfilwatch.appliance import settings
-from exfilwatch.appliance.cli import app
+from exfilwatch.appliance.cli.main import app
 
 TOP = Path(__file__).parents[2]
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from exfilwatch.appliance import metrics
+from exfilwatch.appliance.service import metrics
 from exfilwatch.appliance.store import deliveries, drift
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.monitor import Reading
+from exfilwatch.detector.drift.margin_monitor import Reading
 from support.outputs import NOW, store_cases, store_status
 from support.resolvers import program
 

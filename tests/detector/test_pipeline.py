@@ -3,9 +3,9 @@ import io
 import numpy as np
 import pytest
 
-from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.scenario import attacked_days
-from exfilwatch.detector.forest import NODE, Forest
+from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.scenarios.mixed import attacked_days
+from exfilwatch.detector.model.forest import NODE, Forest
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch
 from support.traffic import START, UPSTREAM, batch_of, cases_of, feed, ordinary, starter, tunnel

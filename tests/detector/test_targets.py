@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from exfilwatch.sensor.merge import read_all
+from exfilwatch.sensor.sources.merge import read_all
 from exfilwatch.sensor.tally import Tally
 from support.traffic import DAY, cases_of, starter
 

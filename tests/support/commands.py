@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-EXFILWATCH = [sys.executable, "-P", "-c", "from exfilwatch.appliance.cli import main; main()"]
+EXFILWATCH = [sys.executable, "-P", "-c", "from exfilwatch.appliance.cli.main import main; main()"]
 
 
 def run(*arguments, **options):

@@ -8,7 +8,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from exfilwatch.appliance.service import web
+from exfilwatch.appliance.service import http
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import users
 from exfilwatch.appliance.store.database import Database
@@ -52,7 +52,7 @@ class Console:
 def serving(folder, **settings):
     """With a store of its own, and no service behind it."""
     database = Database.create(folder)
-    with web.serving(database, Settings(listen="127.0.0.1:0", **settings)) as url:
+    with http.serving(database, Settings(listen="127.0.0.1:0", **settings)) as url:
         yield Console(database, url)
     database.close()
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from exfilwatch.appliance.store import models
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.datasets.network import DAY, Network
-from exfilwatch.detector.model import Model
+from exfilwatch.datasets.network.days import DAY, Network
+from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
-from exfilwatch.trainer.fitting import Recipe, fit
-from exfilwatch.trainer.rows import Rows, rows_of
-from exfilwatch.trainer.store import Version
+from exfilwatch.trainer.loop.ports import Version
+from exfilwatch.trainer.training.dataset import Rows, rows_of
+from exfilwatch.trainer.training.fitting import Recipe, fit
 
 QUIET_DAYS = 4
 TUNNELS = [f"hidden{number}.com" for number in range(16)]

@@ -2,12 +2,14 @@
 
 import time
 
-from exfilwatch.appliance.fleet import merging, splitting, streams
-from exfilwatch.appliance.fleet.partition import Partition
-from exfilwatch.appliance.fleet.pooling import Pooling
-from exfilwatch.appliance.fleet.reports import Assembler
+from exfilwatch.appliance.fleet.hub import merge
+from exfilwatch.appliance.fleet.hub.stage_two import Pooling
+from exfilwatch.appliance.fleet.sensor import partitioner
 from exfilwatch.appliance.fleet.settings import FleetSettings
-from exfilwatch.appliance.service.scoring import Scorer
+from exfilwatch.appliance.fleet.transport import streams
+from exfilwatch.appliance.fleet.transport.reports import Assembler
+from exfilwatch.appliance.fleet.worker.partition import Partition
+from exfilwatch.appliance.service.state import Scorer
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
 from support.traffic import starter
@@ -27,16 +29,16 @@ class Stages:
         self.scorer = Scorer(Pipeline(starter(), policy))
         self.pipeline, self.pooling = self.scorer.pipeline, Pooling(self.scorer, {})
         self.rows = self._batches = 0
-        self.resume([merging.Place()] * partitions)
+        self.resume([merge.Place()] * partitions)
 
     def resume(self, places):
         """As a hub does from its checkpoint."""
-        self.lanes, self._read = [*map(merging.Lane, places)], [place.report for place in places]
+        self.lanes, self._read = [*map(merge.Lane, places)], [place.report for place in places]
         self._assemblers = [Assembler() for _ in places]
 
     def publish(self, site, batch, number=None):
         self._batches += 1
-        for at, messages in splitting.messages(
+        for at, messages in partitioner.messages(
             batch, len(self.queries), site, number or self._batches
         ).items():
             for data in messages:
@@ -56,7 +58,7 @@ class Stages:
                 if report := assembler.add(number, data):
                     lane.add(report, assembler.settled(number), 0)
             self._read[at], lane.sent, lane.is_read_out = len(self.reports[at]), len(self.queries[at]), True
-        while merged := merging.take(self.lanes, 0):
+        while merged := merge.take(self.lanes, 0):
             self.rows += sum(len(scored.batch) for scored in self.pooling.weigh(merged))
             if once:
                 return

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.scenario import attacked_days
+from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.scenarios.mixed import attacked_days
 from exfilwatch.sensor.batch import Batch
 
 

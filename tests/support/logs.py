@@ -8,9 +8,9 @@ from ipaddress import ip_address
 
 import dns.message
 
-from exfilwatch.sensor import logs
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.logs.options import TextOptions
+from exfilwatch.sensor.formats import logs
+from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.tally import Tally
 
 START = 1_700_000_000  # 2023-11-14T22:13:20Z

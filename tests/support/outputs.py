@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from exfilwatch.appliance.outputs.message import Message
 from exfilwatch.appliance.store import cases, events, status
 from exfilwatch.appliance.store.events import Event
-from exfilwatch.detector.case import Case, Notice
+from exfilwatch.detector.cases.case import Case, Notice
 
 NOW = 1_800_000_000.0
 CASE = Case(

@@ -6,8 +6,8 @@ import struct
 
 import dns.name
 
-from exfilwatch.sensor import capture
 from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.formats import capture
 from exfilwatch.sensor.tally import Tally
 
 CLIENT, SERVER, START = "10.0.0.5", "10.0.0.53", 1_700_000_000

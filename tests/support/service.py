@@ -15,7 +15,7 @@ from exfilwatch.appliance.store import cases, events, status
 from exfilwatch.appliance.store.database import Database
 
 PATIENCE = 180  # seconds; the first start compiles
-EXFILWATCH = [sys.executable, "-P", "-c", "from exfilwatch.appliance.cli import main; main()"]
+EXFILWATCH = [sys.executable, "-P", "-c", "from exfilwatch.appliance.cli.main import main; main()"]
 HEADER = "ts,client,qname\n"
 
 

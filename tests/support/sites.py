@@ -4,14 +4,14 @@ from functools import cache
 
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.trainer.fitting import Recipe, fit
-from exfilwatch.trainer.labels import Label
-from exfilwatch.trainer.loop import Loop
-from exfilwatch.trainer.retraining import retrain
-from exfilwatch.trainer.store import MemoryStore
+from exfilwatch.trainer.loop.labels import Label
+from exfilwatch.trainer.loop.machine import Loop
+from exfilwatch.trainer.loop.ports import MemoryStore
+from exfilwatch.trainer.loop.retraining import retrain
 from exfilwatch.trainer.study.analyst import Analyst
-from exfilwatch.trainer.study.runs import training_rows
+from exfilwatch.trainer.study.experiment import training_rows
 from exfilwatch.trainer.study.traffic import Traffic
+from exfilwatch.trainer.training.fitting import Recipe, fit
 from support.traffic import starter
 
 TRAFFIC = Traffic(days=9, drift_day=2, training_days=5, hosts=60)

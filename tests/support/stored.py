@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from exfilwatch.detector.model import Model
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
 from support.service import tunnel_names

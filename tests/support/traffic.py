@@ -4,7 +4,7 @@ import base64
 import random
 from functools import cache
 
-from exfilwatch.detector.model import Model
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
 

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.shifts import two_days
-from exfilwatch.detector.drift.diagnose import diagnose
-from exfilwatch.detector.drift.window import Window
-from exfilwatch.detector.model import Model
+from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.scenarios.shifts import two_days
+from exfilwatch.detector.drift.diagnosis.compare import diagnose
+from exfilwatch.detector.drift.diagnosis.window import Window
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import UNLABELLED
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from exfilwatch.detector.evidence import Evidence
+from exfilwatch.detector.evidence.record import Evidence
+from exfilwatch.detector.evidence.tables import name_of
 from exfilwatch.detector.pipeline import Pipeline
-from exfilwatch.detector.tables import name_of
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.trainer.labels import Label, Verdict
-from exfilwatch.trainer.store import MemoryStore
+from exfilwatch.trainer.loop.labels import Label, Verdict
+from exfilwatch.trainer.loop.ports import MemoryStore
 
 
 @dataclass

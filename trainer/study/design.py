@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from exfilwatch.datasets.network import DAY
-from exfilwatch.datasets.zones import Zones
-from exfilwatch.detector.model import FLAGGED, Model
+from exfilwatch.datasets.loaders.zones import Zones
+from exfilwatch.datasets.network.days import DAY
+from exfilwatch.detector.model.file import FLAGGED, Model
 from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch
-from exfilwatch.sensor.sightings import ORIGINAL
+from exfilwatch.sensor.features.novelty import ORIGINAL
 from exfilwatch.trainer.study.result import DayResult, Run
 from exfilwatch.trainer.study.traffic import Day
 

@@ -6,19 +6,19 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from exfilwatch.datasets.exfil import Obfuscation
-from exfilwatch.detector import md3
-from exfilwatch.detector.model import Model
+from exfilwatch.datasets.exfil.campaigns import Obfuscation
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Scored
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.columns import BASIC_FEATURES
-from exfilwatch.sensor.features import Extractor
-from exfilwatch.sensor.trigrams import Trigrams
-from exfilwatch.trainer.fitting import Recipe, fit
-from exfilwatch.trainer.rows import Rows
+from exfilwatch.sensor.features.extractor import Extractor
+from exfilwatch.sensor.features.registry import BASIC_FEATURES
+from exfilwatch.sensor.features.trigrams import Trigrams
+from exfilwatch.trainer.study import textbook_md3
 from exfilwatch.trainer.study.design import Design
 from exfilwatch.trainer.study.result import Density, Happening, Run
 from exfilwatch.trainer.study.traffic import Day, Traffic
+from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.fitting import Recipe, fit
 
 SHARE = 0.2  # of queries that are exfiltration
 # Milder than the drift that the product's design meets. Under about 100 characters, every pair of
@@ -45,7 +45,9 @@ class Published(Design):
 
     def _end_day(self, scored: list[Scored], day: Day) -> None:
         scores = self._rng.permutation(np.concatenate([part.scores for part in scored]))
-        density = float(md3.in_margin(scores).mean())  # the day's, around which MD3's moving average wanders
+        density = float(
+            textbook_md3.in_margin(scores).mean()
+        )  # the day's, around which MD3's moving average wanders
         self.run.densities.append(Density(day.number + 0.5, density, *self._md3.band))
         if self._md3.watch(scores) is not None:
             now = self._day_of(self.pipeline.now)
@@ -68,12 +70,12 @@ class Published(Design):
     def _fitted(self, rows: Rows) -> Model:
         return self._starter.refitted(fit(rows, self._recipe))
 
-    def _calibrated(self, labelled: Rows) -> md3.MD3:
-        def scorer(rows: NDArray[Any], _: NDArray[Any]) -> md3.Scorer:
+    def _calibrated(self, labelled: Rows) -> textbook_md3.MD3:
+        def scorer(rows: NDArray[Any], _: NDArray[Any]) -> textbook_md3.Scorer:
             forest = fit(labelled[rows], self._recipe)
             return lambda tested: forest.score(labelled.features[tested])
 
-        return md3.MD3(md3.cross_validate(np.arange(len(labelled)), labelled.label, scorer))
+        return textbook_md3.MD3(textbook_md3.cross_validate(np.arange(len(labelled)), labelled.label, scorer))
 
 
 def _first_rows(traffic: Traffic, trigrams: Trigrams, rng: Generator) -> Rows:

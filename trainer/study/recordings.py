@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from exfilwatch.datasets import loaders
+from exfilwatch.datasets.loaders import labelled_files
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.files import source_name
-from exfilwatch.sensor.logs.options import TextOptions
+from exfilwatch.sensor.formats.logs.options import TextOptions
+from exfilwatch.sensor.sources.files import source_name
 from exfilwatch.sensor.tally import Tally
 
 MOST_BENIGN, MOST_ATTACKS = 3_000_000, 200_000  # queries taken from the start of a file
@@ -22,7 +22,7 @@ def benign(paths: Sequence[Path], tally: Tally, options: TextOptions) -> Batch |
     """All of their queries but those labelled exfil, each file's after the last one's."""
     parts: list[Batch] = []
     for path in paths:
-        batches = loaders.read_labelled(path, tally, options, [loaders.NO_TUNNEL])
+        batches = labelled_files.read_labelled(path, tally, options, [labelled_files.NO_TUNNEL])
         batch = _first(MOST_BENIGN // len(paths), (batch.take(batch.label == BENIGN) for batch in batches))
         if len(batch) < _FEWEST_BENIGN:
             raise InputError(
@@ -35,8 +35,8 @@ def benign(paths: Sequence[Path], tally: Tally, options: TextOptions) -> Batch |
 def attacks(paths: Sequence[Path], tunnels: Sequence[str], tally: Tally, options: TextOptions) -> list[Batch]:
     """The exfiltration of each client in each file. With no labels and no tunnels, that is every query."""
     found = []
-    for source in loaders.sources(paths, tunnels or [loaders.ALL_TUNNEL]):
-        batches = loaders.read_labelled(source.path, tally, options, source.tunnels)
+    for source in labelled_files.sources(paths, tunnels or [labelled_files.ALL_TUNNEL]):
+        batches = labelled_files.read_labelled(source.path, tally, options, source.tunnels)
         batch = _first(MOST_ATTACKS, (batch.take(batch.label == EXFIL) for batch in batches))
         clients = np.unique(batch.client, axis=0, return_inverse=True)[1].ravel()
         sent = [batch.take(clients == client) for client in np.unique(clients)]

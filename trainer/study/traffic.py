@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from exfilwatch.datasets.exfil import Kind, Obfuscation, daily_campaigns, fresh_domain
-from exfilwatch.datasets.network import DAY, Network
+from exfilwatch.datasets.exfil.campaigns import Kind, Obfuscation, daily_campaigns, fresh_domain
+from exfilwatch.datasets.network.days import DAY, Network
 from exfilwatch.sensor import domains, names
 from exfilwatch.sensor.batch import EXFIL, Batch
 

@@ -1,8 +1,8 @@
 import pytest
 
-from exfilwatch.appliance.blocking import limits, usage
+from exfilwatch.appliance.blocking import never_block, zone_users
 from exfilwatch.appliance.blocking.targets import Survey
-from exfilwatch.detector.model import Model
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline, Policy
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import Batch, Query
@@ -13,7 +13,7 @@ MODEL = Model.load()
 
 
 class Site:
-    def __init__(self, forwarders=(), others=True, zones=usage.ZONES_KEPT):
+    def __init__(self, forwarders=(), others=True, zones=zone_users.ZONES_KEPT):
         self.pipeline, self.survey, self.now = (
             Pipeline(MODEL, Policy(forwarders=forwarders)),
             Survey(zones),
@@ -65,7 +65,7 @@ def test_another_clients_query_refuses_it_from_then_on_for_a_week(name):
 
 def test_clients_in_the_case_are_not_others_however_many():
     site = Site()
-    for host in range(2 * usage.WITNESSES):
+    for host in range(2 * zone_users.WITNESSES):
         site.ask(f"10.0.2.{host}", "www.shop.com")
         site.ask(f"10.0.2.{host}", *tunnel_names(f"h{host}.shop.com"))
     assert site.target() == ("shop.com", "")
@@ -149,9 +149,9 @@ def test_a_tunnel_across_a_hosting_suffix_is_refused():
     ],
 )
 def test_some_names_are_never_blocked(name, why):
-    assert why in limits.objection(names.from_text(name))
+    assert why in never_block.objection(names.from_text(name))
 
 
 @pytest.mark.parametrize("name", ["shop.co.uk", "someone.github.io", "_t.shop.com", "shop.xn--p1ai"])
 def test_registered_names_may_be(name):
-    assert not limits.objection(names.from_text(name))
+    assert not never_block.objection(names.from_text(name))

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from exfilwatch.appliance.store import labels, models, schema
-from exfilwatch.detector.model import Model
-from exfilwatch.trainer.store import Version
+from exfilwatch.detector.model.file import Model
+from exfilwatch.trainer.loop.ports import Version
 from support.service import append, exfilwatch, running, tunnel_names
 
 DAY = 86_400

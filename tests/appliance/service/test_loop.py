@@ -15,7 +15,7 @@ import pytest
 
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.store import drift, labels, models
-from exfilwatch.datasets.write import write_table
+from exfilwatch.datasets.writers.files import write_table
 from exfilwatch.sensor.batch import Batch
 from support import drifting
 from support.service import append, running, tunnel_names

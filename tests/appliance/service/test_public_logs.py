@@ -1,11 +1,11 @@
-"""tests/sensor/logs/test_contract.py checks the readers against the index; this checks the command."""
+"""The readers' own tests check them against the index; this checks the command."""
 
 import gzip
 import re
 
 from typer.testing import CliRunner
 
-from exfilwatch.appliance.cli import app
+from exfilwatch.appliance.cli.main import app
 from exfilwatch.sensor.errors import InputError
 from support.logs import read
 

@@ -1,91 +1,98 @@
-"""The real service on each kind of source."""
-
-import ctypes
-import json
-import shutil
-import socket
-import subprocess
+import threading
 import time
-from pathlib import Path
 
 import pytest
 
-from exfilwatch.datasets.network import Network
-from exfilwatch.datasets.write import write_pcap
+from exfilwatch.appliance.service.sources import (
+    MOST_QUEUED,
+    MOST_TAKEN,
+    MUTE_SECONDS,
+    OVERFLOW,
+    Feed,
+    take_turn,
+)
 from exfilwatch.sensor.batch import Batch, Query
-from support.logs import BEGIN, READY, frame
-from support.service import append, exfilwatch, running, tunnel_names
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.sources.follow import Follower
+from exfilwatch.sensor.tally import Tally
 
-CLONE_NEWNET = 0x40000000
+SIZE = 10_000
+BATCH = Batch.from_queries([Query(5, "10.0.0.1", "example.com")] * SIZE)
+
+
+class Live:
+    name = "live"
+
+    def __init__(self, batches):
+        self.tally, self._batches = Tally(), iter(batches)
+
+    def poll(self, timeout):
+        batch = next(self._batches, None)
+        if isinstance(batch, Exception):
+            raise batch
+        self.tally.queries += len(batch or ())
+        return batch
+
+    def close(self):
+        pass
+
+
+class File(Live):
+    @property
+    def position(self):
+        return self.tally.queries
+
+
+def wait(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @pytest.fixture
-def veth():
-    """A pair, `sender` and `mirror`, in a network namespace that no packet can leave."""
-    if not all(map(shutil.which, ["ip", "tcpreplay"])):
-        pytest.skip("needs ip and tcpreplay")
-    libc = ctypes.CDLL(None)
-    with Path("/proc/thread-self/ns/net").open() as original:
-        if libc.unshare(CLONE_NEWNET):
-            pytest.skip("needs root, to make a network namespace")
-        try:
-            for command in (
-                "add sender type veth peer name mirror",
-                "set sender up",
-                "set mirror up",
-                "set lo up",
-            ):
-                subprocess.run(["ip", "link", *command.split()], check=True)
-            yield
-        finally:
-            assert libc.setns(original.fileno(), CLONE_NEWNET) == 0
+def feed():
+    made = []
+    yield lambda source, aligned=False: made.append(Feed(source, threading.Event(), aligned)) or made[-1]
+    for one in made:
+        one.stop()
 
 
-def test_tcpreplay_opens_the_same_cases_as_replay(veth, tmp_path):
-    benign = Network(20, 0, 3000).day(0)
-    benign.ts[:] = (
-        benign.ts[0] + (benign.ts - benign.ts[0]) / 86_400 * 4
-    )  # so that it is sent at its own pace
-    tunnels = [
-        Query(benign.ts[0] + at * 0.07, f"10.9.0.{number + 1}", name, 16)
-        for number, domain in enumerate(["one.com", "two.net", "three.org"])
-        for at, name in enumerate(tunnel_names(domain, 50))
-    ]
-    capture = tmp_path / "sent.pcap"
-    queries = write_pcap(capture, [Batch.join([benign, Batch.from_queries(tunnels)]).in_time_order()])
-    replayed = [*map(json.loads, exfilwatch("replay", capture, "--json").stdout.splitlines())]
-    with running(tmp_path, "--interface", "mirror") as service:
-        subprocess.run(["tcpreplay", "--intf1=sender", capture], check=True, capture_output=True)
-        service.await_scored(queries)
-        assert service.stop() == 0 and service.status().counts["scored"] == queries
-        live = service.listed("cases")
-
-    def essence(cases):
-        return sorted((case["domains"], case["clients"], case["queries"], case["bytes"]) for case in cases)
-
-    assert len(replayed) >= 3 and essence(live) == essence(replayed)
+def test_a_live_source_is_read_although_nothing_is_scored_and_what_overflows_is_counted(feed):
+    live = feed(Live([BATCH] * 80))
+    wait(lambda: live.tally.queries == 80 * SIZE)
+    kept = sum(map(len, iter(live.take, None)))
+    assert kept <= MOST_QUEUED + SIZE and kept + live.tally.skipped[OVERFLOW] == 80 * SIZE
 
 
-def test_sources_whose_clocks_disagree_make_one_stream(tmp_path):
+def test_a_file_waits_and_its_bookmark_stands_for_what_was_taken(feed):
+    file, taken = feed(File([BATCH] * 80)), 0
+    while taken < 80 * SIZE:
+        wait(lambda: file.next_time is not None)
+        assert file.tally.queries - taken <= 2 * MOST_TAKEN + SIZE
+        taken += len(file.take())
+        assert file.bookmark.position == taken
+
+
+def test_backlogs_keep_their_times_and_the_earliest_goes_first(feed):
+    files = [feed(File([Batch.from_queries([Query(ts, "::1", "a.com")])]), aligned=True) for ts in (9, 2)]
+    wait(lambda: all(file.next_time for file in files))
+    assert [batch.ts[0] for _ in files for batch in take_turn(files)] == [2, 9]
+
+
+def test_a_log_with_lines_and_no_query_gets_a_warning_until_it_has_one(feed, tmp_path):
     log = tmp_path / "dns.csv"
-    with running(tmp_path, "--follow", log, "--dnstap", "127.0.0.1:0") as service:
-        port = int(service.status().sources[1].name.rpartition(":")[2])
-        with socket.create_connection(("127.0.0.1", port)) as resolver:
-            resolver.sendall(READY)
-            resolver.recv(100)
-            resolver.sendall(BEGIN)
-            for turn in range(6):
-                append(log, tunnel_names(f"{turn}.right.com", 10))
-                late = time.time() - 30 * 86_400
-                resolver.sendall(b"".join(frame(name, late) for name in tunnel_names(f"{turn}.late.com", 10)))
-                service.await_scored(20 * (turn + 1))
-        assert service.stop() == 0
-        status = service.status()
-        assert [round(source.clock_offset / 86_400) for source in status.sources] == [0, 30]
-        assert "behind this machine's, so its times are corrected" in service.log()
-        assert sorted((case.domains, case.queries) for case in service.cases()) == [
-            (["late.com"], 60),
-            (["right.com"], 60),
-        ]
-        assert all(abs(case.first - time.time()) < 3600 for case in service.cases())
-        assert not service.events("closed")
+    log.write_text("when,who,what\n")
+    file = feed(Follower(log))
+    file.heard -= MUTE_SECONDS
+    wait(lambda: "no query in what was read" in "".join(file.tally.warnings))
+    with log.open("a") as rows:
+        rows.write("ts,client,qname\n5,10.0.0.1,example.com\n")
+    wait(lambda: file.tally.queries)
+    assert not file.tally.warnings
+
+
+def test_a_source_that_fails_says_why_and_keeps_what_it_read(feed):
+    live = feed(Live([BATCH, InputError("live: ambiguous date")]))
+    wait(lambda: live.failure == "live: ambiguous date")
+    assert len(live.take()) == SIZE

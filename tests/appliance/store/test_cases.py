@@ -4,7 +4,7 @@ import pytest
 
 from exfilwatch.appliance.store import cases, events
 from exfilwatch.appliance.store.cases import Filter
-from exfilwatch.detector.case import Notice
+from exfilwatch.detector.cases.case import Notice
 from support.stored import START, case_and_evidence
 
 

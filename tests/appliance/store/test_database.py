@@ -5,7 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from exfilwatch.appliance.store import facts, schema
+from exfilwatch.appliance.store import keyvalue, schema
 from exfilwatch.appliance.store.database import FILE_NAME, Database, StoreError
 from exfilwatch.sensor.errors import InputError
 
@@ -17,21 +17,21 @@ def test_migrations_give_the_schema(connection):
 def test_a_failed_transaction_leaves_nothing_even_of_one_inside_it(database):
     with pytest.raises(KeyError), database.writing():
         with database.writing() as inner:
-            facts.put(inner, "a", 1)
+            keyvalue.put(inner, "a", 1)
         raise KeyError
     with database.reading() as connection:
-        assert facts.get(connection, "a") is None
+        assert keyvalue.get(connection, "a") is None
 
 
 def test_writers_take_turns(database):
     def count(_):
         with database.writing() as connection:
-            facts.put(connection, "count", (facts.get(connection, "count") or 0) + 1)
+            keyvalue.put(connection, "count", (keyvalue.get(connection, "count") or 0) + 1)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(count, range(40)))
     with database.reading() as connection:
-        assert facts.get(connection, "count") == 40
+        assert keyvalue.get(connection, "count") == 40
 
 
 def test_a_schema_from_a_newer_release_is_refused(database):
@@ -52,9 +52,9 @@ def test_a_folder_that_is_no_store_is_named_and_left_alone(tmp_path):
 
 def test_the_shell_finds_a_store_that_the_settings_put_elsewhere(tmp_path):
     with Database.create(tmp_path, f"sqlite:///{tmp_path}/other.db").writing() as connection:
-        facts.put(connection, "a", 1)
+        keyvalue.put(connection, "a", 1)
     with Database.open(tmp_path).reading() as connection:
-        assert facts.get(connection, "a") == 1
+        assert keyvalue.get(connection, "a") == 1
     assert not (tmp_path / FILE_NAME).exists()
 
 

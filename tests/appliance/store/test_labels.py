@@ -1,9 +1,9 @@
 import pytest
 
 from exfilwatch.appliance.store import audit, cases, labels, reviews
-from exfilwatch.detector.reviews import Review
+from exfilwatch.detector.drift.reviews import Review
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer import loop
+from exfilwatch.trainer.loop import machine
 from support.stored import START, case_and_evidence
 
 
@@ -64,4 +64,4 @@ def test_a_review_waits_until_it_is_labelled(connection):
     reviews.add(connection, [review, review])
     assert [one.id for one in reviews.waiting(connection)] == [review.id]
     labels.add(connection, review.id, "benign", "one")
-    assert not reviews.waiting(connection) and reviews.REVIEW_LIFE == loop.REVIEW_LIFE
+    assert not reviews.waiting(connection) and reviews.REVIEW_LIFE == machine.REVIEW_LIFE

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from exfilwatch.appliance.store import cases, labels, misses, queue, reviews
-from exfilwatch.detector.cases import LABELLED
-from exfilwatch.detector.reviews import Review
+from exfilwatch.detector.cases.tracker import LABELLED
+from exfilwatch.detector.drift.reviews import Review
 from support.stored import START, case_and_evidence
 
 

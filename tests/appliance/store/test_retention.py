@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from exfilwatch.appliance.store import cases, deliveries, drift, events, labels, models, retention, reviews
-from exfilwatch.detector.model import Model
-from exfilwatch.detector.monitor import Reading
-from exfilwatch.detector.reviews import Review
-from exfilwatch.trainer.store import Version
+from exfilwatch.detector.drift.margin_monitor import Reading
+from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.model.file import Model
+from exfilwatch.trainer.loop.ports import Version
 from support.stored import START, case_and_evidence
 
 HOUR, DAY = 3600, 86_400

@@ -3,7 +3,7 @@ import pytest
 
 from exfilwatch.sensor import domains
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.logs.options import TextOptions
+from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.tally import Tally
 from exfilwatch.trainer.study import recordings
 from exfilwatch.trainer.study.traffic import Traffic

@@ -1,0 +1,30 @@
+"""Names such as `mail` or `autodiscover`, which are no part of a tunnel whatever they score.
+
+A score can't tell them, since a tunnel's history raises that of every name in its channel.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.detector.model.file import FLAGGED
+from exfilwatch.detector.pipeline import Scored
+from exfilwatch.sensor.features.registry import BITS, BITS_PER_CHAR, NEW
+
+# Under the trigram model. `portal` costs 21 bits, and `autodiscover` 43, at 3.4 a character.
+_FEW_BITS, _WORD_BITS, _WORD_BITS_PER_CHAR = 24, 48, 3.6
+
+
+def is_everyday(features: NDArray[np.float32]) -> NDArray[np.bool_]:
+    bits, is_wordlike = features[:, BITS], features[:, BITS_PER_CHAR] <= _WORD_BITS_PER_CHAR
+    return np.asarray((bits <= _FEW_BITS) | ((bits <= _WORD_BITS) & is_wordlike))
+
+
+def is_ordinary(scored: Scored, everyday: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Queries that show a use of their zone other than the tunnel.
+
+    Among a tunnel's thousands of short names, such as iodine's pings, a few are wordlike by chance. So
+    a flagged one counts only when it comes again. An allow-listed query is no evidence, and counts.
+    """
+    is_one_off = (scored.facts["novelty"] == NEW) & (scored.scores >= FLAGGED)
+    may_be_chance = is_one_off & (scored.features[:, BITS] > _FEW_BITS)
+    return np.asarray((everyday & ~may_be_chance) | (scored.evidence == 0))

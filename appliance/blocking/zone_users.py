@@ -1,0 +1,322 @@
+"""Which unflagged clients have used which zones in the last week, in bounded memory.
+
+A zone is a domain, or a name up to DEPTH labels below it. One client outside a case is enough to
+refuse a block, so a zone keeps only a few as witnesses. Whatever doesn't fit leaves a mark that also
+refuses: `crowded` for a further client, `spread` for an unlisted zone below, and a Bloom filter for
+a zone that was evicted. So the record can refuse a harmless block, but it forgets no user.
+
+A forwarder stands for hosts that can't be told apart, so being in a case doesn't excuse it: it stays
+a witness to the zones in which it has asked for ordinary names.
+"""
+
+import secrets
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.detector.evidence.forwarders import classify
+from exfilwatch.detector.evidence.tables import Tables, is_open
+from exfilwatch.detector.model.file import FLAGGED
+from exfilwatch.detector.pipeline import Pipeline, Scored
+from exfilwatch.sensor import hosts
+from exfilwatch.sensor.domains import scratch
+from exfilwatch.sensor.features.novelty import ORIGINAL
+from exfilwatch.sensor.kernels.compile import inline, kernel
+from exfilwatch.sensor.kernels.hashing import Bytes, mix, suffix_keys
+from exfilwatch.sensor.kernels.lru_index import Index, claim, find, level_of, table, to_ticks, touch
+
+DEPTH = 3
+MEMORY = 7 * 86_400
+ZONES_KEPT = 1 << 18
+ZONES_OF_DOMAIN = 4096  # listed in a week, so that one domain's one-off names can't flush the table
+WITNESSES = 4
+_FILTER_BYTES, _FILTER_PROBES = 1 << 22, 3  # wrong about one zone in 80 after three million evictions
+_CROWD_SECONDS = 60  # for so long after a zone was found crowded, its witnesses aren't looked at
+_VOTES = 1000  # about the last so many ordinary queries decide whether one client makes most of them
+_CLIENT, _LEAD, _CAST = range(3)
+
+# Times are whole seconds, and 0 is never.
+ZONE = np.dtype(
+    [
+        ("key", "i8"),
+        ("domain", "i8"),
+        ("clients", "i8", (WITNESSES, 2)),
+        ("client_keys", "i8", (WITNESSES,)),
+        ("seen", "u4", (WITNESSES,)),
+        ("ordinary", "u4", (WITNESSES,)),  # when it last asked for a name that is no part of a tunnel
+        ("crowded", "u4"),
+        ("spread", "u4"),
+        ("listed", "u4"),  # of a domain: the zones below it that were added in `week`
+        ("week", "u4"),
+    ],
+    align=True,
+)
+
+
+class Usage(NamedTuple):
+    zone_index: Index
+    zones: NDArray[Any]
+    evicted: NDArray[np.uint8]  # a Bloom filter for even weeks, and one for odd
+    evicted_weeks: NDArray[np.int64]  # the week that each holds
+    seed: NDArray[np.int64]  # of the zones' keys
+    votes: NDArray[np.int64]  # Boyer and Moore's majority vote, for a forwarder that nobody has named
+
+
+class Users(NamedTuple):
+    """Of a zone."""
+
+    clients: list[str]  # whose channel is in no case
+    forwarders: list[str]  # that asked for ordinary names there
+    crowded: bool  # there are others than these
+    spread: bool  # some zones below it are not listed
+    evicted: bool  # it may have had others
+
+
+class _Queries(NamedTuple):
+    ts: NDArray[np.float64]
+    client: NDArray[np.int64]
+    names: Bytes
+    offsets: NDArray[np.int64]
+    facts: NDArray[Any]
+    scores: NDArray[np.float32]
+    ordinary: NDArray[np.bool_]
+
+
+class _Context(NamedTuple):
+    usage: Usage
+    tables: Tables
+    forwarders: NDArray[np.int64]  # the addresses of those named in the settings
+
+
+def empty_usage(zones: int = ZONES_KEPT) -> Usage:
+    filters = table(2 * _FILTER_BYTES, np.uint8).reshape(2, -1)
+    seed = np.array([secrets.randbits(63)])
+    return Usage(table(zones), table(zones, ZONE), filters, table(2), seed, table(3))
+
+
+def note_usage(
+    usage: Usage,
+    scored: Scored,
+    ordinary: NDArray[np.bool_],
+    pipeline: Pipeline,
+    presumed: Sequence[str] = (),
+) -> None:
+    """`presumed` are taken for forwarders, as those named in the settings are."""
+    batch = scored.batch
+    columns = batch.ts, batch.client.view(np.int64), batch.names, batch.offsets
+    queries = _Queries(*columns, scored.facts, scored.scores, ordinary)
+    _note(queries, _context(usage, pipeline, presumed), scratch())
+
+
+def note_gap(usage: Usage, domain: bytes, ts: float) -> None:
+    """Some of a domain's queries are left out, which is as if zones below it were not listed. One of
+    them must have been noted, so that the domain is either listed or marked as evicted."""
+    slot = _slot_of(usage, np.frombuffer(bytearray(domain), np.uint8), scratch())
+    if slot >= 0:
+        usage.zones["spread"][slot] = max(int(ts), int(usage.zones["spread"][slot]), 1)
+
+
+def users_of(usage: Usage, zone: bytes, pipeline: Pipeline, presumed: Sequence[str] = ()) -> Users:
+    name, now = np.frombuffer(bytearray(zone), np.uint8), int(np.nan_to_num(pipeline.now))
+    slot, outside, behind, evicted = _look_up(name, now, _context(usage, pipeline, presumed), scratch())
+    if slot < 0:
+        return Users([], [], False, False, evicted)
+    entry = usage.zones[slot]
+    texts = [hosts.to_text(address, pipeline.aliases) for address in entry["clients"].view(np.uint64)]
+    clients, forwarders = (
+        [texts[at] for at in range(WITNESSES) if bits >> at & 1] for bits in (outside, behind)
+    )
+    crowded, spread = (
+        bool(entry[mark]) and now - int(entry[mark]) <= MEMORY for mark in ("crowded", "spread")
+    )
+    return Users(clients, forwarders, crowded, spread, evicted)
+
+
+def _context(usage: Usage, pipeline: Pipeline, presumed: Sequence[str]) -> _Context:
+    return _Context(usage, pipeline.tables, _addresses((*pipeline.forwarders, *presumed)))
+
+
+@lru_cache(1)
+def _addresses(texts: tuple[str, ...]) -> NDArray[np.int64]:
+    return np.array([hosts.from_text(text, {}) for text in texts], np.uint64).reshape(-1, 2).view(np.int64)
+
+
+@kernel
+def _note(queries: _Queries, context: _Context, room: NDArray[np.int64]) -> None:
+    starts, keys = room[0], room[1]
+    for row in range(len(queries.ts)):
+        fact, name = queries.facts[row], queries.names[queries.offsets[row] : queries.offsets[row + 1]]
+        if fact["copy"] != ORIGINAL or fact["domain_start"] == len(name):
+            continue
+        if queries.ordinary[row]:
+            _vote(context.usage.votes, fact["client"])
+        elif queries.scores[row] >= FLAGGED or _is_in_case(context.tables, fact["channel"], queries.ts[row]):
+            continue
+        suffix_keys(context.usage.seed[0], name, starts, keys)
+        top = 0
+        while starts[top] < fact["domain_start"]:
+            top += 1
+        _note_zones(keys[max(top - DEPTH, 0) : top + 1], queries, row, context)
+
+
+@inline
+def _note_zones(keys: NDArray[np.int64], queries: _Queries, row: int, context: _Context) -> None:
+    """`keys` are those of one name's zones, with its domain last."""
+    usage, fact, ts = context.usage, queries.facts[row], queries.ts[row]
+    now, ticks, domain, above = max(int(ts), 1), to_ticks(ts), -1, -1
+    for at in range(len(keys) - 1, -1, -1):
+        slot = _slot(usage, keys[at])
+        if slot >= 0:
+            touch(usage.zone_index, slot, ticks, level_of(usage.zone_index, slot) + 1)
+        elif domain >= 0 and not _may_list(usage.zones[domain], now):
+            usage.zones[above]["spread"] = now
+            return
+        else:
+            slot = claim(usage.zone_index, keys[at], ticks)[0]
+            _replace(usage.zones[slot], keys[at], fact["domain"], now, context)
+            touch(usage.zone_index, slot, ticks, 0)
+        _witness(usage.zones[slot], queries.client[row], fact["client"], queries.ordinary[row], now, context)
+        domain, above = slot if domain < 0 else domain, slot
+
+
+@inline
+def _vote(votes: NDArray[np.int64], client: int) -> None:
+    if votes[_LEAD] == 0:
+        votes[_CLIENT] = client
+    votes[_LEAD] = min(votes[_LEAD] + (1 if votes[_CLIENT] == client else -1), _VOTES)
+    votes[_CAST] = min(votes[_CAST] + 1, _VOTES)
+
+
+@inline
+def _slot(usage: Usage, key: int) -> int:
+    slot = find(usage.zone_index, key, 0)[0]
+    return slot if slot >= 0 and usage.zones[slot]["key"] == key else -1
+
+
+@kernel
+def _slot_of(usage: Usage, zone: Bytes, room: NDArray[np.int64]) -> int:
+    suffix_keys(usage.seed[0], zone, room[0], room[1])
+    return _slot(usage, room[1, 0])
+
+
+@inline
+def _may_list(domain: Any, now: int) -> bool:
+    if domain["week"] != now // MEMORY:
+        domain["week"], domain["listed"] = now // MEMORY, 0
+    if domain["listed"] >= ZONES_OF_DOMAIN:
+        return False
+    domain["listed"] += 1
+    return True
+
+
+@inline
+def _witness(
+    zone: Any, address: NDArray[np.int64], client: int, is_ordinary: bool, now: int, context: _Context
+) -> None:
+    if zone["crowded"] and abs(now - np.int64(zone["crowded"])) < _CROWD_SECONDS:
+        return
+    place = -1
+    for at in range(WITNESSES):
+        place = at if zone["seen"][at] and zone["client_keys"][at] == client else place
+    if place < 0:
+        place = _free_place(zone, now, context)
+        if place < 0:
+            zone["crowded"] = now
+            return
+        zone["clients"][place, 0], zone["clients"][place, 1] = address[0], address[1]
+        zone["client_keys"][place], zone["ordinary"][place] = client, 0
+    zone["seen"][place] = now
+    if is_ordinary:
+        zone["ordinary"][place] = now
+
+
+@inline
+def _free_place(zone: Any, now: int, context: _Context) -> int:
+    for at in range(WITNESSES):
+        if not _is_recent(zone["seen"][at], now):
+            return at
+    outside, behind = _standing(zone, now, context)
+    for at in range(WITNESSES):
+        if not (outside | behind) >> at & 1:
+            return at
+    return -1
+
+
+@kernel
+def _standing(zone: Any, now: int, context: _Context) -> tuple[int, int]:
+    """A bit for each recent witness that is in no case, and for each forwarder with ordinary names."""
+    outside = behind = 0
+    for at in range(WITNESSES):
+        client = zone["client_keys"][at]
+        if _is_recent(zone["seen"][at], now):
+            outside |= (not _is_in_case(context.tables, mix(client, zone["domain"]), float(now))) << at
+            if _is_recent(zone["ordinary"][at], now):
+                behind |= _is_forwarder(zone["clients"][at], client, context) << at
+    return outside, behind
+
+
+@inline
+def _is_forwarder(address: NDArray[np.int64], client: int, context: _Context) -> bool:
+    named, votes = context.forwarders, context.usage.votes
+    for at in range(len(named)):
+        if named[at, 0] == address[0] and named[at, 1] == address[1]:
+            return True
+    if votes[_CLIENT] == client and votes[_LEAD] * 2 > votes[_CAST]:
+        return True
+    return classify(context.tables, votes[:0], client)[1]
+
+
+@kernel
+def _replace(zone: Any, key: int, domain: int, now: int, context: _Context) -> None:
+    usage, standing = context.usage, _standing(zone, now, context)
+    if _is_recent(zone["crowded"], now) or _is_recent(zone["spread"], now) or standing[0] | standing[1]:
+        week = now // MEMORY
+        bits = usage.evicted[week & 1]
+        if usage.evicted_weeks[week & 1] < week:
+            usage.evicted_weeks[week & 1] = week
+            for at in range(len(bits)):
+                bits[at] = 0
+        for probe in range(_FILTER_PROBES):
+            bit = _bit(zone["key"], probe)
+            bits[bit >> 3] |= 1 << (bit & 7)
+    zone["key"], zone["domain"] = key, domain
+    zone["crowded"] = zone["spread"] = zone["listed"] = 0
+    for at in range(WITNESSES):
+        zone["seen"][at] = 0
+
+
+@kernel
+def _look_up(name: Bytes, now: int, context: _Context, room: NDArray[np.int64]) -> tuple[int, int, int, bool]:
+    usage = context.usage
+    suffix_keys(usage.seed[0], name, room[0], room[1])
+    key, evicted = room[1, 0], False
+    for parity in range(2):
+        found = usage.evicted_weeks[parity] >= now // MEMORY - 1
+        for probe in range(_FILTER_PROBES):
+            bit = _bit(key, probe)
+            found = found and usage.evicted[parity, bit >> 3] >> (bit & 7) & 1 == 1
+        evicted = evicted or found
+    slot = _slot(usage, key)
+    outside, behind = _standing(usage.zones[slot], now, context) if slot >= 0 else (0, 0)
+    return slot, outside, behind, evicted
+
+
+@inline
+def _bit(key: int, probe: int) -> int:
+    return mix(key, probe + 1) & (_FILTER_BYTES * 8 - 1)
+
+
+@inline
+def _is_recent(then: int, now: int) -> bool:
+    return bool(then != 0 and now - np.int64(then) <= MEMORY)
+
+
+@inline
+def _is_in_case(tables: Tables, channel: int, ts: float) -> bool:
+    slot = find(tables.evidence_index, channel, 0)[0]
+    if slot < 0 or tables.evidence[slot]["channel"] != channel:
+        return False
+    return is_open(tables.totals, tables.evidence[slot]["case"], ts)

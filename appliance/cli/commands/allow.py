@@ -1,0 +1,43 @@
+import json
+from typing import Annotated
+
+import typer
+
+from exfilwatch.appliance.cli import options
+from exfilwatch.sensor.errors import InputError
+
+
+def allow(
+    state: options.State,
+    entry: Annotated[
+        list[str] | None, typer.Argument(metavar="[DOMAIN] [NETWORK]", help="With neither, list the entries.")
+    ] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Kept with the entry.")] = "",
+    remove: Annotated[bool, typer.Option("--remove", help="Take the entry off the list.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Allow-list a domain, a client network, or a domain for one network: it then opens no case."""
+    from exfilwatch.appliance.store import allowed
+    from exfilwatch.appliance.store.audit import shell_user
+    from exfilwatch.appliance.store.database import Database
+    from exfilwatch.detector.cases.case import iso_time
+
+    database, text = Database.open(state), " ".join(entry or ())
+    if text:
+        who = shell_user()
+        with database.writing() as connection:
+            made = (
+                allowed.remove(connection, text, who)
+                if remove
+                else allowed.add(connection, text, reason, who)
+            )
+        done = f"{made.to_text()} is {'off' if remove else 'on'} the allow-list"
+        print(json.dumps({"answer": done}) if as_json else done)
+        return
+    if remove or reason:
+        raise InputError("give the entry: a domain, a client network, or one of each")
+    with database.reading() as connection:
+        entries = allowed.listed(connection)
+    for one in entries:
+        line = f"{one.entry:<40} {one.who:<10} {one.reason}".rstrip()
+        print(json.dumps(one._asdict() | {"ts": one.ts and iso_time(one.ts)}) if as_json else line)

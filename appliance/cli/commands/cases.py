@@ -1,0 +1,44 @@
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from exfilwatch.appliance.cli import options
+
+if TYPE_CHECKING:
+    from exfilwatch.detector.cases.case import Case
+
+_SHOWN = 50  # cases in a table
+
+
+def cases(
+    state: options.State,
+    as_json: options.Json = False,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Only open cases with no label.")] = False,
+    domain: Annotated[str, typer.Option(metavar="NAME", help="Only cases of this name's domain.")] = "",
+    client: Annotated[str, typer.Option(metavar="ADDRESS", help="Only cases of this client.")] = "",
+) -> None:
+    """List the service's cases, most urgent first."""
+    from exfilwatch.appliance.cli.output import terminal
+    from exfilwatch.appliance.store import cases as stored
+    from exfilwatch.appliance.store.database import Database
+
+    wanted = stored.Filter("open" * waiting, stored.UNLABELLED * waiting, domain, client)
+    with Database.open(state).reading() as connection:
+        found, count = (
+            stored.find(connection, wanted, None if as_json else _SHOWN),
+            stored.count(connection, wanted),
+        )
+    if as_json:
+        for case, verdict in found:
+            print(json.dumps(case.to_dict() | {"verdict": verdict}))
+        return
+    terminal.print_cases(replace(case, id=_heading(case, verdict)) for case, verdict in found)
+    more = f"; these are the {_SHOWN} most urgent, and --json prints them all" * (count > _SHOWN)
+    terminal.say(terminal.counted(count, "case") + more)
+
+
+def _heading(case: "Case", verdict: str | None) -> str:
+    state = f"merged into {case.merged_into}" if case.merged_into else case.state
+    return f"{case.id}  ({state}, {f'labelled {verdict}' if verdict else 'no label'})"

@@ -1,0 +1,56 @@
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from exfilwatch.appliance.cli import options
+
+
+def replay(
+    files: options.Files,
+    as_json: options.Json = False,
+    queries: Annotated[
+        Path | None,
+        typer.Option(metavar="OUT.csv", help="Also write every query with its score and features."),
+    ] = None,
+    report: options.Report = None,
+    model: options.ModelPath = None,
+    config: options.Config = None,
+    allow_file: options.AllowFile = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Score files as one stream in time order, and print the cases."""
+    from exfilwatch.appliance.atomic_file import replacing
+    from exfilwatch.appliance.cli.output import scores_csv, terminal
+    from exfilwatch.appliance.cli.output.replay_cases import Findings
+    from exfilwatch.detector.model.file import Model
+    from exfilwatch.detector.pipeline import Pipeline
+    from exfilwatch.sensor.sources.merge import read_all
+    from exfilwatch.sensor.tally import Tally
+
+    terminal.announce_compiling()
+    policy, text_options = options.site(config, allow_file, timezone, date_order)
+    tally, findings = Tally(), Findings(as_json)
+    with ExitStack() as stack:
+        batches = stack.enter_context(terminal.progress(read_all(files, tally, text_options), files, tally))
+        pipeline = Pipeline(Model.load(model), policy)
+        table = stack.enter_context(replacing(queries, files)) if queries else None
+        if table:
+            table.write(scores_csv.HEADER)
+        page = stack.enter_context(replacing(report, files)) if report else None
+        if page:
+            from exfilwatch.appliance.web.reports.replay import replay_page
+            from exfilwatch.detector.drift.diagnosis.timeline import Timeline
+
+            timeline = Timeline()
+        for scored in findings.follow(pipeline, pipeline.run(batches)):
+            if table:
+                table.write(scores_csv.to_csv(scored))
+            if page:
+                timeline.add(scored)
+        if page:
+            page.write(replay_page(files, findings, timeline, tally, pipeline))
+    findings.print()
+    terminal.print_tally(tally, pipeline.counts(), findings.count)

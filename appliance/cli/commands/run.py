@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from exfilwatch.appliance import fleet
+from exfilwatch.appliance.cli import options
+
+
+def run(
+    state: options.State,
+    config: options.Config = None,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Of the console. [default: 127.0.0.1:8053]")
+    ] = None,
+    interface: options.Interfaces = None,
+    dnstap: options.Dnstap = None,
+    follow: options.Follow = None,
+    allow_file: options.AllowFile = None,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Watch live traffic, and serve the console. Give as many sources as you like."""
+    from exfilwatch.appliance import settings
+    from exfilwatch.appliance.cli import daemon
+    from exfilwatch.appliance.cli.output import terminal
+
+    sources = {"interfaces": interface or None, "dnstap": dnstap or None, "follow": follow or None}
+    reading = {"allow_file": allow_file, "timezone": timezone, "date_order": date_order and date_order.value}
+    found = settings.load(config, listen=listen, **sources, **reading)
+
+    if found.fleet.servers:
+        fleet.require_extra()
+        from exfilwatch.appliance.fleet.hub.hub import leading
+    from exfilwatch.appliance.service.service import Service
+
+    daemon.begin()
+    with leading(state, found) if found.fleet.servers else Service(state, found) as service:
+        daemon.stop_on_signals(service.stop)
+        names = (
+            "the fleet's workers" if found.fleet.servers else ", ".join(feed.name for feed in service.feeds)
+        )
+        terminal.say(f"Reading {names}" if names else "No source: give --interface, --dnstap or --follow")
+        terminal.say(f"The console is at {service.url}")
+        if service.link:
+            terminal.say(f"Make the first admin at {service.link}")
+        service.run()

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from exfilwatch.appliance.cli import options
+
+
+def train(
+    files: options.Labelled,
+    out: Annotated[Path, typer.Option(metavar="PATH", help="Where to write the model.")],
+    tunnel: options.Tunnels = None,
+    base: Annotated[
+        bool, typer.Option(help="Also learn from the base set that the shipped model knows.")
+    ] = True,
+    timezone: options.Timezone = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Fit a model on labelled files, each as a stream of its own."""
+    from exfilwatch.appliance.atomic_file import replacing
+    from exfilwatch.appliance.cli.output import terminal
+    from exfilwatch.datasets.loaders import labelled_files
+    from exfilwatch.detector.model.file import Model
+    from exfilwatch.sensor.batch import EXFIL
+    from exfilwatch.sensor.errors import InputError
+    from exfilwatch.sensor.sources.files import source_name
+    from exfilwatch.sensor.tally import Tally
+    from exfilwatch.trainer.training.dataset import Rows, rows_of, without_reputation
+    from exfilwatch.trainer.training.fitting import fit
+
+    terminal.announce_compiling()
+    text_options = options.site(None, None, timezone, date_order)[1]
+    starter, tally, parts = Model.load(), Tally(), []
+    sources = labelled_files.sources(files, tunnel or ())
+    paths = [source.path for source in sources]
+    with replacing(out, paths) as file:
+        for source in sources:
+            batches = labelled_files.read_labelled(source.path, tally, text_options, source.tunnels)
+            with terminal.progress(batches, paths, tally) as shown:
+                parts.append(rows_of(map(without_reputation, shown), starter.trigrams, source.family))
+        own = Rows.join(parts)
+        if not len(own):
+            raise InputError(f"{source_name(files[0])}: too few labelled queries to learn from")
+        rows = own.added_to(Rows.load().split()[0]) if base else own
+        about = {"name": out.stem, "files": [path.name for path in files], "rows": len(rows), "base": base}
+        file.write(starter.refitted(fit(rows), **about).to_bytes())
+    exfil = int((own.label == EXFIL).sum())
+    terminal.say(
+        f"Wrote {out}: learned from a sample of {exfil:,} exfil and {len(own) - exfil:,} benign among your "
+        f"{tally.queries:,} queries{', and from the base set' if base else ''}"
+    )
+    terminal.print_losses(tally)

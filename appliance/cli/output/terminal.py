@@ -1,0 +1,152 @@
+"""What commands show a person: cases, counts and progress. Nothing in a name is taken as markup."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from numba.core import event
+from rich.console import Console
+from rich.filesize import decimal
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from exfilwatch.detector.cases.case import SEVERITIES, Case
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.tally import Tally
+
+_STYLES = {"low": "dim", "medium": "yellow", "high": "red", "critical": "bold red"}
+_LISTED = 6  # domains or clients
+_SAMPLES, _SAMPLE_WIDTH = 3, 72
+_PIPE_WIDTH = 110
+
+
+def console(stderr: bool = False) -> Console:
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def announce_compiling() -> None:
+    """Say so, once, if numba finds a kernel missing from its cache."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not Listener.said:
+                Listener.said = True
+                say("Compiling for this machine; later runs start at once.")
+
+        def on_end(self, _: Any) -> None: ...
+
+    event.register("numba:compile", Listener())
+
+
+@contextmanager
+def progress(batches: Iterable[Batch], paths: Sequence[Path], tally: Tally) -> Iterator[Iterator[Batch]]:
+    """The same batches, with a bar on standard error if that is a terminal."""
+    total = sum(path.stat().st_size for path in paths) if all(path.is_file() for path in paths) else None
+    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
+    shown = sys.stderr.isatty()
+    with Progress(
+        *columns, console=console(True), transient=True, disable=not shown, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("", total=total)
+
+        def follow() -> Iterator[Batch]:
+            for batch in batches:
+                bar.update(task, completed=tally.bytes_read, description=f"{tally.queries:,} queries")
+                yield batch
+
+        yield follow()
+
+
+def when(ts: float) -> str:
+    return datetime.fromtimestamp(ts, UTC).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def some(items: Sequence[str]) -> str:
+    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED:,} more" if items[_LISTED:] else "")
+
+
+def urgency(case: Case) -> tuple[int, int]:
+    return SEVERITIES.index(case.severity), case.bytes
+
+
+def print_cases(cases: Iterable[Case]) -> None:
+    table = Table("Severity", "Case", box=None, pad_edge=False, padding=(0, 1, 1, 1), header_style="dim")
+    for case in sorted(cases, key=urgency, reverse=True):
+        table.add_row(Text(case.severity, _STYLES[case.severity]), _details(case))
+    if table.row_count:
+        console().print(table)
+
+
+def _details(case: Case) -> Table:
+    amount = f"{counted(case.queries, 'query', 'queries')}, {counted(case.names, 'distinct name')}"
+    rows: dict[str, str | Text] = {
+        "id": case.id,
+        "domains": Text(some(case.domains) or "none", "bold"),
+        "clients": some(case.clients),
+        "servers": some(case.servers),
+        "time": f"{when(case.first)} to {when(case.last)} UTC, opened {when(case.opened)}",
+        "sent": f"about {decimal(case.bytes)} in {amount if case.names else counted(case.queries, 'packet')}",
+        "score": f"{case.score:.2f}",
+        "why": "\n".join(case.reasons),
+        "names": "\n".join(map(_shorten, case.samples[:_SAMPLES])),
+    }
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for title, value in rows.items():
+        if value:
+            grid.add_row(title, value)
+    return grid
+
+
+def _shorten(name: str) -> str:
+    half = _SAMPLE_WIDTH // 2
+    return name if len(name) <= _SAMPLE_WIDTH else f"{name[: half - 1]}[...]{name[4 - half :]}"
+
+
+def print_tally(tally: Tally, counts: Counter[str], cases: int) -> None:
+    """The closing count, on standard error."""
+    read = [
+        counted(number, unit)
+        for number, unit in ((tally.packets, "packet"), (tally.records, "record"))
+        if number
+    ]
+    found = (
+        counted(tally.queries, "query", "queries"),
+        f"{counts['flagged']:,} flagged",
+        counted(cases, "case"),
+    )
+    say(", ".join([*read, *found]))
+    notes = {reason: number for reason, number in counts.items() if reason not in ("scored", "flagged")}
+    _say_counts("Among the queries", Counter(notes))
+    print_losses(tally)
+    if not tally.queries:
+        say("Warning: no DNS queries were found, so none was scored")
+
+
+def print_losses(tally: Tally) -> None:
+    """What the readers skipped, and their warnings."""
+    _say_counts("Skipped", tally.skipped)
+    for warning in tally.warnings:
+        say(f"Warning: {warning}")
+
+
+def _say_counts(title: str, numbers: Counter[str]) -> None:
+    if +numbers:
+        say(f"{title}: " + "; ".join(f"{reason} {number:,}" for reason, number in (+numbers).most_common()))

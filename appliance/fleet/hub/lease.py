@@ -1,0 +1,93 @@
+"""Becoming the hub: waiting until no other leads, and then claiming the store."""
+
+import logging
+import time
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from exfilwatch.appliance.atomic_file import replacing
+from exfilwatch.appliance.fleet.hub.overview import Overview
+from exfilwatch.appliance.fleet.transport import heartbeats, object_store, streams
+from exfilwatch.appliance.fleet.transport.link import Link, LinkError, Trouble
+from exfilwatch.appliance.service import checkpoint
+from exfilwatch.appliance.service.startup import locked
+from exfilwatch.appliance.settings import Settings
+from exfilwatch.appliance.store import audit, keyvalue
+from exfilwatch.appliance.store.database import Database
+from exfilwatch.sensor.errors import InputError
+
+CHECKPOINT = "hub"
+_TERM = "hub's term"
+_TURN = 0.5  # seconds
+
+log = logging.getLogger(__name__)
+
+
+class Seat:
+    """A hub's place in the fleet. Each takeover begins a term, and the store refuses the hub of an
+    earlier one: so two never write, whatever each believes."""
+
+    def __init__(self, settings: Settings) -> None:
+        if not settings.database:
+            raise InputError("setting database: a fleet's hub needs PostgreSQL; see docs/fleet.md")
+        if settings.follow or settings.interfaces or settings.dnstap:
+            raise InputError("a fleet's hub reads no source itself; give those to `exfilwatch sensor`")
+        name, count = heartbeats.own_name(), settings.fleet.partitions
+        self.link, self.beat = Link(settings.fleet), heartbeats.HubBeat(name=name, partitions=count)
+        self.overview, self.pulse = (
+            Overview(self.link),
+            heartbeats.Pulse(self.link, heartbeats.HUBS, lambda: self.beat),
+        )
+        self.is_resumed = False  # from the fleet's checkpoint, and not from one that the folder had
+        self.is_lost = False
+        self._url = settings.database.get_secret_value()
+
+    def take(self, folder: Path) -> None:
+        """Returns when this hub leads, with the fleet's checkpoint in its folder."""
+        with locked(folder):
+            database = Database.create(folder, self._url)
+            try:
+                self._await_vacancy()
+                self._claim(database)
+            finally:
+                database.close()
+            self._fetch_checkpoint(folder)
+
+    def is_held(self, connection: Connection) -> bool:
+        return bool(keyvalue.get(connection, _TERM) == self.beat.term)
+
+    def _await_vacancy(self) -> None:
+        """Standbys try in the order of their names. Making the streams shows that JetStream works."""
+        trouble, leader, vacant_since = Trouble("this hub waits"), "", time.monotonic()
+        while True:
+            time.sleep(_TURN)
+            others = [beat for beat in self.overview.hubs.present() if beat.name != self.beat.name]
+            leading = [beat for beat in others if beat.term]
+            if leading and leading[0].name != leader:
+                heartbeats.check_partitions(leading[0], self.beat.partitions)
+                leader = leading[0].name
+                log.info("standing by, while %s is the hub", leader)
+            if leading or not self.pulse.has_listened:
+                vacant_since = time.monotonic()
+                trouble.note(self.pulse.failure)
+            elif time.monotonic() - vacant_since > heartbeats.LEASE * sum(
+                one.name < self.beat.name for one in others
+            ):
+                try:
+                    return streams.create(self.link)
+                except LinkError as error:
+                    trouble.note(error)
+
+    def _claim(self, database: Database) -> None:
+        with database.writing() as connection:
+            term = (keyvalue.get(connection, _TERM) or 0) + 1
+            keyvalue.put(connection, _TERM, term)
+            audit.add(connection, audit.SERVICE, "hub started", self.beat.name)
+        self.beat = self.beat.model_copy(update={"term": term})
+
+    def _fetch_checkpoint(self, folder: Path) -> None:
+        if data := object_store.get(self.link, CHECKPOINT):
+            with replacing(folder / checkpoint.FILE_NAME) as file:
+                file.write(data)
+            self.is_resumed = True

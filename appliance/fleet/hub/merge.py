@@ -1,0 +1,109 @@
+"""The partitions' reports as one stream in time order, with each query once. It does no I/O."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.appliance.fleet.transport.reports import COUNTS, MISSING, Report
+from exfilwatch.appliance.service.sources import MOST_TAKEN
+from exfilwatch.sensor.batch import Batch
+
+PATIENCE = 60.0  # seconds that a report waits for other partitions' queries, which may be earlier
+
+
+class Merged(NamedTuple):
+    batch: Batch
+    rows: NDArray[Any]  # of `reports.ROW`
+    sites: NDArray[np.bytes_]  # of each query
+    stray_sites: NDArray[np.bytes_]
+    counts: Counter[str]
+
+
+class Place(NamedTuple):
+    """How far a partition has been taken."""
+
+    report: int = 0  # in the stream of reports; reading goes on after it
+    message: int = 0  # in the stream of queries
+    rows: int = 0  # of the next report
+
+
+class _Waiting(NamedTuple):
+    report: Report
+    settled: int  # `Place.report` once it is taken
+    arrived: float
+
+
+class Lane:
+    def __init__(self, place: Place) -> None:
+        self.place, self.received = place, place.message
+        self.sent = 0  # the last message that sensors are known to have sent
+        self.is_read_out = False  # whether its stream of reports had no more
+        self.waiting: deque[_Waiting] = deque()
+        self.size = 0  # rows and messages waiting
+
+    def add(self, report: Report, settled: int, arrived: float) -> None:
+        if report.last > self.received:
+            self.waiting.append(_Waiting(report.after(self.received), settled, arrived))
+            self.received, self.size = report.last, self.size + _size(self.waiting[-1].report)
+        elif not self.waiting:
+            self.place = self.place._replace(report=settled)
+
+    def finish(self, counts: Counter[str]) -> None:
+        report, settled, _ = self.waiting.popleft()
+        counts.update(dict(zip(COUNTS, report.messages["counts"].sum(0).tolist(), strict=True)))
+        new = int(np.count_nonzero(report.messages["number"] > self.place.message))
+        counts[MISSING] += report.last - self.place.message - new
+        self.place, self.size = Place(settled, report.last), self.size - _size(report)
+
+
+def take(lanes: Sequence[Lane], now: float) -> Merged | None:
+    """The queries that no partition can still precede."""
+    spans: dict[int, tuple[Report, int, int]] = {}
+    counts, size = Counter[str](), 0
+    while size < MOST_TAKEN and (ready := _ready(lanes, now)):
+        bound = min(_end(lane.waiting[0].report) for lane in ready)
+        for lane in ready:
+            report, start = lane.waiting[0].report, lane.place.rows
+            stop = max(int(report.batch.ts.searchsorted(bound, "right")), start)
+            if stop > start or stop == len(report.batch):
+                spans[id(report)] = report, spans.get(id(report), (report, start))[1], stop
+                lane.place, size = lane.place._replace(rows=stop), size + stop - start
+            if stop == len(report.batch):
+                lane.finish(counts)
+    return _joined(list(spans.values()), counts) if spans else None
+
+
+def _ready(lanes: Sequence[Lane], now: float) -> list[Lane]:
+    ready, empty = [lane for lane in lanes if lane.waiting], [lane for lane in lanes if not lane.waiting]
+    is_patient = all(now - lane.waiting[0].arrived < PATIENCE for lane in ready)
+    must_wait = any(not lane.is_read_out or (is_patient and lane.sent > lane.received) for lane in empty)
+    return [] if must_wait else ready
+
+
+def _joined(spans: list[tuple[Report, int, int]], counts: Counter[str]) -> Merged:
+    """A report's strays come with its last query."""
+    parts, rows, sites, stray_sites = [], [], [], []
+    for report, start, stop in spans:
+        strays = np.s_[: None if stop == len(report.batch) else 0]
+        parts.append(report.batch.slice(start, stop).with_strays(report.batch.strays[strays]))
+        rows.append(report.rows[start:stop])
+        sites.append(report.messages["site"][rows[-1]["message"]])
+        stray_sites.append(report.messages["site"][report.stray_messages[strays]])
+    batch = Batch.join(parts)
+    order = np.argsort(batch.ts, kind="stable")
+    # As bytes, since numpy copies records field by field.
+    joined = np.concatenate([part.view(np.uint8) for part in rows]).view(rows[0].dtype).take(order)
+    ordered = batch.take(order).with_strays(batch.strays)
+    return Merged(ordered, joined, np.concatenate(sites)[order], np.concatenate(stray_sites), counts)
+
+
+def _end(report: Report) -> float:
+    return float(report.batch.ts[-1]) if len(report.batch) else -math.inf
+
+
+def _size(report: Report) -> int:
+    return len(report.batch) + len(report.batch.strays) + 8 * len(report.messages)

@@ -1,0 +1,208 @@
+"""A site's sensor: sources into the spool, and the spool into JetStream."""
+
+import hashlib
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from nats.aio.client import Client
+
+from exfilwatch.appliance.fleet.sensor import partitioner
+from exfilwatch.appliance.fleet.sensor.spool import Entry, Spool
+from exfilwatch.appliance.fleet.transport import heartbeats, streams
+from exfilwatch.appliance.fleet.transport.link import Link, LinkError, RefusedError, Trouble, store
+from exfilwatch.appliance.service.sources import MOST_TAKEN, Bookmark, Feed, open_sources, take_turn
+from exfilwatch.appliance.service.startup import locked
+from exfilwatch.appliance.settings import Settings
+from exfilwatch.detector.drift.diagnosis.quality import NO_ROOM, UNREADABLE
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.clock import LATEST, Clock
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.tally import Tally
+
+# In seconds. Batches gather for longer while the spool has a backlog, which then drains sooner.
+_GATHER, _GATHER_BEHIND, _PAUSE, _RETRY, _DRAIN = 0.25, 3.0, 0.02, 1.0, 5.0
+_BEHIND = 8  # batches in the spool
+
+log = logging.getLogger(__name__)
+
+
+class Sensor:
+    """`with Sensor(folder, settings) as sensor:` then `watch` or `send`, until any thread calls `stop`."""
+
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        if not settings.fleet.site:
+            raise InputError("setting fleet.site: must be given; see docs/fleet.md")
+        self.site, self.link = settings.fleet.site, Link(settings.fleet)
+        self.feeds: list[Feed] = []
+        self.lost: Counter[str] = Counter(dict.fromkeys((NO_ROOM, UNREADABLE), 0))
+        self._settings, self._clock, self._is_stopping = settings, Clock(), False
+        self._name = heartbeats.own_name(hashlib.sha256(bytes(folder.resolve())).hexdigest()[:4])
+        self._done, self._arrived = threading.Event(), threading.Event()
+        self._files: Tally | None = None
+        self._disk = Trouble("logs wait, and other sources' queries are dropped and counted")
+        with ExitStack() as stack:
+            stack.enter_context(locked(folder))
+            self.spool = Spool(folder, settings.fleet.spool_megabytes << 20)
+            partitioner.partition_of(Batch.join([]), 1)  # compile while no query waits
+            stack.callback(self.link.close)
+            stack.enter_context(
+                heartbeats.Pulse(self.link, heartbeats.SENSORS.format(self.site), self._beat).beating()
+            )
+            self._publisher = threading.Thread(target=self._publish, name="publisher", daemon=True)
+            self._publisher.start()
+            stack.callback(self._publisher.join, _DRAIN)
+            stack.callback(self._done.set)
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> "Sensor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._is_stopping = True
+
+    def open_sources(self) -> None:
+        bookmarks = {name: Bookmark(*fields) for name, fields in self.spool.bookmarks.items()}
+        for source in open_sources(self._settings, bookmarks):
+            # Other sites are its fellows, so even a lone source is held to this machine's clock.
+            self.feeds.append(Feed(source, self._arrived, True, bookmarks.get(source.name)))
+            self._stack.callback(self.feeds[-1].stop)
+
+    def watch(self) -> None:
+        while self._goes_on():
+            self._keep(self._gather(_GATHER_BEHIND if len(self.spool) > _BEHIND else _GATHER))
+        for feed in self.feeds:
+            feed.stop()
+        while taken := self._take():
+            self._keep(taken)
+        deadline = time.monotonic() + _DRAIN
+        while len(self.spool) and time.monotonic() < deadline:
+            time.sleep(_PAUSE)
+
+    def send(self, batches: Iterable[Batch], tally: Tally) -> None:
+        """Returns when JetStream has all of them. Wrong credentials end it before any is spooled."""
+        self._files = tally
+        try:
+            self.link.say(heartbeats.SENSORS.format(self.site), self._beat().model_dump_json().encode())
+        except RefusedError:
+            raise
+        except LinkError:
+            pass  # the publisher says so, and keeps trying
+        for batch in batches:
+            while self.spool.is_full and self._goes_on():
+                time.sleep(_PAUSE)
+            if not self._goes_on():
+                break
+            self.spool.add(self._settled(batch), self.spool.bookmarks)
+        while len(self.spool) and self._goes_on():
+            time.sleep(_PAUSE)
+
+    def _goes_on(self) -> bool:
+        if not self._publisher.is_alive():
+            raise InputError("publishing has failed; what was read is in the spool")
+        return not self._is_stopping
+
+    def _gather(self, seconds: float) -> list[tuple[Feed, Batch]]:
+        taken: list[tuple[Feed, Batch]] = []
+        deadline = time.monotonic() + seconds
+        while sum(len(batch) for _, batch in taken) < MOST_TAKEN and time.monotonic() < deadline:
+            self._arrived.clear()
+            taken += (found := self._take())
+            if not found:
+                self._arrived.wait(_GATHER)
+        return taken
+
+    def _take(self) -> list[tuple[Feed, Batch]]:
+        """A log isn't read while the spool is full."""
+        files = [feed for feed in self.feeds if feed.can_wait and not self.spool.is_full]
+        first = min(files, key=lambda feed: feed.next_time or LATEST, default=None)
+        feeds = [feed for feed in self.feeds if feed is first or not feed.can_wait]
+        return [(feed, batch) for feed in feeds for batch in take_turn([feed])]
+
+    def _keep(self, taken: list[tuple[Feed, Batch]]) -> None:
+        """While the disk refuses a log's queries, the other sources' own queues overflow."""
+        while taken:
+            if self.spool.is_full or self._disk.text:
+                self._drop(sum(len(batch) for feed, batch in taken if not feed.can_wait))
+                taken = [(feed, batch) for feed, batch in taken if feed.can_wait]
+            try:
+                if taken or self._disk.text:
+                    batch = self._settled(Batch.join([batch for _, batch in taken]))
+                    self.spool.add(batch, {feed.name: feed.bookmark for feed in self.feeds})
+                return self._disk.note(None)
+            except InputError as error:
+                self._disk.note(error)
+                if self._is_stopping:
+                    raise
+                time.sleep(_RETRY)
+
+    def _drop(self, queries: int) -> None:
+        if queries and not self.lost[NO_ROOM]:
+            log.warning("the spool has no room; queries are dropped and counted")
+        self.lost[NO_ROOM] += queries
+
+    def _settled(self, batch: Batch) -> Batch:
+        """None is held back, since a bookmark must not pass a query that is only in memory."""
+        times = batch.strays["ts"]
+        return self._clock.admit(replace(batch, strays=batch.strays[(times >= 0) & (times <= LATEST)]), True)
+
+    def _publish(self) -> None:
+        trouble = Trouble("queries wait in the spool")
+        while not self._done.wait(_RETRY if trouble.text else 0 if len(self.spool) else _PAUSE):
+            try:
+                if len(self.spool):
+                    self._publish_batch(*self.spool.oldest())
+                    self.spool.remove_oldest()
+                    trouble.note(None)
+            except LinkError as error:
+                trouble.note(error)
+
+    def _publish_batch(self, entry: Entry, batch: Batch | None) -> None:
+        if batch is None:
+            self.lost[UNREADABLE] += entry.queries
+            return
+        count = self._settings.fleet.partitions
+
+        async def publish(partition: int, messages: list[bytes], client: Client) -> None:
+            subject = streams.queries_subject(self.site, partition, count)
+            for at, data in enumerate(messages):
+                await store(client, subject, data, f"{entry.sender}-{entry.number}-{at}")
+
+        split = partitioner.messages(batch, count, entry.sender, entry.number)
+        self.link.each(partial(publish, *one) for one in split.items())
+
+    def _beat(self) -> heartbeats.SensorBeat:
+        now = time.monotonic()
+        sources = [_said(one.name, one.tally, one.failure, now - one.heard, one.offset) for one in self.feeds]
+        if self._files:
+            sources.append(_said(heartbeats.FILES, self._files))
+        if self.lost.total() or self._disk.text:
+            sources.append(_said("spool", Tally(skipped=self.lost), self._disk.text))
+        is_behind = len(self.spool) > _BEHIND
+        return heartbeats.SensorBeat(
+            name=self._name, spooled=self.spool.queries, is_behind=is_behind, sources=sources[:64]
+        )
+
+
+def _said(
+    name: str, tally: Tally, failure: str = "", silence: float = 0, offset: float = 0
+) -> heartbeats.SourceBeat:
+    return heartbeats.SourceBeat(
+        name=heartbeats.plain(name),
+        queries=tally.queries,
+        skipped=dict(tally.skipped),
+        warnings=[*map(heartbeats.plain, tally.warnings[:20])],
+        failure=heartbeats.plain(failure),
+        silent_seconds=silence,
+        clock_offset=min(max(offset, -LATEST), LATEST),
+    )

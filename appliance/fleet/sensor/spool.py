@@ -1,0 +1,93 @@
+"""A sensor's batches on disk, from when they are read until JetStream has them."""
+
+import json
+import secrets
+from collections import deque
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from exfilwatch.appliance.atomic_file import replacing
+from exfilwatch.appliance.fleet.transport import wire
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.errors import InputError
+
+_BLOCK = 4096  # bytes that the smallest file takes
+
+
+class Entry(NamedTuple):
+    """Its file is named after the first three."""
+
+    number: int
+    sender: str  # new at each start, so that no serial is used twice even if the folder is lost
+    queries: int
+    size: int
+
+
+class Spool:
+    """One thread adds, and another takes. A batch counts once `spool.json` says so, which also holds
+    the sources' bookmarks: so after a crash a log's lines are either here or read again."""
+
+    def __init__(self, folder: Path, most_bytes: int) -> None:
+        self._folder, self._most_bytes, self._sender = folder, most_bytes, secrets.token_hex(12)
+        self._entries: deque[Entry] = deque()
+        self._added, self._removed = [0, 0], [0, 0]  # queries and bytes; each has one writer
+        index = folder / "spool.json"
+        try:
+            state: Any = json.loads(index.read_bytes()) if index.exists() else {"next": 0, "bookmarks": {}}
+            self._next, self.bookmarks = int(state["next"]), dict(state["bookmarks"])
+            for path in sorted(folder.glob("*.batch")):
+                number, sender, queries = path.stem.split("-")
+                if int(number) < self._next:
+                    self._list(Entry(int(number), sender, int(queries), path.stat().st_size + _BLOCK))
+                else:
+                    path.unlink()
+        except (OSError, *wire.DAMAGE) as error:
+            raise InputError(f"{folder}: the spool can't be read: {error}") from None
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @property
+    def queries(self) -> int:
+        return self._added[0] - self._removed[0]
+
+    @property
+    def is_full(self) -> bool:
+        """It passes its size by one batch at most."""
+        return self._added[1] - self._removed[1] >= self._most_bytes
+
+    def add(self, batch: Batch, bookmarks: dict[str, Any]) -> None:
+        """Raises InputError, and then has added nothing."""
+        data = wire.pack({}, batch)
+        entry = Entry(self._next, self._sender, len(batch), len(data) + _BLOCK)
+        with replacing(self._path(entry)) as file:
+            file.write(data)
+        try:
+            with replacing(self._folder / "spool.json") as file:
+                file.write(json.dumps({"next": self._next + 1, "bookmarks": bookmarks}).encode())
+        except InputError:
+            self._path(entry).unlink()
+            raise
+        self._next += 1
+        self._list(entry)
+
+    def oldest(self) -> tuple[Entry, Batch | None]:
+        """With no batch if its file is damaged."""
+        entry = self._entries[0]
+        try:
+            return entry, wire.unpack(self._path(entry).read_bytes())[1]
+        except (OSError, *wire.DAMAGE):
+            return entry, None
+
+    def remove_oldest(self) -> None:
+        entry = self._entries[0]
+        self._path(entry).unlink(missing_ok=True)
+        self._removed = [self._removed[0] + entry.queries, self._removed[1] + entry.size]
+        self._entries.popleft()
+
+    def _list(self, entry: Entry) -> None:
+        self._added = [self._added[0] + entry.queries, self._added[1] + entry.size]
+        self._entries.append(entry)
+
+    def _path(self, entry: Entry) -> Path:
+        return self._folder / f"{entry.number:014}-{entry.sender}-{entry.queries}.batch"

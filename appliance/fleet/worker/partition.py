@@ -1,0 +1,126 @@
+"""Stage one for one partition: sensors' messages in, a report out. It does no I/O."""
+
+import hashlib
+import io
+import secrets
+import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.appliance.fleet.settings import FleetSettings
+from exfilwatch.appliance.fleet.transport import reports, streams, wire
+from exfilwatch.appliance.fleet.transport.reports import Report
+from exfilwatch.appliance.fleet.transport.streams import Message
+from exfilwatch.appliance.fleet.worker.report_filter import Chooser
+from exfilwatch.appliance.service import checkpoint
+from exfilwatch.detector.drift.diagnosis.window import CHANNELS
+from exfilwatch.detector.model.file import FLAGGED, Model
+from exfilwatch.sensor import hosts
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.features.extractor import Extractor
+from exfilwatch.sensor.features.novelty import ECHO, RELAYED
+from exfilwatch.sensor.features.registry import NAME_FEATURES
+
+_AHEAD = 600.0  # seconds past its arrival, beyond which a query's time is wild
+_SENDERS_KEPT = 256  # of a site
+_LONGEST_SENDER = 64
+_WILD, _DAMAGED = -2, -1  # among `reports.COUNTS`
+
+
+class Partition:
+    def __init__(self, model: Model, settings: FleetSettings, seed: int | None = None) -> None:
+        self.position = 0  # the last message scored
+        self._extractor = Extractor(model.trigrams, secrets.randbits(31) if seed is None else seed)
+        self._chooser = Chooser(2 * CHANNELS // settings.partitions + 1, settings.lean)
+        self._serials: dict[str, dict[str, int]] = {}  # the last of each site's senders
+
+    def score(self, messages: Sequence[Message], model: Model) -> Report:
+        about = np.zeros(len(messages), reports.MESSAGE)
+        batches = [self._read(message, entry) for message, entry in zip(messages, about, strict=True)]
+        batch, places = Batch.join(batches), np.arange(len(messages), dtype=np.uint16)
+        origin = places.repeat([len(one) for one in batches])
+        if np.any(batch.ts[1:] < batch.ts[:-1]):
+            order = np.argsort(batch.ts, kind="stable")
+            batch, origin = batch.take(order).with_strays(batch.strays), origin[order]
+
+        self._extractor.trigrams = model.trigrams
+        features, facts = self._extractor.extract(self._by_site(batch, about["site"], origin))
+        scores = model.forest.score(features)
+        for at, counted in enumerate([scores >= FLAGGED, facts["copy"] == ECHO, facts["copy"] == RELAYED], 1):
+            about["counts"][:, at] = np.bincount(origin[counted], minlength=len(messages))
+
+        chosen, roles, weights = self._chooser.choose(batch.ts, facts, features, scores)
+        rows, facts = np.empty(len(chosen), reports.ROW), facts.take(chosen)
+        rows["message"], rows["roles"], rows["weight"] = origin[chosen], roles, weights
+        rows["rank"], rows["score"] = facts["channel"], scores[chosen]
+        rows["history"] = features.take(chosen, axis=0)[:, len(NAME_FEATURES) :]
+        for name in reports.FACTS:
+            rows[name] = facts[name]
+        self.position, strays = messages[-1].number, places.repeat([len(one.strays) for one in batches])
+        return Report(about, batch.take(chosen).with_strays(batch.strays), rows, strays)
+
+    def snapshot(self) -> checkpoint.Snapshot:
+        serials = {site: dict(senders) for site, senders in self._serials.items()}
+        about = {"position": self.position, "seed": self._extractor.seed, "serials": serials}
+        return checkpoint.take(about, self._arrays())
+
+    @classmethod
+    def restore(cls, data: bytes, model: Model, settings: FleetSettings) -> "Partition":
+        """Raises one of `checkpoint.DAMAGE`."""
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            saved = checkpoint.Saved(archive)
+            partition = cls(model, settings, saved.about["seed"])
+            for name, array in partition._arrays().items():
+                array[:] = saved[name]
+        partition.position, partition._serials = saved.about["position"], saved.about["serials"]
+        return partition
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return self._extractor.tables() | self._chooser.tables()
+
+    def _read(self, message: Message, entry: Any) -> Batch:
+        """Fills in the message's entry in the report. One that is damaged or came before is empty."""
+        site = streams.site_of(message.subject)
+        entry["number"], entry["site"] = message.number, "unknown"
+        try:
+            about, batch, _ = wire.unpack(message.data)
+            if not hosts.SITE.fullmatch(site):
+                raise ValueError("no site has such a name")
+            if not self._is_new(site, about["sender"][:_LONGEST_SENDER].lower(), int(about["serial"])):
+                return Batch.join([])
+        except wire.DAMAGE:
+            entry["counts"][_DAMAGED] = 1
+            return Batch.join([])
+        # One site's clock must not move the whole fleet's time, which would close every case.
+        wild = batch.ts > message.arrived + _AHEAD
+        batch.ts[wild] = message.arrived
+        batch.strays["ts"][batch.strays["ts"] > message.arrived + _AHEAD] = message.arrived
+        entry["site"], entry["counts"][0], entry["counts"][_WILD] = site, len(batch), np.count_nonzero(wild)
+        return batch
+
+    def _is_new(self, site: str, sender: str, serial: int) -> bool:
+        """JetStream knows a message's id for two minutes, and a link can be down for longer."""
+        senders = self._serials.setdefault(site, {})
+        last = senders.pop(sender, -1)
+        senders[sender] = max(last, serial)
+        if len(senders) > _SENDERS_KEPT:
+            del senders[next(iter(senders))]
+        return serial > last
+
+    def _by_site(self, batch: Batch, sites: NDArray[np.bytes_], origin: NDArray[np.uint16]) -> Batch:
+        """With hosts that differ from site to site. They only make keys, so they need no text."""
+        salts = np.array([_salt(self._extractor.seed, site) for site in sites.tolist()], np.uint64)[origin]
+        client, server = batch.client.copy(), batch.server.copy()
+        client[:, 0] ^= salts
+        server[:, 0] ^= salts * ((server[:, 0] | server[:, 1]) != 0)
+        return replace(batch, client=client, server=server)
+
+
+@cache
+def _salt(seed: int, site: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(b"%d %s" % (seed, site), digest_size=8).digest())

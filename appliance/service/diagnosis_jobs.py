@@ -1,0 +1,146 @@
+"""A diagnosis of each day and each alarm, and whether the input can be trusted."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from exfilwatch.appliance.service.checkpoint import Arrays
+from exfilwatch.appliance.service.loop_runner import Steering
+from exfilwatch.appliance.service.sources import OVERFLOW
+from exfilwatch.appliance.service.state import Scorer
+from exfilwatch.appliance.service.subprocess_call import Call
+from exfilwatch.appliance.settings import Threshold
+from exfilwatch.appliance.store import drift, labels
+from exfilwatch.appliance.store.database import Database
+from exfilwatch.detector.drift.diagnosis import quality
+from exfilwatch.detector.drift.diagnosis.result import Diagnosis
+from exfilwatch.detector.drift.diagnosis.window import Window
+from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
+from exfilwatch.sensor.tally import Tally
+from exfilwatch.trainer.loop.ports import Event
+
+_MOST_WAITING = 8  # when a backlog brings days faster than they are diagnosed, the oldest go without
+_SMALL_HOURS = 2 * STEP  # in which an alarm's diagnosis is about yesterday
+_LABELS = 500  # the latest
+_RECENT_SECONDS = 600.0
+_BROKEN_SHARE, _FEWEST_FAULTS = 0.2, 100
+
+Verdicts = list[tuple[float, float, bool]]
+
+
+class _Wanted(NamedTuple):
+    occasion: str
+    ts: float
+    reference: Arrays
+    current: Arrays
+
+
+class Diagnoses:
+    def __init__(
+        self, database: Database, scorer: Scorer, steering: Steering, thresholds: Sequence[Threshold]
+    ) -> None:
+        self.broken = ""  # why the input can't be trusted just now, if so
+        self._database, self._scorer, self._steering = database, scorer, steering
+        self._thresholds, self._loop = thresholds, steering.loop
+        self._today, self._had_alarm = scorer.days[-1], self._loop.state.alarm is not None
+        self._waiting: deque[_Wanted] = deque(maxlen=_MOST_WAITING)
+        self._running: tuple[Call[list[Diagnosis]], list[_Wanted]] | None = None
+        self._faults = quality.faults(Tally(), scorer.pipeline.counts())
+        self._recent = deque([(time.monotonic(), 0, self._faults.total())])  # totals of queries and faults
+        with database.reading() as connection:
+            self._is_suspect = any(one.kind == "data quality" for one in drift.diagnoses(connection, 1))
+
+    def notice(self) -> None:
+        """Call after each tick of the loop."""
+        days, has_alarm = self._scorer.days, self._loop.state.alarm is not None
+        if days[-1] is not self._today:
+            self._today = days[-1]
+            self._want("day", days[-3:-1])
+        if has_alarm and not self._had_alarm:
+            self._want("alarm", days[-3:-1] if self._loop.now % WINDOW < _SMALL_HOURS else days[-2:])
+        self._had_alarm = has_alarm
+
+    def weigh_input(self, tallies: Sequence[Tally], is_heard: bool) -> None:
+        """Broken input raises no alarm, is no reference and starts no retraining."""
+        skipped = sum((tally.skipped for tally in tallies), Counter[str]())
+        faults = quality.faults(Tally(skipped=skipped), self._scorer.pipeline.counts())
+        faults["dropped"] += skipped[OVERFLOW]
+        self._today.add_faults(faults - self._faults)
+        self._faults, now = faults, time.monotonic()
+        self._recent.append((now, sum(tally.queries for tally in tallies), faults.total()))
+        while now - self._recent[0][0] > _RECENT_SECONDS:
+            self._recent.popleft()
+        _, queries, lost = np.subtract(self._recent[-1], self._recent[0]).tolist()
+        is_broken = lost >= max(_FEWEST_FAULTS, _BROKEN_SHARE * (queries + lost))
+        self.broken = "much of the input is lost or damaged, so alarms and retraining wait" * is_broken
+        self._steering.may_train = not is_broken
+        self._loop.input_is_sound = is_heard and not is_broken and not self._is_suspect
+
+    def work(self) -> None:
+        if self._running and self._running[0].is_done:
+            (call, wanted), self._running = self._running, None
+            if call.result is None:
+                self._tell("diagnosis failed", self._loop.now, call.failure)
+            for one, found in zip(wanted, call.result or (), strict=False):
+                self._keep(one, found)
+        if self._waiting and not self._running:
+            self._running = Call(diagnose_all, list(self._waiting), self._verdicts()), list(self._waiting)
+            self._waiting.clear()
+
+    def stop(self) -> None:
+        if self._running:
+            self._running[0].cancel()
+
+    def _want(self, occasion: str, days: list[Window]) -> None:
+        if len(days) == 2:
+            if len(self._waiting) == _MOST_WAITING:
+                self._waiting.remove(min(self._waiting, key=lambda one: one.occasion == "alarm"))
+            self._waiting.append(_Wanted(occasion, self._loop.now, days[0].save(), days[1].save()))
+
+    def _verdicts(self) -> Verdicts:
+        with self._database.reading() as connection:
+            latest = labels.after(connection, labels.last_id(connection) - _LABELS)
+        return [
+            (evidence.last, float(evidence.samples["score"].mean()), label.verdict == "exfil")
+            for label in {label.scope: label for label in latest}.values()
+            if label.verdict in ("exfil", "benign")
+            for evidence in label.covered()
+        ]
+
+    def _keep(self, wanted: _Wanted, found: Diagnosis) -> None:
+        occasion, ts, state = wanted.occasion, wanted.ts, self._loop.state
+        self._steering.store.defer(partial(drift.add_diagnosis, ts=ts, occasion=occasion, found=found))
+        self._is_suspect = found.is_data_quality
+        if found.kind or occasion == "alarm":
+            self._tell("diagnosis", ts, found.sentence)
+        if found.is_data_quality and occasion == "alarm" and state.alarm is not None:
+            state.alarm, self._loop.input_is_sound = None, False
+            self._tell("alarm dismissed", ts, "it came of broken input, which labels can't put right")
+        for message in passed(self._thresholds, found.measures()):
+            self._tell("threshold passed", ts, message)
+
+    def _tell(self, kind: str, ts: float, message: str) -> None:
+        self._steering.store.add_event(Event(kind, ts, message))
+
+
+def passed(thresholds: Sequence[Threshold], measures: dict[str, float]) -> Iterator[str]:
+    for one in thresholds:
+        if (value := measures.get(one.measure)) is None:
+            continue
+        if one.above is not None and value > one.above:
+            yield f"{one.measure} is {value:.4g}, above {one.above:g}"
+        if one.below is not None and value < one.below:
+            yield f"{one.measure} is {value:.4g}, below {one.below:g}"
+
+
+def diagnose_all(wanted: list[_Wanted], verdicts: Verdicts) -> list[Diagnosis]:
+    from exfilwatch.detector.drift.diagnosis.compare import (
+        diagnose,  # slow to import, and only the child needs it
+    )
+
+    pairs = [(Window.restore(one.reference), Window.restore(one.current)) for one in wanted]
+    return [diagnose(old, new, [one for one in verdicts if one[0] <= new.end]) for old, new in pairs]

@@ -1,0 +1,119 @@
+"""Drives the loop: gives it labels, requests and the traffic's hours, and runs its retraining."""
+
+import logging
+import time
+from dataclasses import replace
+from functools import partial
+
+from exfilwatch.appliance.service.subprocess_call import Call
+from exfilwatch.appliance.store import allowed, audit, requests
+from exfilwatch.appliance.store.database import Database
+from exfilwatch.appliance.store.loop_store import LoopStore
+from exfilwatch.detector.drift.margin_monitor import STEP
+from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders
+from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.trainer.loop.machine import Loop
+from exfilwatch.trainer.loop.ports import Event
+from exfilwatch.trainer.loop.retraining import Outcome, retrain
+from exfilwatch.trainer.training.dataset import Rows
+
+log = logging.getLogger(__name__)
+
+
+class _TellingStore(LoopStore):
+    def add_event(self, event: Event) -> None:
+        log.info("%s: %s", event.kind, event.message)
+        super().add_event(event)
+
+
+class Steering:
+    def __init__(
+        self, database: Database, pipeline: Pipeline, policy: Policy, daily_reviews: int, base: Rows | None
+    ) -> None:
+        self.store = _TellingStore(database)
+        self.loop = Loop(pipeline, self.store, self.store.saved_state(), daily_reviews)
+        self.may_train = True  # by itself; a person's request is always followed
+        self._database, self._policy, self._base = database, policy, base
+        self._added: list[str] = []  # to the allow-list, at run time
+        self._answered = 0  # the last request
+        self._is_requested = False
+        self._behind_since: float | None = None
+        self._training: Call[Outcome] | None = None
+
+    def listen(self) -> None:
+        """Act on what people have put in the store."""
+        with self._database.reading() as connection:
+            self.store.fetch_labels(connection)
+            asked, added = requests.pending(connection), [one.entry for one in allowed.added(connection)]
+        if added != self._added:
+            self._allow(added)
+        self.tick()
+        for request in asked:
+            if request.id > self._answered:
+                self._answered = request.id
+                self._answer(request)
+
+    def tick(self) -> bool:
+        """Returns whether the traffic's clock has just been believed to have gone back.
+
+        Sources that overlap, and a file read again after a crash, bring hours that were watched already.
+        """
+        state, step = self.loop.state, int(self.loop.now // STEP)
+        if state.step is None or step >= state.step:
+            self._behind_since = None
+            self.loop.tick()
+            return False
+        self._behind_since = self._behind_since or time.monotonic()
+        latest, state.step = state.step, step
+        self.loop.tick()
+        if time.monotonic() - self._behind_since < STEP:
+            state.step = latest
+        return state.step == step
+
+    def train(self) -> None:
+        """Start retraining when it is due, and swap when it has ended."""
+        if not self._training:
+            if (self.may_train or self._is_requested) and (job := self.loop.job()):
+                log.info("retraining on %d labels", len(job.labels))
+                self._training, self._is_requested = Call(retrain, job, self._base), False
+        elif self._training.is_done:
+            done, self._training = self._training, None
+            if done.result:
+                self.loop.finish(done.result)
+            else:
+                self.loop.fail(done.failure)
+
+    def commit(self) -> None:
+        self.store.commit(self.loop.state)
+
+    def stop(self) -> None:
+        if self._training:
+            self._training.cancel()
+
+    def _allow(self, added: list[str]) -> None:
+        entries = list(self._policy.allowed)
+        for entry in map(Allow.from_text, added):
+            try:
+                refuse_whole_forwarders([entry], self._policy.forwarders)
+                entries.append(entry)
+            except InputError as error:  # the forwarder was named after the entry was added
+                log.warning("%s; it is not in force", error)
+        self._added = added
+        self.loop.pipeline.configure(replace(self._policy, allowed=entries))
+
+    def _answer(self, request: requests.Request) -> None:
+        refused = False
+        try:
+            if request.kind == requests.RETRAIN:
+                self.loop.request_retraining(request.who)
+                self._is_requested = True
+                self.train()
+                text = self.loop.standing()[1]
+            else:
+                self.loop.roll_back(request.number)
+                text = f"version {request.number} is the current model"
+                self.store.defer(partial(audit.add, who=request.who, action="model rolled back", detail=text))
+        except InputError as error:
+            text, refused = str(error), True
+        self.store.defer(partial(requests.answer, request_id=request.id, text=text, refused=refused))

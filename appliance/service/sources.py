@@ -1,0 +1,181 @@
+"""Sources, each read by a thread of its own into a bounded queue."""
+
+import copy
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from exfilwatch.appliance.settings import Settings
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.sources.dnstap import Listener
+from exfilwatch.sensor.sources.follow import Follower
+from exfilwatch.sensor.sources.tap import Tap
+from exfilwatch.sensor.tally import Tally
+
+OVERFLOW = "dropped: scoring fell behind"
+MOST_QUEUED = 500_000  # queries of a source that can't wait: at most 150 MB
+MOST_TAKEN = 32_768
+SKEW = 120.0  # seconds by which a source's times may differ from this machine's
+MUTE_SECONDS = 10.0  # after which a log that has lines, and has given no query, gets a warning
+_BATCH_OVERHEAD = 8  # a batch's arrays take as much memory as this many of the longest queries
+_PATIENCE, _PAUSE = 0.1, 0.02  # seconds: for a query, and between batches so that they aren't tiny
+_WITNESSES = 9
+
+log = logging.getLogger(__name__)
+
+
+class Source(Protocol):
+    """One that also has a `position` (see `Follower`) is made to wait, and never loses a query."""
+
+    name: str
+    tally: Tally
+
+    def poll(self, timeout: float) -> Batch | None: ...
+
+    def close(self) -> None: ...
+
+
+class Bookmark(NamedTuple):
+    position: Any
+    offset: float
+
+
+def open_sources(settings: Settings, bookmarks: Mapping[str, Bookmark]) -> Iterator[Source]:
+    for path in dict.fromkeys(path.absolute() for path in settings.follow):
+        bookmark = bookmarks.get(str(path))
+        yield Follower(path, settings.text_options(), bookmark and bookmark.position)
+    yield from map(Tap, dict.fromkeys(settings.interfaces))
+    yield from map(Listener, dict.fromkeys(settings.dnstap))
+
+
+class Feed:
+    """With `aligned`, a source whose clock is off gets this machine's time, as its fellows do."""
+
+    def __init__(
+        self, source: Source, arrived: threading.Event, aligned: bool, bookmark: Bookmark | None = None
+    ) -> None:
+        self.name, self.can_wait = source.name, hasattr(source, "position")
+        self.bookmark = bookmark or Bookmark(None, 0.0)  # of what has been taken
+        self.offset = self.bookmark.offset if aligned else 0.0
+        self.tally = Tally()  # replaced, never changed, so that any thread may read it
+        self.heard = time.monotonic()
+        self.failure = ""
+        self._source, self._arrived, self._aligned = source, arrived, aligned
+        self._queue: deque[tuple[Batch, Bookmark]] = deque()
+        self._queued = self._dropped = 0
+        self._room, self._stopping = threading.Condition(), threading.Event()
+        self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
+        self._thread.start()
+
+    @property
+    def next_time(self) -> float | None:
+        """Of the first query in the queue; None if that is empty."""
+        return float(self._queue[0][0].ts[:1].sum()) if self._queue else None
+
+    def take(self) -> Batch | None:
+        batches, size = [], 0
+        with self._room:
+            while self._queue and size < MOST_TAKEN:
+                batch, self.bookmark = self._queue.popleft()
+                batches.append(batch)
+                size += _size(batch)
+            self._queued -= size
+            self._room.notify()
+        return Batch.join(batches) if batches else None
+
+    def stop(self) -> None:
+        """What is queued can still be taken."""
+        self._stopping.set()
+        self._thread.join()
+
+    def drop_rest(self) -> None:
+        """After `stop`. A file loses nothing, as it is read on from its bookmark."""
+        if not self.can_wait:
+            self._dropped += sum(len(batch) for batch, _ in self._queue)
+            self._publish_tally()
+        self._queue.clear()
+
+    def _run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                with self._room:
+                    if self.can_wait and not self._room.wait_for(self._is_short, _PATIENCE):
+                        continue
+                if self._read() < MOST_TAKEN // 8:
+                    self._stopping.wait(_PAUSE)
+            if not self.can_wait:
+                self._read()
+        except InputError as error:
+            self.failure = str(error)
+        except Exception as error:  # the other sources go on, and /healthz fails
+            log.exception("%s failed", self.name)
+            self.failure = f"{self.name}: reading failed: {error!r}"
+        finally:
+            self._source.close()
+
+    def _is_short(self) -> bool:
+        return self._queued < 2 * MOST_TAKEN
+
+    def _read(self) -> int:
+        backlog = self._source.poll(0) if self.can_wait else None
+        batch = self._source.poll(_PATIENCE) if backlog is None else backlog
+        if batch is not None:
+            if len(batch):
+                self.heard = time.monotonic()
+                if self._aligned and backlog is None:
+                    self._align(batch)
+            self._put(_shifted(batch, self.offset))
+        self._publish_tally()
+        return len(batch or ())
+
+    def _publish_tally(self) -> None:
+        tally = copy.deepcopy(self._source.tally)
+        tally.skipped[OVERFLOW] += self._dropped
+        is_mute = self.can_wait and tally.bytes_read and not tally.queries and not tally.warnings
+        if is_mute and time.monotonic() - self.heard > MUTE_SECONDS:
+            tally.warnings.append(f"{self.name}: no query in what was read; `exfilwatch replay` says why")
+        self.tally = tally
+
+    def _align(self, batch: Batch) -> None:
+        """Only queries that have just happened tell how a clock stands."""
+        first, last = np.median(batch.ts[:_WITNESSES]), np.median(batch.ts[-_WITNESSES:])
+        lag = time.time() - float(last)
+        if last - first <= SKEW and abs(lag - self.offset) > SKEW:
+            self.offset = round(lag) if abs(lag) > SKEW else 0.0
+
+    def _put(self, batch: Batch) -> None:
+        with self._room:
+            if self._queued >= MOST_QUEUED and not self.can_wait:
+                self._dropped += len(batch)
+                return
+            self._queue.append((batch, Bookmark(getattr(self._source, "position", None), self.offset)))
+            self._queued += _size(batch)
+        self._arrived.set()
+
+
+def take_turn(feeds: list[Feed]) -> Iterator[Batch]:
+    """A batch of each live source, and of the file that is furthest behind, so that backlogs merge."""
+    files = [feed for feed in feeds if feed.can_wait and feed.next_time is not None]
+    earliest = sorted(files, key=lambda feed: feed.next_time or 0)[:1]
+    for feed in earliest + [feed for feed in feeds if not feed.can_wait]:
+        if (batch := feed.take()) is not None:
+            yield batch
+
+
+def _size(batch: Batch) -> int:
+    return len(batch) + len(batch.strays) + _BATCH_OVERHEAD
+
+
+def _shifted(batch: Batch, offset: float) -> Batch:
+    if not offset:
+        return batch
+    strays = batch.strays.copy()
+    strays["ts"] += offset
+    return replace(batch, ts=batch.ts + offset, strays=strays)

@@ -1,0 +1,130 @@
+"""Taking over a state folder: its lock, its model, its checkpoint, and the record of its settings."""
+
+import fcntl
+import hashlib
+import os
+import random
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, SecretStr
+from pydantic_core import to_json
+from sqlalchemy import Connection
+
+from exfilwatch.appliance.service import checkpoint
+from exfilwatch.appliance.service.health import Health
+from exfilwatch.appliance.service.state import Scorer
+from exfilwatch.appliance.settings import Settings
+from exfilwatch.appliance.store import audit, events, keyvalue, models, status
+from exfilwatch.detector.model.file import Model
+from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.sensor.batch import Batch, Query
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.trainer.loop.ports import Version
+
+_SETTINGS = "settings"
+_HIDDEN = "hidden "
+_WARMING_QUERIES = 30
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder if need be. The kernel lets the lock go however the process ends."""
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        handle = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise InputError(f"{folder}: can't be the state folder: {error.strerror}") from None
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{folder}: another exfilwatch is running on this state folder") from None
+        for leftover in folder.glob(".*.part"):  # see `outfile.replacing`
+            leftover.unlink()
+        yield
+    finally:
+        os.close(handle)
+
+
+def whole_model(connection: Connection, health: Health, first: Model | None) -> Model:
+    """The current version; if that is damaged, its nearest whole ancestor, or else the shipped model."""
+    versions = models.versions(connection)
+    number = models.current(connection).number if versions else None
+    latest, damage = status.read(connection), ""
+    now = (latest.traffic_time if latest else None) or 0
+    while number:
+        try:
+            model = models.load(connection, number)
+            break
+        except InputError as error:
+            damage, number = damage or str(error), versions[number - 1].parent
+    else:
+        model, number = first or Model.load(), len(versions) + 1
+        why = "the shipped model, in place of a damaged one" if damage else "the first model"
+        models.add(connection, Version(number, None, now, why), model)
+    if damage:
+        message = f"{damage}; version {number} is used in its place"
+        models.set_current(connection, number)
+        events.add(connection, "model damaged", now, message)
+        audit.add(connection, audit.SERVICE, "model damaged", message)
+        health.warn("model", message)
+    return model
+
+
+def restored_scorer(folder: Path, model: Model, policy: Policy, health: Health) -> Scorer:
+    path = folder / checkpoint.FILE_NAME
+    try:
+        if path.exists():
+            return Scorer.restore(folder, model, policy)
+    except checkpoint.DAMAGE as error:
+        health.warn(
+            "checkpoint",
+            f"{path}: can't be used ({error}); channels start with no history, and nothing stored is lost",
+        )
+    # A secret seed, so that nobody can make up names that collide in the tables.
+    return Scorer(Pipeline(model, policy, secrets.randbits(31)))
+
+
+def warm_up(model: Model) -> None:
+    """Compile or load the kernels now, while no query is waiting for them."""
+    rng = random.Random(0)
+    tunnel = [Query(at, "::1", f"{rng.randbytes(30).hex()}.example.com") for at in range(_WARMING_QUERIES)]
+    scorer = Scorer(Pipeline(model))
+    scorer.score(Batch.from_queries(tunnel))
+    for case in scorer.pipeline.cases.all():
+        scorer.survey.targets(case, scorer.pipeline)
+
+
+def audit_settings(connection: Connection, settings: Settings) -> None:
+    """A setting that has no record, as at the first start or in a new release, had its default."""
+    now, before = (
+        _flat(settings),
+        _flat(Settings.model_construct()) | (keyvalue.get(connection, _SETTINGS) or {}),
+    )
+    for name in sorted(now.keys() | before.keys()):
+        old, new = before.get(name, "null"), now.get(name, "null")
+        if old != new:
+            is_hidden = old.startswith(_HIDDEN) or new.startswith(_HIDDEN)
+            detail = name if is_hidden else f"{name}: from {old} to {new}"
+            audit.add(connection, audit.SERVICE, "setting changed", detail)
+    keyvalue.put(connection, _SETTINGS, now)
+
+
+def _flat(value: Any, name: str = "") -> dict[str, str]:
+    """Each setting as JSON, by its dotted name. Of one that may hold a secret, only a digest."""
+    if isinstance(value, BaseModel):
+        parts = (_flat(item, f"{name}.{key}".lstrip(".")) for key, item in value)
+        return {key: text for part in parts for key, text in part.items()}
+    if isinstance(value, list) and value and isinstance(value[0], BaseModel):
+        return {
+            key: text for at, item in enumerate(value) for key, text in _flat(item, f"{name}.{at}").items()
+        }
+    text = to_json(value, fallback=str).decode().removesuffix(".0")  # a default of 600 is read as 600.0
+    if isinstance(value, SecretStr) or (isinstance(value, dict) and value) or "://" in text:
+        secret = value.get_secret_value() if isinstance(value, SecretStr) else repr(value)
+        text = _HIDDEN + hashlib.sha256(secret.encode()).hexdigest()[:4]  # too short to confirm a guess
+    return {name: text}

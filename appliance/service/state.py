@@ -1,0 +1,85 @@
+"""The pipeline, and all else that is learned from traffic and saved with it. No store is used here."""
+
+import math
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from exfilwatch.appliance.blocking.targets import Survey
+from exfilwatch.appliance.service import checkpoint
+from exfilwatch.appliance.service.domain_context import Background
+from exfilwatch.appliance.service.sources import Bookmark
+from exfilwatch.detector.drift.diagnosis.window import Thinned, Window
+from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
+from exfilwatch.detector.model.file import Model
+from exfilwatch.detector.pipeline import Pipeline, Policy, Scored
+from exfilwatch.sensor.batch import Batch
+
+_DAYS_KEPT = 3
+_MOST_CUTS = 1000  # of one batch
+
+
+class Scorer:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline, self.survey = pipeline, Survey()
+        self.background = Background()
+        self.days = [Window(0)]  # the last few, today's last
+        self.day: int | None = None  # today, in days since the epoch
+        self.bookmarks: dict[str, Bookmark] = {}  # by source; those of the last checkpoint
+
+    @classmethod
+    def restore(cls, folder: Path, model: Model, policy: Policy) -> "Scorer":
+        """Raises one of `checkpoint.DAMAGE`."""
+        with zipfile.ZipFile(folder / checkpoint.FILE_NAME) as archive:
+            saved = checkpoint.Saved(archive)
+            scorer, about = cls(Pipeline.restore(saved, model, policy)), saved.about
+            scorer.survey.restore(saved)
+            scorer.background.restore(saved)
+            scorer.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
+        scorer.day = about["day"]
+        scorer.bookmarks = {name: Bookmark(*fields) for name, fields in about["bookmarks"].items()}
+        if about["model"] != model.checksum:
+            scorer.pipeline.swap(model)
+        return scorer
+
+    def snapshot(self) -> checkpoint.Snapshot:
+        arrays = self.pipeline.save() | self.survey.save() | self.background.save()
+        for at, window in enumerate(self.days):
+            arrays |= {f"day{at}_{name}": array for name, array in window.save().items()}
+        about = {"model": self.pipeline.model.checksum, "bookmarks": dict(self.bookmarks)}
+        return checkpoint.take(about | {"day": self.day, "days": len(self.days)}, arrays)
+
+    def score(self, batch: Batch) -> Scored:
+        return self.note(self.pipeline.process(batch))
+
+    def flush(self) -> Scored:
+        return self.note(self.pipeline.flush())
+
+    def note(self, scored: Scored, thinned: Thinned | None = None) -> Scored:
+        if len(scored.batch):
+            self._turn_day(int(self.pipeline.now // WINDOW), len(scored.batch))
+        self.days[-1].add(scored, thinned)
+        self.survey.note(scored, self.pipeline)
+        self.background.note(scored)
+        return scored
+
+    def _turn_day(self, day: int, queries: int) -> None:
+        if self.day is not None and day > self.day:
+            self.days = [*self.days, Window(self.pipeline.counts()["scored"] - queries)][-_DAYS_KEPT:]
+        self.day = day if self.day is None else max(day, self.day)
+
+    def go_back(self) -> None:
+        """Believe a clock that was set back."""
+        self.day = None if math.isnan(self.pipeline.now) else int(self.pipeline.now // WINDOW)
+
+
+def by_hour(batch: Batch) -> Iterator[Batch]:
+    """So that the loop sees every hour of a backlog. Strays come with the last part."""
+    cuts = np.flatnonzero(np.diff(batch.ts // STEP)) + 1
+    start = 0
+    for cut in cuts[:: len(cuts) // _MOST_CUTS + 1].tolist():
+        yield batch.slice(start, cut)
+        start = cut
+    yield batch.slice(start, len(batch)).with_strays(batch.strays) if start else batch

@@ -1,0 +1,88 @@
+"""The page of a case or a review, its preview beside the queue, and its dialogs."""
+
+from typing import NamedTuple
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection
+
+from exfilwatch.appliance.blocking import actions
+from exfilwatch.appliance.store import blocks, cases, context, events, labels, misses
+from exfilwatch.appliance.web.console import coverage, rendering, subject
+from exfilwatch.appliance.web.console.access import Store
+from exfilwatch.appliance.web.console.api.shapes import Word
+from exfilwatch.sensor.errors import InputError
+
+router = APIRouter()
+
+_EVENTS = 30
+
+
+class Happening(NamedTuple):
+    recorded: float  # by the wall clock, which orders what the traffic and people did
+    ts: float
+    who: str  # empty for the service
+    what: str
+    comment: str = ""
+
+
+@router.get("/cases/{subject_id}")
+def case_page(request: Request, database: Store, subject_id: str) -> Response:
+    with database.reading() as connection:
+        found, stored = subject.gather(connection, subject_id), cases.get(connection, subject_id)
+        return rendering.page(
+            request,
+            connection,
+            "case.html",
+            subject=found,
+            case=stored and stored.case,
+            made_by=misses.reviews_of(connection, stored.case) if stored else [],
+            in_cases=misses.cases_of(connection, subject_id),
+            similar=subject.similar(connection, found),
+            activity=_activity(connection, found),
+            blocks=[block for block in blocks.listed(connection) if block.case_id == subject_id],
+            domains_shown=context.DOMAINS_OF_CASE,
+        )
+
+
+@router.get("/parts/preview/{subject_id}")
+def preview(database: Store, subject_id: str) -> Response:
+    with database.reading() as connection:
+        return rendering.fragment("preview.html", subject=subject.gather(connection, subject_id))
+
+
+@router.get("/parts/block/{case_id}")
+def block_preview(database: Store, case_id: str) -> Response:
+    try:
+        targets, error = actions.judge(database, case_id), ""
+    except InputError as refusal:
+        targets, error = [], str(refusal)
+    with database.reading() as connection:
+        return rendering.fragment("blocking.html", targets=targets, error=error, zone=blocks.zone(connection))
+
+
+@router.get("/parts/allow")
+def allow_preview(database: Store, entry: Word = "") -> Response:
+    found, error = None, ""
+    try:
+        with database.reading() as connection:
+            found = coverage.of_entry(connection, entry) if entry.strip() else None
+    except InputError as refusal:
+        error = str(refusal)
+    return rendering.fragment("allowing.html", coverage=found, error=error)
+
+
+def _activity(connection: Connection, found: subject.Subject) -> list[Happening]:
+    """Newest first."""
+    happenings = [
+        Happening(event.recorded, event.ts, "", event.kind)
+        for event in events.of_case(connection, found.item.id, _EVENTS)
+    ]
+    for label in found.labels:
+        did = "withdrew the label" if label.verdict == "withdrawn" else f"labelled it {label.verdict}"
+        scope = (f" for {', '.join(label.clients)}" if label.clients else "") + (
+            label.zone and f" under {label.zone}"
+        )
+        happenings.append(Happening(label.ts, label.ts, label.who, did + scope, label.comment))
+    for comment in labels.comments_on(connection, found.item.id):
+        happenings.append(Happening(comment.ts, comment.ts, comment.who, "commented", comment.text))
+    return sorted(happenings, key=lambda happening: -happening.recorded)

@@ -1,0 +1,59 @@
+"""The Drift, Models and Health pages."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from exfilwatch.appliance.store import blocks, deliveries, drift, events, labels, models, queue
+from exfilwatch.appliance.web.console import rendering
+from exfilwatch.appliance.web.console.access import Store
+
+router = APIRouter()
+
+_EVENTS, _DIAGNOSES, _VERSIONS, _LABELS = 12, 8, 50, 50
+_Number = Annotated[int | None, Query(ge=0, lt=1 << 31)]
+
+
+@router.get("/drift")
+def drift_page(request: Request, database: Store, diagnosis: _Number = None) -> Response:
+    with database.reading() as connection:
+        summaries = drift.diagnoses(connection, _DIAGNOSES)
+        chosen = diagnosis or next((summary.id for summary in summaries), None)
+        happened = [one for one in events.of_case(connection, None, 10 * _EVENTS) if one.kind != "diagnosis"]
+        return rendering.page(
+            request,
+            connection,
+            "drift.html",
+            reading=drift.latest_reading(connection),
+            events=happened[:_EVENTS],
+            summaries=summaries,
+            chosen=chosen,
+            diagnosis=chosen and drift.diagnosis(connection, chosen),
+        )
+
+
+@router.get("/models")
+def models_page(request: Request, database: Store, version: _Number = None) -> Response:
+    with database.reading() as connection:
+        versions = models.versions(connection)
+        current = models.current(connection) if versions else None
+        chosen = next((one for one in versions if one.number == version), versions[-1] if versions else None)
+        used = labels.by_ids(connection, chosen.labels[-_LABELS:]) if chosen else []
+        subjects = {item.id: item for item in queue.items(connection, [label.subject for label in used])}
+        return rendering.page(
+            request,
+            connection,
+            "models.html",
+            versions=versions[::-1][:_VERSIONS],
+            current=current,
+            chosen=chosen,
+            used=used,
+            subjects=subjects,
+        )
+
+
+@router.get("/health")
+def health_page(request: Request, database: Store) -> Response:
+    with database.reading() as connection:
+        outputs, zone = deliveries.outputs(connection), blocks.zone(connection)
+        return rendering.page(request, connection, "health.html", outputs=outputs, zone=zone)

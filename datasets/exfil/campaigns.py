@@ -1,0 +1,230 @@
+"""Simulated exfiltration: who sends names of which dialect, where and when."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from dns.rdatatype import AAAA
+from numpy.random import Generator
+
+from exfilwatch.datasets.exfil.dialects import (
+    BOOKS,
+    OBFUSCATED_LENGTH,
+    Dialect,
+    any_dialect,
+    domainless,
+    loud,
+    obfuscated,
+    one_label,
+)
+from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.network.population import DAY, HOUR, Floats, resolvers
+from exfilwatch.datasets.network.visits import positions
+from exfilwatch.datasets.patterns.draws import between, log_uniform, pick, weighted
+from exfilwatch.datasets.patterns.pattern import NOTHING, Numbers, Patterns, derive, example, random_keys
+from exfilwatch.sensor import hosts
+from exfilwatch.sensor.batch import EXFIL, Batch
+
+__all__ = [
+    "Campaign",
+    "Dialect",
+    "Obfuscation",
+    "any_dialect",
+    "daily_campaigns",
+    "fresh_domain",
+    "loud",
+    "obfuscated",
+    "random_campaign",
+]
+
+Rhythm = Literal["steady", "poisson", "bursty"]
+Kind = Literal["loud", "obfuscated", "mixed"]
+
+_FEWEST, _MOST = 5, 4000  # queries of a random campaign
+_QUICKEST, _SLOWEST = 0.001, 2 * HOUR  # its gaps
+_ROOM = 0.8 * DAY  # that a drawn campaign is expected to take at most
+_MOST_LOUD = 5000  # queries from one host
+_BURST, _PAUSE = 12, 200  # queries in a burst, and how many of its gaps make the pause after it
+_RUN = 8  # names, at most, for which a tunnel keeps polling or keeps uploading
+_MAX_TRIES, _LATEST_RETRY = 6, 60  # seconds
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """With no domains, the data runs up to the last label of the name."""
+
+    dialect: Dialect
+    domains: tuple[str, ...]
+    clients: tuple[str, ...]
+    start: float
+    queries: int  # with retries and pairs
+    gap: float  # mean seconds from one new name to the next, over all clients and domains
+    jitter: float = 0  # each gap is longer or shorter by up to this share
+    rhythm: Rhythm = "steady"
+    in_turn: bool = True  # or else each name's domain is drawn at random
+    placement: str = ""  # for reports: what is unusual about the domains or clients
+
+    @property
+    def family(self) -> str:
+        return "/".join(filter(None, [self.dialect.family, self.placement]))
+
+    def traffic(self, seed: int = 0) -> Batch:
+        """The queries, in time order."""
+        rng = np.random.default_rng(seed)
+        sent = self._names(rng)
+        types = 2 if self.dialect.paired else 1
+        tries = np.minimum(rng.geometric(1 - self.dialect.retry_share, len(sent)), _MAX_TRIES)
+        row, place = (column[: self.queries] for column in positions(tries * types))
+        attempt, second = np.divmod(place, types)
+        batch = sent.take(row)
+        batch.ts[:] += attempt * log_uniform(rng, 0.02, _LATEST_RETRY) + second * rng.uniform(
+            1e-4, 2e-3, len(row)
+        )
+        batch.ts[:] = batch.ts.round(6)
+        batch.qtype[second == 1] = AAAA
+        return batch.in_time_order()
+
+    def _names(self, rng: Generator) -> Batch:
+        """As many new names as there are queries, each asked for once."""
+        dialect, size = self.dialect, self.queries
+        patterns = Patterns({"data": dialect.symbols})
+        forms = np.array([patterns.add(dialect.pattern), patterns.add(dialect.idle_pattern)])
+        zones = np.array([patterns.add(domain) for domain in self.domains] or [NOTHING])
+        idle = (rng.random(size) < dialect.idle_share)[np.arange(size) // between(rng, 1, _RUN)]
+        zone = np.arange(size) % len(zones) if self.in_turn else rng.integers(0, len(zones), size)
+        client = rng.permutation(np.arange(size) % len(self.clients))
+        campaign = random_keys(rng, 1).repeat(size)
+        session = derive(campaign, client)
+        transfer, count = np.divmod(_counts(client), dialect.transfer or size + 1)
+        item, once = random_keys(rng, size), random_keys(rng, size)
+        keys = np.stack([campaign, item, session, derive(session, transfer), once], axis=1)
+        parts = np.stack([forms[idle.astype(np.intp)], zones[zone]], axis=1)
+        names, offsets = patterns.spell(parts, keys, dialect.first_count + count)
+        aliases: dict[int, str] = {}
+        addresses = np.array([hosts.from_text(text, aliases) for text in self.clients], np.uint64)[client]
+        qtype = rng.choice(np.array(dialect.qtypes, np.uint16), size)
+        label = np.full(size, EXFIL, np.int8)
+        return Batch(self._times(rng), addresses, resolvers(addresses), qtype, label, names, offsets, aliases)
+
+    def _times(self, rng: Generator) -> Floats:
+        gaps = self.gap * (1 + self.jitter * rng.uniform(-1, 1, self.queries))
+        if self.rhythm == "poisson":
+            gaps *= rng.exponential(1, self.queries)
+        elif self.rhythm == "bursty":
+            gaps *= (
+                np.where(rng.random(self.queries) < 1 / _BURST, _PAUSE, 1) * _BURST / (_PAUSE + _BURST - 1)
+            )
+        gaps[:1] = 0
+        return self.start + np.cumsum(gaps)
+
+
+def _counts(client: Numbers) -> Numbers:
+    """For each name, how many its client sent before."""
+    counts = np.empty_like(client)
+    counts[np.argsort(client, kind="stable")] = positions(np.bincount(client))[1]
+    return counts
+
+
+@dataclass(frozen=True)
+class Obfuscation:
+    """How the malware of the case study hides."""
+
+    length: int = OBFUSCATED_LENGTH  # most characters of data in a name
+    words: bool = True
+    gap: float = 120  # mean seconds; each is drawn from zero to twice this
+    domains: int = 3
+
+
+def fresh_domain(rng: Generator) -> str:
+    """One of 10**13 or so. Its digits keep it apart from every benign domain."""
+    return example("{brand}{0-99}{brand}{letter}.{tld}", rng)
+
+
+def random_campaign(rng: Generator, network: Network, day: int) -> Campaign:
+    """Any dialect, size, pace and placement. It starts on that day, and seldom runs into the next."""
+    dialect = any_dialect(rng)
+    gap = log_uniform(rng, _QUICKEST, _SLOWEST)
+    fewest = _FEWEST * 8 if dialect.family in BOOKS else _FEWEST  # or too few to say anything
+    queries = round(log_uniform(rng, fewest, _MOST if rng.random() < 0.4 else 300))
+    queries = max(min(queries, int(_ROOM / gap)), fewest)
+    gap = min(gap, _ROOM / queries)
+    campaign = Campaign(
+        dialect,
+        (fresh_domain(rng),),
+        (pick(rng, network.clients),),
+        _start(rng, network, day, queries * gap),
+        queries,
+        gap,
+        jitter=pick(rng, [0.002, 0.02, 0.1, 0.3, 0.5, 1]),
+        rhythm=weighted(rng, {"steady": 5, "poisson": 2, "bursty": 2}),
+        in_turn=rng.random() < 0.5,
+    )
+    return _placed(rng, network, campaign)
+
+
+def _placed(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
+    dialect = campaign.dialect
+    if dialect.family == "ip6.arpa":
+        return replace(campaign, domains=(example("{hex:8~.}.{1.0.0.2|0.0.6.2|1.0.a.2}.ip6.arpa", rng),))
+    shares = {"": 62, "rotation": 17, "no domain": 7, "popular domain": 8, "many clients": 6}
+    if dialect.family in BOOKS:  # which needs a domain that the attacker has to itself
+        shares = {"": 4, "rotation": 1}
+    campaign = replace(campaign, placement=weighted(rng, shares))
+    if campaign.placement == "rotation":
+        count = min(round(log_uniform(rng, 2, 30)), campaign.queries // 2)
+        return replace(campaign, domains=tuple(fresh_domain(rng) for _ in range(count)))
+    if campaign.placement == "no domain":
+        if rng.random() < 0.25:
+            return replace(campaign, dialect=one_label(rng), domains=(example("{tld}", rng),))
+        return replace(campaign, dialect=domainless(rng), domains=())
+    if campaign.placement == "popular domain":
+        account = example(pick(rng, ["", "{brand:1-2}", "{brand}-{term}", "d{base36:13}"]), rng)
+        return replace(campaign, domains=(f"{account}.{pick(rng, network.popular_domains)}".lstrip("."),))
+    if campaign.placement == "many clients":
+        count = min(max(campaign.queries // between(rng, 2, 8), 2), len(network.clients), 200)
+        chosen = rng.choice(len(network.clients), count, replace=False)
+        return replace(campaign, clients=tuple(network.clients[index] for index in chosen))
+    return campaign
+
+
+def daily_campaigns(
+    rng: Generator, network: Network, day: int, kind: Kind, queries: int, hiding: Obfuscation | None = None
+) -> list[Campaign]:
+    """Campaigns on fresh domains and hosts that send this many queries between them."""
+    campaigns = []
+    while queries > 0:
+        if kind == "mixed":
+            campaign = random_campaign(rng, network, day)
+        elif kind == "loud":
+            campaign = _study_campaign(
+                rng, network, day, loud(rng), queries, log_uniform(rng, 0.02, 1), 0.2, 1
+            )
+        else:
+            hiding = hiding or Obfuscation()
+            dialect = obfuscated(rng, hiding.length, hiding.words)
+            campaign = _study_campaign(rng, network, day, dialect, queries, hiding.gap, 1, hiding.domains)
+        campaigns.append(replace(campaign, queries=min(campaign.queries, queries)))
+        queries -= campaign.queries
+    return campaigns
+
+
+def _study_campaign(
+    rng: Generator,
+    network: Network,
+    day: int,
+    dialect: Dialect,
+    left: int,
+    gap: float,
+    jitter: float,
+    domains: int,
+) -> Campaign:
+    """One host's even part of the queries that are left."""
+    hosts_needed = -(-left // max(1, min(_MOST_LOUD, int(_ROOM / gap))))
+    queries = -(-left // hosts_needed)
+    names = tuple(fresh_domain(rng) for _ in range(domains))
+    start = _start(rng, network, day, queries * gap)
+    return Campaign(dialect, names, (pick(rng, network.clients),), start, queries, gap, jitter)
+
+
+def _start(rng: Generator, network: Network, day: int, duration: float) -> float:
+    return network.midnight(day) + rng.random() * max(DAY - 1.2 * duration, 0)

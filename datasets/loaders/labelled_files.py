@@ -1,0 +1,167 @@
+"""Labelled queries from files: tables, captures and logs with their tunnels named, and Žiža's CSV."""
+
+import csv
+import gzip
+import zlib
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from exfilwatch.datasets.loaders import ziza
+from exfilwatch.datasets.loaders.zones import Zones
+from exfilwatch.sensor import names
+from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.formats import capture
+from exfilwatch.sensor.formats.logs.lines import MAX_LINE
+from exfilwatch.sensor.formats.logs.options import TextOptions
+from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.sources import files, merge
+from exfilwatch.sensor.tally import Tally
+
+MANIFEST = "MANIFEST.tsv"
+NO_TUNNEL = "none"  # in place of a tunnel domain, for a file that is all benign
+ALL_TUNNEL = "all"  # likewise, for one that is all exfiltration
+KINDS = ("exfil", "benign", "hard")  # hard is benign traffic that looks like a tunnel
+
+_GZIP = b"\x1f\x8b"
+_NO_LABELS = (
+    "no query is labelled: name its tunnel domains with --tunnel DOMAIN "
+    f"(--tunnel {NO_TUNNEL} if it is all benign), or give a table with a label column"
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file, which is a stream of its own."""
+
+    path: Path
+    family: str
+    tunnels: tuple[str, ...] = ()
+
+
+def sources(paths: Iterable[Path], tunnels: Sequence[str] = ()) -> list[Source]:
+    """Each file, and the files that each folder's manifest lists. All are known to exist."""
+    found = []
+    for path in paths:
+        files.can_reread(path)
+        name = files.source_name(Path(path.name))
+        found += _listed(path, tunnels) if path.is_dir() else [Source(path, name, tuple(tunnels))]
+    return found
+
+
+def read_labelled(
+    path: Path, tally: Tally, options: TextOptions | None = None, tunnels: Sequence[str] = ()
+) -> Iterator[Batch]:
+    """A file's own labels stand. Given `tunnels`, its other queries are exfil if they lie under one
+    of those, and benign if not. Raises InputError for a file that ends up with no label at all.
+
+    `ziza.is_antivirus` tells which queries are that data set's anti-virus lookups.
+    """
+    zones = [b"" if text == ALL_TUNNEL else _zone(text) for text in tunnels if text != NO_TUNNEL]
+    ledger = Ledger(files.source_name(path), tally)
+    head = _head(path)
+    if separator := ziza.separator_of(head):
+        return ziza.read(_chunks(path, ledger), separator, ledger, options or TextOptions())
+    batches = merge.read_all([path], tally, options)
+    return _fill(batches, zones, ledger) if tunnels else _insist(batches, head, ledger)
+
+
+def _zone(text: str) -> bytes:
+    domain = text.strip().removeprefix("*").removeprefix(".")
+    try:
+        if not domain or set(domain) & set(",;/:* "):
+            raise ValueError
+        return names.from_text(domain.encode("idna").decode())
+    except ValueError:
+        raise InputError(f"tunnel {text!r} is not one domain name") from None
+
+
+def _fill(batches: Iterable[Batch], zones: list[bytes], ledger: Ledger) -> Iterator[Batch]:
+    tunnels, is_found = Zones(zones), False
+    for batch in batches:
+        under = tunnels.hold(batch)
+        is_found = is_found or bool(under.any())
+        named = np.where(under, EXFIL, BENIGN).astype(np.int8)
+        if all(zones) and np.any(under & (batch.label == BENIGN)):
+            ledger.warn("tunnel", "it labels queries under a tunnel domain benign, and its labels are kept")
+        yield replace(batch, label=np.where(batch.label == UNLABELLED, named, batch.label))
+    if zones and not is_found:
+        ledger.warn("unused", f"no query lies under {' or '.join(map(names.to_text, zones))}")
+
+
+def _insist(batches: Iterable[Batch], head: bytes, ledger: Ledger) -> Iterator[Batch]:
+    """A file that can have no label column is refused at its first batch, and any other at its end."""
+    is_unknown = not head or head.startswith(_GZIP)
+    may_have = is_unknown or (b"label" in head.lower() and not capture.recognises(head))
+    has_labels = False
+    for batch in batches:
+        has_labels = has_labels or bool(np.any(batch.label != UNLABELLED))
+        if not has_labels and not may_have:
+            break
+        yield batch
+    if not has_labels:
+        raise ledger.error(_NO_LABELS)
+
+
+def _head(path: Path) -> bytes:
+    """The first bytes, unpacked. A pipe has none to spare."""
+    if not files.can_reread(path):
+        return b""
+    with closing(_chunks(path, Ledger(files.source_name(path), Tally()))) as chunks:
+        return next(chunks, b"")
+
+
+def _chunks(path: Path, ledger: Ledger) -> Generator[bytes, None, None]:
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file
+            before = ledger.tally.bytes_read
+            while chunk := stream.read(MAX_LINE):
+                ledger.tally.bytes_read = before + file.tell()
+                yield chunk
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        ledger.warn("gzip", "the gzip data is cut off or corrupt; it was read to within 1 MiB of the damage")
+    except OSError as error:
+        raise ledger.error(str(error.strerror).lower()) from None
+
+
+def _listed(folder: Path, tunnels: Sequence[str]) -> list[Source]:
+    manifest = folder / MANIFEST
+    name = files.source_name(manifest)
+    try:
+        lines = manifest.read_text("utf-8-sig").splitlines()
+        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter="\t")]
+    except OSError as error:
+        raise InputError(
+            f"{name}: {str(error.strerror).lower()}; a folder needs this list of its files"
+        ) from None
+    except (UnicodeDecodeError, csv.Error):
+        raise InputError(f"{name}: not a table in UTF-8") from None
+    headings = [[cell.lower().replace(" ", "_") for cell in row] for row in rows]
+    start = next((at for at, row in enumerate(headings) if {"file", "kind"} <= set(row)), None)
+    if start is None:
+        raise InputError(f"{name}: it needs the columns file and kind, with tabs between them")
+    found = [
+        _entry(dict(zip(headings[start], row, strict=False)), folder, tunnels, f"{name}, line {number}")
+        for number, row in enumerate(rows[start + 1 :], start + 2)
+        if any(row)
+    ]
+    if not found:
+        raise InputError(f"{name}: it lists no files")
+    return found
+
+
+def _entry(row: dict[str, str], folder: Path, tunnels: Sequence[str], place: str) -> Source:
+    kind, file = row.get("kind", "").lower(), row.get("file", "")
+    if kind not in KINDS:
+        raise InputError(f"{place}: kind {kind!r} is none of {', '.join(KINDS)}")
+    if "\0" in file or not (folder / file).is_file():
+        raise InputError(f"{place}: there is no file {file!r}")
+    own = row.get("tunnel_domains", "").replace(",", " ").split()
+    family = row.get("family") or (Path(file).name if kind == "exfil" else kind)
+    named = (own or tunnels) if kind == "exfil" else [NO_TUNNEL]
+    return Source(folder / file, family if family.isprintable() else ascii(family), tuple(named))

@@ -1,0 +1,107 @@
+"""Comparing two windows. This takes seconds: never call it where queries are being scored."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from exfilwatch.detector.drift.diagnosis import movers, performance, quality
+from exfilwatch.detector.drift.diagnosis.embedding import Names, compare_names
+from exfilwatch.detector.drift.diagnosis.findings import TELLING, Measured, findings, flags_moved, sentence
+from exfilwatch.detector.drift.diagnosis.result import Diagnosis, Label, Shift, Traffic
+from exfilwatch.detector.drift.diagnosis.sample import Drawn
+from exfilwatch.detector.drift.diagnosis.shifts import Separation, separate, shifts
+from exfilwatch.detector.drift.diagnosis.window import Window
+from exfilwatch.detector.model.file import FLAGGED
+from exfilwatch.sensor.batch import EXFIL, UNLABELLED
+from exfilwatch.sensor.features.registry import WIDTH
+
+_FEWEST_ROWS = 2
+_CONFIDENCE_BINS = 20
+
+
+def diagnose(
+    reference: Window, current: Window, labels: Iterable[tuple[float, float, bool]] = ()
+) -> Diagnosis:
+    """`labels` are analysts' (time, score, is_exfil), one a channel.
+
+    Those from the start of the current window on are compared with all that are earlier. Without
+    any, the labels that came with the queries are used.
+    """
+    given = [Label(*row) for row in labels]
+    earlier, later = ([one for one in given if (one.ts >= current.start) == side] for side in (False, True))
+    before, after = reference.by_channel.drawn().balanced(), current.by_channel.drawn().balanced()
+    separation, names = Separation(0.0, np.zeros(WIDTH), np.zeros(len(after.rows))), Names({}, [], [])
+    features: list[Shift] = []
+    if min(len(before.rows), len(after.rows)) >= _FEWEST_ROWS:
+        with threadpool_limits(1):  # the other cores are scoring
+            separation, names = separate(before, after), compare_names(reference, current)
+        features = shifts(before, after, separation.shares)
+    traffic = _traffic(reference, earlier), _traffic(current, later)
+    # A classifier that is no better than chance is still sure of some rows, and would blame their hosts.
+    unlike = separation.unlike * (separation.score >= TELLING)
+    measured = Measured(
+        *traffic,
+        separation.score,
+        _without_exfil(before, after, features, flags_moved(*traffic)),
+        movers.domains(reference, current, unlike),
+        earlier if given else performance.labels_in(reference),
+        later if given else performance.labels_in(current),
+    )
+    found = findings(measured)
+    return Diagnosis(
+        found,
+        sentence(found, measured),
+        separation.score,
+        features,
+        *names,
+        measured.domains,
+        movers.hosts(reference, current, unlike),
+        measured.reference,
+        measured.current,
+    )
+
+
+def _without_exfil(before: Drawn, after: Drawn, features: list[Shift], by_flags: bool) -> list[Shift]:
+    """More exfiltration moves the features too, but that is label drift.
+
+    With `by_flags`, a channel with a flagged query that has no label is taken for exfiltration.
+    """
+
+    def rest(drawn: Drawn) -> Drawn:
+        is_flagged = (drawn.batch.label == UNLABELLED) & (drawn.rows["score"] >= FLAGGED)
+        is_suspect = np.isin(drawn.rows["channel"], drawn.rows["channel"][is_flagged & by_flags])
+        return drawn.take((drawn.batch.label != EXFIL) & ~is_suspect)
+
+    size, before, after = len(before.rows) + len(after.rows), rest(before), rest(after)
+    if len(before.rows) + len(after.rows) == size:
+        return features
+    if min(len(before.rows), len(after.rows)) < _FEWEST_ROWS:
+        return []
+    return shifts(before, after, np.zeros(WIDTH))
+
+
+def _traffic(window: Window, labels: list[Label]) -> Traffic:
+    timeline, queries = window.timeline, max(window.queries, 1)
+    judged = performance.timeline_of(labels) if labels else timeline
+    benign, exfil = timeline.labelled().sum((0, 2)).tolist()
+    return Traffic(
+        start=window.start if math.isfinite(window.start) else None,
+        end=window.end if math.isfinite(window.end) else None,
+        history=window.history,
+        queries=window.queries,
+        channels=window.by_channel.drawn().channels,
+        flagged_share=int(timeline.flagged().sum()) / queries,
+        margin_share=int(timeline.in_margin().sum()) / queries,
+        exfil_share=exfil / (benign + exfil) if benign + exfil else None,
+        silence_seconds=window.silence,
+        faults=quality.shares(window.faults, window.queries),
+        confidence=timeline.by_score(_CONFIDENCE_BINS).tolist(),
+        edges=timeline.edges,
+        counts=timeline.queries().tolist(),
+        flagged=timeline.flagged().tolist(),
+        in_margin=timeline.in_margin().tolist(),
+        performance=performance.overall(judged),
+        rolling=performance.rolling(judged),
+    )

@@ -1,0 +1,152 @@
+"""The records of the second stage, and the tables of fixed size that hold them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.sensor.features.registry import WIDTH
+from exfilwatch.sensor.kernels.compile import inline, kernel
+from exfilwatch.sensor.kernels.lru_index import Index, table
+from exfilwatch.sensor.names import MAX_NAME
+
+EVIDENCE_KEPT = 1 << 14  # channels
+SAMPLES = 16  # queries kept of each
+POOLS_KEPT = 1 << 16
+CLIENTS_KEPT = 1 << 16
+CASES_KEPT = 1 << 12
+SERVERS = 4
+SHOWN = 8  # sample queries of a case
+IDLE = 7 * 86_400.0  # a case closes, and a channel's evidence starts over, after this long
+
+SAMPLE = np.dtype(
+    [
+        ("ts", "f8"),
+        ("score", "f4"),
+        ("features", "f4", (WIDTH,)),
+        ("qtype", "u2"),
+        ("size", "u1"),
+        ("domain_start", "u1"),
+        ("familiar", "?"),
+        ("name", "u1", (MAX_NAME,)),
+    ],
+    align=True,
+)
+
+_TOTALS = [
+    ("first", "f8"),
+    ("last", "f8"),
+    ("queries", "i8"),
+    ("names", "i8"),  # distinct ones
+    ("flagged", "i8"),
+    ("score_sum", "f8"),  # of the flagged queries
+    ("bytes", "f8"),
+    ("servers", "i8", (SERVERS * 2,)),
+]
+
+# What is known of one channel's queries that were flagged or brought new information.
+EVIDENCE = np.dtype(
+    [
+        ("channel", "i8"),
+        ("domain", "i8"),
+        ("client", "i8"),
+        ("address", "i8", (2,)),
+        ("serial", "i8"),  # never reused, and never 0
+        ("case", "i8"),
+        ("suspicion", "f8"),
+        ("flagged_names", "i4"),
+        ("suspect_names", "i4"),  # scoring at least the margin's lower edge
+        ("margin_names", "i4"),
+        ("has_domain", "i4"),
+        ("shapes", "i8"),  # a bit for each shape of its suspect names
+        *_TOTALS,
+    ],
+    align=True,
+)
+
+# A case's running totals. Elsewhere a case is named by `ref`, whose remainder by CASES_KEPT is its
+# slot here, so a reference to a case that has gone matches nothing.
+TOTALS = np.dtype(
+    [("ref", "i8"), ("channels", "i8"), ("notify_at", "i8"), ("alive", "f8"), *_TOTALS], align=True
+)
+
+# Suspicion gathered across channels: by domain, by client and shape, or in a client's run.
+POOL = np.dtype([("last", "f8"), ("suspicion", "f8"), ("case", "i8"), ("members", "i8", (3,))])
+
+CLIENT = np.dtype([("last", "f8"), ("relayed", "f4"), ("domains", "f4")])
+
+COUNTERS = ("evidence", "cases", "allow-listed", "labelled benign")
+EVIDENCE_SERIAL, CASE_SERIAL, ALLOWED_COUNT, QUIET_COUNT = range(len(COUNTERS))
+
+
+class Tables(NamedTuple):
+    evidence_index: Index
+    evidence: NDArray[Any]
+    samples: NDArray[Any]  # SAMPLES for each slot of `evidence`
+    pool_index: Index
+    pools: NDArray[Any]
+    client_index: Index
+    clients: NDArray[Any]
+    totals: NDArray[Any]
+    counters: NDArray[np.int64]
+
+
+def empty_tables() -> Tables:
+    return Tables(
+        table(EVIDENCE_KEPT),
+        table(EVIDENCE_KEPT, EVIDENCE),
+        table(EVIDENCE_KEPT * SAMPLES, SAMPLE),
+        table(POOLS_KEPT),
+        table(POOLS_KEPT, POOL),
+        table(CLIENTS_KEPT),
+        table(CLIENTS_KEPT, CLIENT),
+        table(CASES_KEPT, TOTALS),
+        table(len(COUNTERS)),
+    )
+
+
+def samples_of(tables: Tables, slot: int) -> NDArray[Any]:
+    """A view of the queries kept for one channel."""
+    return tables.samples[slot * SAMPLES :][: min(tables.evidence["queries"][slot], SAMPLES)]
+
+
+def name_of(sample: Any) -> bytes:
+    return bytes(sample["name"][: sample["size"]].tobytes())
+
+
+@inline
+def is_open(totals: NDArray[Any], ref: int, ts: float) -> bool:
+    case = totals[ref % CASES_KEPT]
+    return bool(ref != 0 and case["ref"] == ref and ts - case["alive"] <= IDLE)
+
+
+@inline
+def clear(record: Any, ts: float) -> None:
+    record["first"] = record["last"] = ts
+    record["queries"] = record["names"] = record["flagged"] = 0
+    record["score_sum"] = record["bytes"] = 0
+    for at in range(SERVERS * 2):
+        record["servers"][at] = 0
+
+
+@inline
+def note_server(record: Any, high: int, low: int) -> None:
+    servers = record["servers"]
+    for at in range(0, SERVERS * 2, 2):
+        if servers[at] | servers[at + 1] == 0 or (servers[at] == high and servers[at + 1] == low):
+            servers[at], servers[at + 1] = high, low
+            return
+
+
+@kernel
+def add_totals(case: Any, other: Any) -> None:
+    """Add a channel's or another case's totals to a case's."""
+    case["first"], case["last"] = min(case["first"], other["first"]), max(case["last"], other["last"])
+    case["queries"] += other["queries"]
+    case["names"] += other["names"]
+    case["flagged"] += other["flagged"]
+    case["score_sum"] += other["score_sum"]
+    case["bytes"] += other["bytes"]
+    for at in range(0, SERVERS * 2, 2):
+        if other["servers"][at] | other["servers"][at + 1]:
+            note_server(case, other["servers"][at], other["servers"][at + 1])

@@ -1,0 +1,155 @@
+"""Link layers, and the tunnels that carry them.
+
+Each function takes the bytes from its header on, and gives the next layer and the header's size.
+A layer is an EtherType, LINK plus a link type, PROTOCOL plus an IP protocol, or one of ours.
+"""
+
+from exfilwatch.sensor.formats.capture.payloads import MALFORMED, NOT_IP, SHORT, UNKNOWN_LINK
+from exfilwatch.sensor.formats.dns_message import Bytes, be16
+from exfilwatch.sensor.kernels.compile import checked_kernel
+
+LINK, PROTOCOL, _OURS = 0x10000, 0x20000, 0x30000
+VXLAN, GENEVE = _OURS, _OURS + 1
+GRE = PROTOCOL + 47
+
+# EtherTypes
+IPV4, IPV6, BRIDGED, MPLS = 0x0800, 0x86DD, 0x6558, 0x8847
+_VLANS = (0x8100, 0x88A8, 0x9100)
+_MPLS_MULTICAST, _PPPOE, _PPP, _ERSPAN_2, _ERSPAN_3 = 0x8848, 0x8864, 0x880B, 0x88BE, 0x22EB
+_MAX_802_3_LENGTH = 1500
+
+# Link types (tcpdump.org/linktypes.html). Some systems write their own number for raw IP, 12 or 14.
+ETHERNET, RAW_IP = 1, 101
+_LOOPBACKS, _PPPS, _RAW_IPS = (0, 108), (9, 50), (RAW_IP, 12, 14, 228, 229)
+_PPP_OVER_ETHERNET, _SLL, _NFLOG, _SLL2 = 51, 113, 239, 276
+SUPPORTED = frozenset((ETHERNET, *_LOOPBACKS, *_PPPS, *_RAW_IPS, _PPP_OVER_ETHERNET, _SLL, _NFLOG, _SLL2))
+_WELL_KNOWN = {104: "Cisco HDLC", 105: "802.11", 127: "802.11 radiotap", 189: "USB", 220: "USB", 249: "USB"}
+
+_ETHERNET_HEADER, _SLL_HEADER, _SLL2_HEADER, _PPPOE_HEADER, _TAG = 14, 16, 20, 6, 4
+_GRE_CHECKSUM, _GRE_KEY, _GRE_SEQUENCE, _GRE_ACKNOWLEDGEMENT = 0x8000, 0x2000, 0x1000, 0x0080
+_PPP_IPV4, _PPP_IPV6 = 0x21, 0x57
+_NFLOG_PAYLOAD = 9
+
+
+def refusal(link: int) -> str:
+    name = f" ({_WELL_KNOWN[link]})" if link in _WELL_KNOWN else ""
+    return f"link type {link}{name} is not supported"
+
+
+@checked_kernel
+def ethernet(data: Bytes) -> tuple[int, int]:
+    return _ends_in_type(data, _ETHERNET_HEADER)
+
+
+@checked_kernel
+def link_layer(data: Bytes, link: int) -> tuple[int, int]:
+    if link in _RAW_IPS:
+        return _ip_at(data, 0)
+    if link in _LOOPBACKS:  # the address family differs between systems, but IP states its version
+        return _ip_at(data, 4)
+    if link == _SLL:
+        return _ends_in_type(data, _SLL_HEADER)
+    if link == _SLL2:
+        return (be16(data) if len(data) >= _SLL2_HEADER else SHORT), _SLL2_HEADER
+    if link == _NFLOG:
+        return _nflog(data)
+    if link in _PPPS:
+        return _PPP, 0
+    return (_PPPOE if link == _PPP_OVER_ETHERNET else UNKNOWN_LINK), 0
+
+
+@checked_kernel
+def shim(data: Bytes, layer: int) -> tuple[int, int]:
+    """Every header between a link layer and IP, and every tunnel's own."""
+    if layer in _VLANS:
+        return _ends_in_type(data, _TAG)
+    if layer == VXLAN:  # RFC 7348
+        return BRIDGED, 8
+    if layer == GENEVE:  # RFC 8926
+        return (be16(data[2:]), 8 + 4 * (int(data[0]) & 0x3F)) if len(data) >= 8 else (SHORT, 0)
+    if layer == GRE:
+        return _gre(data)
+    if layer == _ERSPAN_2:
+        return BRIDGED, 8
+    if layer == _ERSPAN_3:
+        return _erspan_3(data)
+    if layer in (MPLS, _MPLS_MULTICAST):
+        return _mpls(data)
+    if layer == _PPPOE:
+        return _PPP, _PPPOE_HEADER
+    if layer == _PPP:
+        return _ppp(data)
+    if layer <= _MAX_802_3_LENGTH and len(data) >= 8 and be16(data) == 0xAAAA:  # SNAP (RFC 1042)
+        return be16(data[6:]), 8
+    return NOT_IP, 0
+
+
+@checked_kernel
+def _ends_in_type(data: Bytes, size: int) -> tuple[int, int]:
+    return (be16(data[size - 2 :]) if len(data) >= size else SHORT), size
+
+
+@checked_kernel
+def _ip_at(data: Bytes, at: int) -> tuple[int, int]:
+    if at >= len(data):
+        return SHORT, 0
+    version = data[at] >> 4
+    return (IPV4 if version == 4 else IPV6 if version == 6 else NOT_IP), at
+
+
+@checked_kernel
+def _nflog(data: Bytes) -> tuple[int, int]:
+    at = 4
+    while at + 4 <= len(data):
+        # Attributes are in the byte order of the machine that logged; every type fits one byte.
+        low, high = (1, 0) if data[at + 2] == 0 else (0, 1)
+        if data[at + 2 + low] == _NFLOG_PAYLOAD:
+            return _ip_at(data, at + 4)
+        length = int(data[at + high]) * 256 + int(data[at + low])
+        if length < 4:
+            return MALFORMED, 0
+        at += length + -length % 4
+    return NOT_IP, 0
+
+
+@checked_kernel
+def _gre(data: Bytes) -> tuple[int, int]:
+    """RFC 2784 and 2890, and PPTP's variant (RFC 2637)."""
+    if len(data) < 4:
+        return SHORT, 0
+    flags, layer, size = be16(data), be16(data[2:]), 4
+    for field in (_GRE_CHECKSUM, _GRE_KEY, _GRE_SEQUENCE, _GRE_ACKNOWLEDGEMENT):
+        size += 4 if flags & field else 0
+    if layer == _ERSPAN_2 and not flags & _GRE_SEQUENCE:  # type I, which has no header
+        return BRIDGED, size
+    return layer, size
+
+
+@checked_kernel
+def _erspan_3(data: Bytes) -> tuple[int, int]:
+    """draft-foschiano-erspan: the last word has the frame type, and a bit for 8 more bytes."""
+    if len(data) < 12:
+        return SHORT, 0
+    word = be16(data[10:])
+    size = 20 if word & 1 else 12
+    return (BRIDGED if word >> 10 & 0x1F == 0 else LINK + RAW_IP), size
+
+
+@checked_kernel
+def _mpls(data: Bytes) -> tuple[int, int]:
+    """Labels don't say what they carry: it is IP, or Ethernet behind a control word (RFC 4385)."""
+    if len(data) <= _TAG:
+        return SHORT, 0
+    if not data[2] & 1:  # not the bottom of the stack
+        return MPLS, _TAG
+    return (BRIDGED, 2 * _TAG) if data[_TAG] >> 4 == 0 else (LINK + RAW_IP, _TAG)
+
+
+@checked_kernel
+def _ppp(data: Bytes) -> tuple[int, int]:
+    """The address and control bytes, and the protocol's leading zero, may each be left out."""
+    if len(data) < 4:
+        return SHORT, 0
+    at = 2 if be16(data) == 0xFF03 else 0
+    at += 1 if data[at] == 0 else 0
+    return (IPV4 if data[at] == _PPP_IPV4 else IPV6 if data[at] == _PPP_IPV6 else NOT_IP), at + 1

@@ -1,0 +1,70 @@
+"""A kernel filter for Ethernet that shortens packets of no interest, and drops none.
+
+Bulk traffic on a mirror port then takes little of the ring, and is still counted. Only plain TCP
+and UDP to other ports is shortened: tags, tunnels, fragments and extension headers pass whole.
+The program is classic BPF (Documentation/networking/filter.rst in Linux).
+"""
+
+import ctypes
+import socket
+import struct
+
+from exfilwatch.sensor.formats.capture.layers import DNS_PORT, UDP_PORTS
+from exfilwatch.sensor.formats.capture.links import IPV4, IPV6
+
+_SO_ATTACH_FILTER = 26
+_LOAD_HALF, _LOAD_BYTE, _LOAD_HALF_AFTER_X, _SET_X, _SET_X_TO_IPV4_HEADER = 0x28, 0x30, 0x48, 0x01, 0xB1
+_LOAD_LENGTH, _IF_EQUAL, _IF_GREATER, _IF_ANY_BIT, _RETURN = 0x80, 0x15, 0x25, 0x45, 0x06
+_IP = 14  # where it starts in the frame
+_HEADERS = _IP + 60 + 20  # the longest IPv4 header, and TCP's fixed part
+
+# A label, or an operation with its value and the labels to go to if true and if false.
+_PROGRAM: list[str | tuple[int, int, str, str]] = [
+    (_LOAD_LENGTH, 0, "", ""),
+    (_IF_GREATER, _HEADERS, "", "whole"),  # reading past its end would drop a frame uncounted
+    (_LOAD_HALF, _IP - 2, "", ""),
+    (_IF_EQUAL, IPV4, "", "IPv6"),
+    (_LOAD_HALF, _IP + 6, "", ""),
+    (_IF_ANY_BIT, 0x3FFF, "whole", ""),  # a fragment
+    (_SET_X_TO_IPV4_HEADER, _IP, "", ""),
+    (_LOAD_BYTE, _IP + 9, "", ""),
+    (_IF_EQUAL, 0, "transport", "transport"),  # either way
+    "IPv6",
+    (_IF_EQUAL, IPV6, "", "whole"),
+    (_SET_X, 40, "", ""),
+    (_LOAD_BYTE, _IP + 6, "", ""),
+    "transport",
+    (_IF_EQUAL, socket.IPPROTO_TCP, "", "UDP"),
+    (_LOAD_HALF_AFTER_X, _IP + 2, "", ""),
+    (_IF_EQUAL, DNS_PORT, "whole", "headers"),
+    "UDP",
+    (_IF_EQUAL, socket.IPPROTO_UDP, "", "whole"),
+    (_LOAD_HALF_AFTER_X, _IP + 2, "", ""),
+    *((_IF_EQUAL, port, "whole", "") for port in UDP_PORTS),
+    "headers",
+    (_RETURN, _HEADERS, "", ""),
+    "whole",
+    (_RETURN, 0xFFFFFFFF, "", ""),
+]
+
+
+def attach(packets: socket.socket) -> None:
+    code = _assemble()
+    buffer = ctypes.create_string_buffer(b"".join(code))
+    packets.setsockopt(
+        socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", len(code), ctypes.addressof(buffer))
+    )
+
+
+def _assemble() -> list[bytes]:
+    places: dict[str, int] = {}
+    steps: list[tuple[int, int, str, str]] = []
+    for line in _PROGRAM:
+        if isinstance(line, str):
+            places[line] = len(steps)
+        else:
+            steps.append(line)
+    return [
+        struct.pack("HBBI", operation, *(places[label] - after if label else 0 for label in labels), value)
+        for after, (operation, value, *labels) in enumerate(steps, start=1)
+    ]

@@ -1,0 +1,119 @@
+"""The reading end of Frame Streams, with no I/O: bytes in, batches and replies out.
+
+Each frame follows its 32-bit length. A length of zero announces a control frame. A file is START,
+data, STOP; on a socket the writer first sends READY and waits for ACCEPT, and STOP gets FINISH.
+"""
+
+import struct
+from collections.abc import Iterable, Iterator
+
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.formats.dnstap.messages import LENGTH, MAX_FRAME, Decoder
+from exfilwatch.sensor.formats.logs.skips import Ledger, quote
+
+ACCEPT, START, STOP, READY, FINISH = range(1, 6)
+CONTENT_TYPE_FIELD = 1
+CONTENT_TYPE = b"protobuf:dnstap.Dnstap"
+MAX_CONTROL = 512  # as in the fstrm library
+LOST_FRAMING = "dnstap framing lost"
+CUT_FRAME = "dnstap frame cut off"
+HINT = "have the server log client queries, not only responses or its own queries"
+
+
+class FramingError(Exception):
+    """Nothing after this point of the stream can be trusted."""
+
+
+def is_frame_stream(head: bytes) -> bool:
+    return head[:6] == bytes(6) and head[8:12] == START.to_bytes(4)
+
+
+def control_frame(kind: int) -> bytes:
+    field = struct.pack(">II", CONTENT_TYPE_FIELD, len(CONTENT_TYPE)) + CONTENT_TYPE
+    body = kind.to_bytes(4) + (b"" if kind in (STOP, FINISH) else field)
+    return struct.pack(">II", 0, len(body)) + body
+
+
+class FrameReader:
+    def __init__(self, decoder: Decoder, ledger: Ledger) -> None:
+        self.started = False
+        self.reply = b""  # for whoever owns the socket to send
+        self.held = bytearray()  # an unfinished frame
+        self._decoder, self._ledger = decoder, ledger
+        self._needed = 0
+        self._two_way = False
+
+    def feed(self, chunk: bytes) -> Iterator[Batch]:
+        """Raises FramingError, after the queries that came before the fault."""
+        self.held += chunk
+        if len(self.held) < self._needed:
+            return
+        data, at, size = bytes(self.held), 0, 0
+        while at + (size := self._frame_size(data, at)) <= len(data):
+            if any(data[at : at + LENGTH]):
+                batch, at = self._decoder.decode(data, at, self._ledger)
+                yield batch
+            else:
+                self._control(data[at + 2 * LENGTH : at + size])
+                at += size
+        self.held, self._needed = bytearray(data[at:]), size
+
+    def _frame_size(self, data: bytes, at: int) -> int:
+        """Of the frame at `at` with its length; or at least, if the length itself is unfinished."""
+        if at + LENGTH > len(data):
+            return LENGTH
+        if size := int.from_bytes(data[at : at + LENGTH]):
+            if not self.started:
+                raise FramingError("data came before a START frame")
+            if size > MAX_FRAME:
+                raise FramingError(f"a frame claims {size:,} bytes, and the limit is {MAX_FRAME:,}")
+            return LENGTH + size
+        if at + 2 * LENGTH > len(data):
+            return 2 * LENGTH
+        size = int.from_bytes(data[at + LENGTH : at + 2 * LENGTH])
+        if not LENGTH <= size <= MAX_CONTROL:
+            raise FramingError(f"a control frame claims {size:,} bytes")
+        return 2 * LENGTH + size
+
+    def _control(self, body: bytes) -> None:
+        kind, offered = int.from_bytes(body[:LENGTH]), _content_types(body)
+        if offered and CONTENT_TYPE not in offered:
+            raise FramingError(f"the stream holds {quote(offered[0])}, not dnstap")
+        if kind == READY and not self.started and not self._two_way:
+            self.reply += control_frame(ACCEPT)
+            self._two_way = True
+        elif kind == START:
+            self.started = True
+        elif kind == STOP:
+            self.reply += control_frame(FINISH) if self._two_way else b""
+            self.started = self._two_way = False
+        else:
+            raise FramingError(f"a control frame of type {kind} is out of place")
+
+
+def _content_types(body: bytes) -> list[bytes]:
+    found, at = [], LENGTH
+    while at + 2 * LENGTH <= len(body):
+        field, size = struct.unpack_from(">II", body, at)
+        at += 2 * LENGTH + size
+        if field == CONTENT_TYPE_FIELD:
+            found.append(body[at - size : at])
+    return found
+
+
+def read_file(chunks: Iterable[bytes], ledger: Ledger) -> Iterator[Batch]:
+    reader, found = FrameReader(Decoder(), ledger), 0
+    try:
+        for chunk in chunks:
+            for batch in reader.feed(chunk):
+                found += len(batch)
+                yield batch
+    except FramingError as error:
+        if not found:
+            raise ledger.error(str(error)) from None
+        ledger.lose(LOST_FRAMING, f"{error}; the rest of the file is not read")
+        return
+    if reader.held:
+        ledger.lose(CUT_FRAME, "cut off inside its last frame; everything before that is read")
+    if not found:
+        ledger.warn("silent", f"no client queries in this dnstap file: {HINT}")

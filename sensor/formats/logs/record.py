@@ -1,0 +1,84 @@
+"""What the log formats have in common: a line gives a record, or a reason why not."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from exfilwatch.sensor.formats.logs.skips import NO_TIME, Damaged
+
+DNS_PORT = b"53"
+BAD_JSON = "not a JSON object"
+MAX_PREFIX = 256  # bytes of a line that may come before the program's own words
+
+_TIME = re.compile(
+    rb"^\[?(\d{9,10}(?:\.\d+)?)\]? "  # Unbound; journalctl -o short-unix
+    rb"|(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
+    rb"|\d\d-[A-Za-z]{3}-\d{4} \d\d:\d\d:\d\d(?:\.\d+)?"  # BIND
+    rb"|[A-Z][a-z]{2} +\d\d?(?: \d{4})? \d\d:\d\d:\d\d(?:\.\d+)?(?: \d{4}(?= ))?)"  # syslog
+)
+_HEX_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\\\?")
+_DOT_IN_LABEL = re.compile(rb"(?:^|(?<=\.))\.")
+_DECODER = json.JSONDecoder(parse_float=lambda text: text.removesuffix(".0"), parse_int=str, strict=False)
+
+
+class Record(NamedTuple):
+    """One query, in the log's own words."""
+
+    time: bytes
+    client: bytes
+    name: bytes | None  # in the text form of RFC 1035; None where the log withheld it
+    qtype: bytes
+    server: bytes = b""
+
+
+class LogFormat(NamedTuple):
+    title: str
+    mark: re.Pattern[bytes]  # found in lines of this format, with a query or without
+    read: Callable[[bytes], Record]  # raises Ignored or Damaged
+    hint: str  # for a log with no queries
+
+
+def time_in(prefix: bytes, remedy: str) -> bytes:
+    """The first time in what syslog or the program wrote before the message."""
+    if found := _TIME.search(prefix, 0, MAX_PREFIX):
+        return found[1] or found[2]
+    raise Damaged(f"{NO_TIME}: {remedy}")
+
+
+def plain_name(name: bytes) -> bytes:
+    """The text form of a name that was logged with no escapes."""
+    return _keep_dots(name.replace(b"\\", b"\\\\"))
+
+
+def hex_escaped_name(name: bytes) -> bytes:
+    r"""The text form of a name in which odd bytes were logged as \xNN."""
+    if b"\\" in name:
+        name = _HEX_ESCAPE.sub(lambda escape: b"\\%03d" % int(escape[1] or b"5c", 16), name)
+    return _keep_dots(name)
+
+
+def _keep_dots(name: bytes) -> bytes:
+    """An empty label can only be a dot inside one. Refusing it would let a tunnel hide that way."""
+    if name in (b"", b"."):
+        return b"."
+    return _DOT_IN_LABEL.sub(rb"\\.", name) if name.startswith(b".") or b".." in name else name
+
+
+def json_object(line: bytes) -> dict[str, Any]:
+    """The object that a line holds, perhaps behind a syslog prefix. Numbers stay text."""
+    try:
+        found: dict[str, Any] = _DECODER.decode(line[line.index(b"{") :].decode(errors="surrogateescape"))
+    except (ValueError, RecursionError):
+        raise Damaged(BAD_JSON, line) from None
+    return found
+
+
+def json_text(value: object) -> bytes | None:
+    """A string or number as bytes; None for anything else."""
+    if not isinstance(value, str):
+        return None
+    try:
+        return value.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # half of a surrogate pair, written as \ud800
+        return value.encode(errors="surrogatepass")

@@ -1,0 +1,151 @@
+"""Times as people and servers write them."""
+
+import re
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from decimal import Decimal
+
+from exfilwatch.sensor.formats.logs.options import TextOptions
+from exfilwatch.sensor.formats.logs.skips import BAD_TIME, Damaged, quote
+
+# A count since the epoch is in seconds below LAST_SECOND (the year 2286). It is in ms, µs or ns
+# only where that gives a year from 1985 on, so that no count has two readings.
+FIRST_SECOND, LAST_SECOND = 500_000_000, 10_000_000_000
+MAX_TIME_TEXT = 64
+# A date with no year may lie this far ahead, which allows for a wrong time zone.
+FUTURE_SLACK = 2 * 86_400
+LEAP_YEAR_GAP = 8
+ROUNDED = "time rounded by a spreadsheet"
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_NUMBER = re.compile(r"\d+(?:[.,]\d*)?(?:e\+?\d\d?)?")
+_GROUPED = re.compile(r"\d{1,3}([,.' ])\d{3}(?:\1\d{3}){2,}(?!\1)(?:[.,]\d+)?")
+_CLOCK = re.compile(
+    r"(?P<date>.+?)(?:t|,? +|:)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
+    r" ?(?P<half>[ap])?(?(half)\.?m\.?) ?(?P<utc>z|utc|gmt)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)?"
+    r"(?: (?P<year>\d{4}))?"
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_DATES = [
+    re.compile(r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)"),
+    re.compile(r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"),
+    re.compile(rf"{_WEEKDAY}(?P<day>\d\d?)[-/ ](?P<month>[a-z]{{3}})[a-z]*[-/ ]{_YEAR}"),
+    re.compile(rf"{_WEEKDAY}(?P<month>[a-z]{{3}})[a-z]* +(?P<day>\d\d?)(?:,? {_YEAR})?"),
+    re.compile(rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.{_YEAR}"),  # no locale puts the month first with dots
+    re.compile(rf"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/]{_YEAR}"),
+]
+
+
+class AmbiguousDate(Exception):
+    """Nothing says whether a date starts with the day or the month."""
+
+
+class TimeReader:
+    """Reads the times of one source, in the order written: earlier ones settle later ones."""
+
+    def __init__(self, options: TextOptions, now: Callable[[], float] = time.time) -> None:
+        self.zone = options.zone()
+        self.date_order = options.date_order
+        self.previous = 0.0
+        self.now = now
+        self._previous_text: bytes | None = None
+
+    def read(self, text: bytes) -> float:
+        """Seconds since the epoch. Raises Damaged or AmbiguousDate."""
+        if text != self._previous_text:
+            try:
+                ts = self._parse(text)
+            except (ValueError, OverflowError):
+                raise Damaged(BAD_TIME, text) from None
+            self.previous, self._previous_text = ts, text
+        return self.previous
+
+    def _parse(self, raw: bytes) -> float:
+        if len(raw) > MAX_TIME_TEXT:
+            raise ValueError
+        # Spreadsheets and Windows put no-break spaces before PM and between thousands.
+        text = " ".join(raw.decode().lower().split())
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1], "")
+        if _NUMBER.fullmatch(text):
+            return _from_count(Decimal(text.replace(",", ".")), raw)
+        try:
+            ts = self._place(datetime.fromisoformat(text.upper()))
+        except ValueError:
+            ts = self._from_words(text, raw)
+        if not 0 <= ts < LAST_SECOND:
+            raise ValueError
+        return ts
+
+    def _from_words(self, text: str, raw: bytes) -> float:
+        clock = _CLOCK.fullmatch(text)
+        date = clock and next(filter(None, (form.fullmatch(clock["date"]) for form in _DATES)), None)
+        if not clock or not date:
+            raise ValueError
+        month, day = self._month_and_day(date.groupdict(), raw)
+        hour = int(clock["hour"])
+        if clock["half"]:
+            hour = hour % 12 + (12 if clock["half"] == "p" else 0)
+        rest = (month, day, hour, int(clock["minute"]), int(clock["second"] or 0))
+        part, zone = float(f"0.{clock['part'] or 0}"), _zone_of(clock)
+        if year := date["year"] or clock["year"]:
+            return (
+                self._place(datetime(int(year) + (2000 if len(year) == 2 else 0), *rest, tzinfo=zone)) + part
+            )
+        return self._latest_past(rest, zone) + part
+
+    def _month_and_day(self, date: dict[str, str], raw: bytes) -> tuple[int, int]:
+        if "month" in date:
+            month = date["month"]
+            return int(month) if month.isdigit() else _MONTHS.index(month) + 1, int(date["day"])
+        first, second = int(date["first"]), int(date["second"])
+        if self.date_order is None and first != second:
+            if not 1 <= min(first, second) <= 12 or max(first, second) > 31:
+                raise ValueError
+            if max(first, second) <= 12:
+                raise AmbiguousDate(
+                    f"{quote(raw)} may start with the day or the month: "
+                    "give --date-order dmy or mdy (the setting date_order)"
+                )
+            self.date_order = "dmy" if first > 12 else "mdy"
+        return (second, first) if self.date_order == "dmy" else (first, second)
+
+    def _latest_past(self, rest: tuple[int, int, int, int, int], zone: tzinfo | None) -> float:
+        limit = self.now() + FUTURE_SLACK
+        latest = time.gmtime(limit).tm_year
+        for year in range(latest, latest - LEAP_YEAR_GAP - 1, -1):
+            try:
+                ts = self._place(datetime(year, *rest, tzinfo=zone))
+            except ValueError:  # 29 February
+                continue
+            if ts <= limit:
+                return ts
+        raise ValueError
+
+    def _place(self, moment: datetime) -> float:
+        if moment.tzinfo:
+            return moment.timestamp()
+        # When clocks go back an hour occurs twice: take the one nearer to the line before.
+        early = moment.replace(tzinfo=self.zone).timestamp()
+        late = early if self.zone is UTC else moment.replace(tzinfo=self.zone, fold=1).timestamp()
+        return late if abs(late - self.previous) < abs(early - self.previous) and late > early else early
+
+
+def _zone_of(clock: re.Match[str]) -> tzinfo | None:
+    if offset := clock["offset"]:
+        digits = offset[1:].replace(":", "")
+        shift = timedelta(hours=int(digits[:2]), minutes=int(digits[2:] or 0))
+        return timezone(-shift if offset[0] == "-" else shift)
+    return UTC if clock["utc"] else None
+
+
+def _from_count(count: Decimal, raw: bytes) -> float:
+    for digits in (0, 3, 6, 9):
+        seconds = count.scaleb(-digits)
+        if (FIRST_SECOND if digits else 0) <= seconds < LAST_SECOND:
+            if int(seconds.as_tuple().exponent) > 0:  # 1.7E+09 has lost its seconds
+                raise Damaged(ROUNDED, raw)
+            return float(seconds)
+    raise ValueError

@@ -1,0 +1,91 @@
+"""Zeek's dns.log, as TSV and as JSON. Fields are found by name."""
+
+import re
+from collections.abc import Callable
+
+from exfilwatch.sensor.formats.logs.record import (
+    DNS_PORT,
+    LogFormat,
+    Record,
+    hex_escaped_name,
+    json_object,
+    json_text,
+)
+from exfilwatch.sensor.formats.logs.skips import (
+    HEADER,
+    NO_NAME,
+    NOT_A_QUERY,
+    OTHER_PORT,
+    RESPONSE,
+    Damaged,
+    Ignored,
+)
+
+FIELDS = b"#fields"
+UNSET, EMPTY = b"-", b"(empty)"
+HINT = "give Zeek's dns.log, from a sensor that sees queries to port 53"
+
+_JSON_MARK = re.compile(rb'[{,] ?"(?:id[._])?orig_h" ?:')
+_TSV_MARK = re.compile(rb"^#(?:separator |fields\W)")
+
+
+def _record(field: Callable[[str], bytes | None]) -> Record:
+    if field("id_resp_p") not in (DNS_PORT, None):  # NetBIOS, mDNS and LLMNR share the log
+        raise Ignored(OTHER_PORT)
+    if (name := field("query")) is None:
+        raise Ignored(NO_NAME)
+    # Zeek takes the name from a response too, but the type only from a query.
+    if (qtype := field("qtype") or field("qtype_name")) is None:
+        raise Ignored(RESPONSE)
+    if field("opcode") not in (b"0", None):
+        raise Ignored(NOT_A_QUERY)
+    return Record(
+        field("ts") or b"",
+        field("id_orig_h") or b"",
+        hex_escaped_name(name),
+        qtype,
+        field("id_resp_h") or b"",
+    )
+
+
+def _read_json(line: bytes) -> Record:
+    row = json_object(line)
+    if isinstance(row.get("id"), dict):
+        row |= {f"id_{key}": value for key, value in row["id"].items()}
+    return _record(lambda key: json_text(row.get(key, row.get(key.replace("id_", "id.")))))
+
+
+JSON_FORMAT = LogFormat("Zeek JSON log", _JSON_MARK, _read_json, HINT)
+
+
+class Tsv:
+    """Remembers the latest #fields line: a log that Zeek reopened, or two joined, has several."""
+
+    def __init__(self) -> None:
+        self.header = b""
+        self.format = LogFormat("Zeek log", _TSV_MARK, self._read, HINT)
+        self._separator = b"\t"
+        self._columns: dict[str, int] = {}
+        self._width = 0
+
+    def set_header(self, line: bytes) -> None:
+        self.header, self._separator = line, line[len(FIELDS) : len(FIELDS) + 1]
+        keys = [key.decode("latin-1").replace(".", "_") for key in line.split(self._separator)[1:]]
+        self._columns, self._width = {key: column for column, key in enumerate(keys)}, len(keys)
+
+    def _read(self, line: bytes) -> Record:
+        if line.startswith(b"#"):
+            if line.startswith(FIELDS) and len(line) > len(FIELDS):
+                self.set_header(line)
+            raise Ignored(HEADER)
+        if "query" not in self._columns:
+            raise Damaged("no #fields line with a field named query, as dns.log has")
+        cells = line.split(self._separator)
+        if len(cells) != self._width:
+            raise Damaged("not as many fields as #fields names")
+
+        def field(key: str) -> bytes | None:
+            cell = cells[self._columns[key]] if key in self._columns else UNSET
+            return None if cell == UNSET else b"" if cell == EMPTY else cell
+
+        return _record(field)

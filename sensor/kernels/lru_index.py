@@ -1,0 +1,110 @@
+"""A table of fixed size that remembers recent keys: the index of all bounded state.
+
+A key may sit in any of the eight entries of one bucket, which fill one cache line. An entry holds
+24 bits of the key, a level, and when it was last touched. A new key replaces the entry that has
+been idle longest, after each level has taken half a day off its idleness. So a flood of keys that
+come once displaces only its like, and a slow channel that has earned a level outlasts it.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from exfilwatch.sensor.kernels.compile import inline
+
+Index = NDArray[np.int64]
+
+WAYS = 8
+TOP_LEVEL = 7
+TICKS = 8  # to a second
+NEVER = 1 << 40  # the age of a key that wasn't there
+_LINE = 64
+_TIME_BITS, _LEVEL_BITS = 36, 3
+_TIME_MASK = (1 << _TIME_BITS) - 1
+_TAG_SHIFT = _TIME_BITS + _LEVEL_BITS
+_TAG_MASK = (1 << 24) - 1
+_LEVEL_TICKS = 12 * 3600 * TICKS
+
+
+def table(size: int, dtype: Any = np.int64) -> NDArray[Any]:
+    """Zeros that start on a cache line. Memory is taken only as they are touched."""
+    length = size * np.dtype(dtype).itemsize
+    raw = np.zeros(length + _LINE, np.uint8)
+    start = -raw.ctypes.data % _LINE
+    return np.asarray(raw[start : start + length].view(dtype))
+
+
+@inline
+def to_ticks(ts: float) -> int:
+    return int(ts * TICKS) & _TIME_MASK
+
+
+@inline
+def bucket(index: Index, key: int) -> int:
+    return (((key & 0xFFFFFFFF) * (len(index) // WAYS)) >> 32) * WAYS
+
+
+@inline
+def find(index: Index, key: int, now: int) -> tuple[int, int]:
+    """The key's slot and the ticks since it was touched, or -1 and NEVER."""
+    first, tag, found = bucket(index, key), _tag(key), -1
+    for way in range(WAYS):
+        found = first + way if index[np.uint64(first + way)] >> _TAG_SHIFT == tag else found
+    if found < 0:
+        return -1, NEVER
+    return found, abs(now - (int(index[found]) & _TIME_MASK))
+
+
+@inline
+def claim(index: Index, key: int, now: int) -> tuple[int, int]:
+    """As `find`, but a key that isn't there takes a slot, at level 0."""
+    slot, age = find(index, key, now)
+    if slot < 0:
+        first, worst = bucket(index, key), -NEVER * WAYS
+        for way in range(WAYS):
+            entry = index[np.uint64(first + way)]
+            idle = abs(now - (entry & _TIME_MASK)) - ((entry >> _TIME_BITS) & TOP_LEVEL) * _LEVEL_TICKS
+            worst = max(worst, (idle if entry else NEVER) * WAYS + way)
+        slot = first + (worst & (WAYS - 1))
+        index[slot] = _tag(key) << _TAG_SHIFT | now
+    return slot, age
+
+
+@inline
+def level_of(index: Index, slot: int) -> int:
+    return (int(index[slot]) >> _TIME_BITS) & TOP_LEVEL
+
+
+@inline
+def touch(index: Index, slot: int, now: int, level: int) -> None:
+    """Mark the slot as used now, and raise it to this level."""
+    level = min(max(level, level_of(index, slot)), TOP_LEVEL)
+    index[slot] = (index[slot] >> _TAG_SHIFT << _TAG_SHIFT) | level << _TIME_BITS | now
+
+
+@inline
+def _tag(key: int) -> int:
+    return max((key >> 32) & _TAG_MASK, 1)  # 0 marks an empty entry
+
+
+def _prefetch(context: Any, array: Any, position: Any) -> Any:
+    """`prefetch(array, position)` starts loading an element's cache lines, to hide the wait."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, context.get_abi_sizeof(data.type.pointee), _LINE):
+            builder.call(function, [builder.gep(address, [word(offset)]), word(1), word(3), word(1)])
+
+    return types.void(array, types.int64), generate
+
+
+prefetch = intrinsic(_prefetch)

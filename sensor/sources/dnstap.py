@@ -1,0 +1,192 @@
+"""dnstap from resolvers that connect to us.
+
+BIND and Unbound drop frames when their reader stalls, so a thread of its own reads and decodes,
+and never waits for the caller of `poll`. What that caller can't keep up with is counted.
+"""
+
+import selectors
+import socket
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.formats.dnstap.frames import CUT_FRAME, HINT, LOST_FRAMING, FrameReader, FramingError
+from exfilwatch.sensor.formats.dnstap.messages import Decoder
+from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.sources.listen_address import BoundSocket
+from exfilwatch.sensor.tally import Tally
+
+MAX_CONNECTIONS = 128
+MAX_QUEUED = 500_000  # queries: ten seconds at 50,000 a second, and at most 150 MB
+BATCH_OVERHEAD = 8  # a batch's arrays take as much memory as this many of the longest queries
+MAX_BATCH = 1 << 16
+READ_SIZE = 1 << 20
+TICK = 0.1
+HANDSHAKE_SECONDS = 10.0
+QUIET_SECONDS = 60.0
+OVERFLOW = "dropped: scoring fell behind dnstap"
+REFUSED = "dnstap connection refused: too many"
+
+
+@dataclass
+class _Connection:
+    reader: FrameReader
+    peer: str
+    since: float  # when it connected, or was last inside a stream
+
+
+class Listener:
+    """Raises InputError if it can't listen at "HOST:PORT" or the path of a unix socket."""
+
+    def __init__(
+        self, address: str, max_queued: int = MAX_QUEUED, quiet_seconds: float = QUIET_SECONDS
+    ) -> None:
+        self._decoder = Decoder()
+        self._decoder.decode(b"", 0, Ledger("", Tally()))  # compile before a resolver is kept waiting
+        self._bound = BoundSocket(address)
+        self.address = self._bound.address  # with the real port, if 0 was asked for
+        self.name = f"dnstap {self.address}"
+        self.tally = Tally()  # changed by `poll` alone, so its caller needs no lock
+        self._max_queued, self._quiet_seconds = max_queued, quiet_seconds
+
+        # The thread's own.
+        self._ledger = Ledger(self.name, Tally())
+        self._connections: dict[socket.socket, _Connection] = {}
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._bound.socket, selectors.EVENT_READ)
+        self._first_stream: float | None = None
+        self._heard_query = False
+
+        # Shared, under `_changed`.
+        self._changed = threading.Condition()
+        self._queue: deque[Batch] = deque()
+        self._queued = 0
+        self._counts = Tally()
+        self._failure: Exception | None = None
+
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._serve, name=self.name, daemon=True)
+        self._thread.start()
+
+    def poll(self, timeout: float) -> Batch | None:
+        """The queries that have arrived, or None after `timeout` seconds. After `close`, those left over."""
+        batches, size = [], 0
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._failure or self._closing.is_set(), timeout)
+            while self._queue and size < MAX_BATCH:
+                batches.append(self._queue.popleft())
+                size += len(batches[-1])
+            self._queued -= size + BATCH_OVERHEAD * len(batches)
+            _move_counts(self._counts, self.tally)
+        if self._failure and not batches:
+            raise RuntimeError(f"{self.name}: the reading thread failed") from self._failure
+        self.tally.queries += size
+        return Batch.join(batches).in_time_order() if batches else None
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+
+    def _serve(self) -> None:
+        try:
+            while not self._closing.is_set():
+                for key, _ in self._selector.select(TICK):
+                    assert isinstance(key.fileobj, socket.socket)
+                    if key.fileobj is self._bound.socket:
+                        self._accept()
+                    else:
+                        self._read(key.fileobj)
+                self._watch_silence(time.monotonic())
+                with self._changed:
+                    _move_counts(self._ledger.tally, self._counts)
+        except Exception as error:  # a dead thread must not pass for a quiet network
+            self._failure = error
+        finally:
+            for link in list(self._connections):
+                self._drop(link)
+            self._selector.close()
+            self._bound.close()
+            with self._changed:
+                self._changed.notify_all()
+
+    def _accept(self) -> None:
+        try:
+            link, peer = self._bound.socket.accept()
+        except OSError as error:  # such as no file descriptor left
+            self._ledger.warn("accept", f"can't accept a connection: {error.strerror}")
+            time.sleep(TICK)
+            return
+        if len(self._connections) >= MAX_CONNECTIONS:
+            self._ledger.lose(REFUSED, f"refused a connection, as {MAX_CONNECTIONS} are open")
+            link.close()
+            return
+        link.setblocking(False)
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        name = peer[0] if isinstance(peer, tuple) else "this machine"
+        self._connections[link] = _Connection(
+            FrameReader(self._decoder, self._ledger), name, time.monotonic()
+        )
+        self._selector.register(link, selectors.EVENT_READ)
+
+    def _read(self, link: socket.socket) -> None:
+        connection = self._connections[link]
+        reader = connection.reader
+        try:
+            chunk = link.recv(READ_SIZE)
+            self._ledger.tally.bytes_read += len(chunk)
+            for batch in filter(len, reader.feed(chunk)):
+                self._enqueue(batch)
+            if reader.reply:
+                link.sendall(reader.reply)
+                reader.reply = b""
+        except FramingError as error:
+            self._ledger.lose(LOST_FRAMING, f"closed a connection from {connection.peer}: {error}")
+            self._drop(link)
+            return
+        except OSError:
+            chunk = b""
+        if not chunk:
+            if reader.held:
+                self._ledger.lose(CUT_FRAME, f"a connection from {connection.peer} ended inside a frame")
+            self._drop(link)
+
+    def _enqueue(self, batch: Batch) -> None:
+        self._heard_query = True
+        with self._changed:
+            _move_counts(self._ledger.tally, self._counts)
+            if self._queued < self._max_queued:
+                self._queue.append(batch)
+                self._queued += len(batch) + BATCH_OVERHEAD
+                self._changed.notify()
+                return
+        self._ledger.lose(
+            OVERFLOW, "queries arrive faster than they are scored, and some are dropped", len(batch)
+        )
+
+    def _watch_silence(self, now: float) -> None:
+        for link, connection in list(self._connections.items()):
+            if connection.reader.started:
+                connection.since = now
+                self._first_stream = self._first_stream or now
+            elif now - connection.since > HANDSHAKE_SECONDS:
+                self._ledger.warn("handshake", f"closed a connection from {connection.peer}: no handshake")
+                self._drop(link)
+        if self._first_stream and not self._heard_query and now - self._first_stream > self._quiet_seconds:
+            self._ledger.warn("silent", f"a server has connected, but sent no client queries: {HINT}")
+
+    def _drop(self, link: socket.socket) -> None:
+        del self._connections[link]
+        self._selector.unregister(link)
+        link.close()
+
+
+def _move_counts(source: Tally, target: Tally) -> None:
+    target.bytes_read += source.bytes_read
+    target.records += source.records
+    target.skipped.update(source.skipped)
+    target.warnings += source.warnings
+    source.bytes_read = source.records = 0
+    source.skipped.clear()
+    source.warnings.clear()

@@ -1,0 +1,165 @@
+"""Several files as one stream in time order.
+
+Each file has a horizon: a time before which it has no more queries to give. The file whose horizon
+is earliest is read next, into a pool, and whatever lies before every horizon leaves the pool in
+order. A file is opened only when its turn comes, so rotated captures are open one at a time.
+A log or table takes much memory to sort, so each is read whole into a temporary file in its turn.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.sources import files
+from exfilwatch.sensor.sources.spill import Spill
+from exfilwatch.sensor.tally import Tally
+
+if TYPE_CHECKING:
+    from exfilwatch.sensor.formats.logs.options import TextOptions
+
+MAX_BATCH = 32_768
+MAX_OPEN = 8  # further files that overlap these in time go through one temporary file
+MAX_POOL = 400_000  # queries and strays; past that, they leave whether or not it is their turn
+
+_STEP, _SPILLED_STEP = 8192, 256  # queries that enter the pool at once
+_WITNESSES = 8  # times that are looked at together, so that a few wild ones are outvoted
+_OVERFLOW = "the files are too many or too far out of order to be merged exactly by time"
+
+
+class _Start(NamedTuple):
+    ts: float
+    is_text: bool
+
+
+def read_all(paths: Sequence[Path], tally: Tally, options: "TextOptions | None" = None) -> Iterator[Batch]:
+    """Raises InputError for a missing or foreign file before it gives any batch."""
+    rereadable = [files.can_reread(path) for path in paths]
+    if list(paths).count(files.STANDARD_INPUT) > 1:
+        raise InputError("standard input can be read only once")
+    if len(paths) == 1:
+        return _in_steps(files.read(paths[0], tally, options), MAX_BATCH)
+    # A pipe can't be looked at beforehand, so it is opened at once.
+    starts = [
+        _start(path, options) if can else _Start(-math.inf, False)
+        for path, can in zip(paths, rereadable, strict=True)
+    ]
+    return _in_steps(_merge(paths, starts, tally, options), MAX_BATCH)
+
+
+def _start(path: Path, options: "TextOptions | None") -> _Start:
+    earliest, seen, tally = math.inf, 0, Tally()
+    for batch in files.read(path, tally, options):
+        times = _times(batch)
+        earliest, seen = min(earliest, times.min(initial=math.inf)), seen + len(times)
+        if seen >= _WITNESSES:
+            break
+    return _Start(earliest, tally.records > 0)
+
+
+def _merge(
+    paths: Sequence[Path], starts: Sequence[_Start], tally: Tally, options: "TextOptions | None"
+) -> Iterator[Batch]:
+    turns = sorted((start.ts, number) for number, start in enumerate(starts))
+    sources: dict[int, Iterator[tuple[Batch, float]]] = {}
+    open_files: set[int] = set()
+    pool = _Pool(tally)
+    with closing(Spill()) as spill:
+        while turns:
+            number = turns[0][1]
+            if number not in sources:
+                batches = files.read(paths[number], tally, options)
+                if len(open_files) < MAX_OPEN:
+                    open_files.add(number)
+                    batches = _in_steps(batches, _STEP)
+                    batches = _from_disk(batches) if starts[number].is_text else batches
+                else:
+                    batches = spill.through(map(_with_own_aliases, _in_steps(batches, _SPILLED_STEP)))
+                sources[number] = _with_horizons(batches)
+            if step := next(sources[number], None):
+                pool.add(step[0])
+                heapq.heapreplace(turns, (step[1], number))
+            else:
+                del sources[heapq.heappop(turns)[1]]
+                open_files.discard(number)
+            if not turns or pool.is_due():
+                yield pool.release(turns[0][0] if turns else math.inf)
+
+
+def _from_disk(batches: Iterator[Batch]) -> Iterator[Batch]:
+    with closing(Spill()) as spill:
+        yield from spill.through(map(_with_own_aliases, batches))
+
+
+def _with_horizons(batches: Iterator[Batch]) -> Iterator[tuple[Batch, float]]:
+    """The horizon is the middle of the latest times, which a wild one can't move."""
+    earlier = np.full(_WITNESSES, -math.inf)
+    for batch in batches:
+        times = np.concatenate([earlier, _times(batch)])
+        earlier, middle = times[-_WITNESSES:], (len(times) - 1) // 2
+        yield batch, float(np.partition(times, middle)[middle])
+
+
+def _times(batch: Batch) -> NDArray[np.float64]:
+    if not len(batch.strays):
+        return batch.ts
+    return np.sort(np.concatenate([batch.ts, batch.strays["ts"]]))
+
+
+class _Pool:
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+        self._batches: list[Batch] = []
+        self._size = self._kept = 0
+
+    def add(self, batch: Batch) -> None:
+        self._batches.append(batch)
+        self._size += len(batch) + len(batch.strays)
+
+    def is_due(self) -> bool:
+        """Waits for as many new queries as old ones, so that sorting those again costs little."""
+        return self._size - self._kept >= max(MAX_BATCH, self._kept)
+
+    def release(self, horizon: float) -> Batch:
+        pooled = Batch.join(self._batches)
+        order = np.argsort(pooled.ts, kind="stable")
+        strays = pooled.strays[np.argsort(pooled.strays["ts"], kind="stable")]
+        count, stray_count = int(np.sum(pooled.ts <= horizon)), int(np.sum(strays["ts"] <= horizon))
+        if self._size - count - stray_count > MAX_POOL:
+            count, stray_count = len(pooled), len(strays)
+            if _OVERFLOW not in self._tally.warnings:
+                self._tally.warnings.append(_OVERFLOW)
+        kept = _with_own_aliases(pooled.take(order[count:]).with_strays(strays[stray_count:]))
+        self._batches = [kept]
+        self._size = self._kept = len(kept) + len(kept.strays)
+        return pooled.take(order[:count]).with_strays(strays[:stray_count])
+
+
+def _with_own_aliases(batch: Batch) -> Batch:
+    if not batch.aliases:
+        return batch
+    hosts = np.concatenate([batch.client, batch.server, batch.strays["client"], batch.strays["server"]])
+    numbers = np.unique(hosts[:, 1]).tolist()
+    return replace(
+        batch, aliases={number: batch.aliases[number] for number in numbers if number in batch.aliases}
+    )
+
+
+def _in_steps(batches: Iterator[Batch], size: int) -> Iterator[Batch]:
+    """Views of at most `size` queries, each with the strays of its stretch of time."""
+    for batch in batches:
+        if len(batch) <= size:
+            if len(batch) or len(batch.strays):
+                yield batch
+            continue
+        steps = np.searchsorted(np.sort(batch.ts[size::size]), batch.strays["ts"], side="right")
+        for step, start in enumerate(range(0, len(batch), size)):
+            yield batch.slice(start, start + size).with_strays(batch.strays[steps == step])

@@ -1,0 +1,173 @@
+"""One fleet under live traffic, through one fault after another."""
+
+import signal
+import threading
+import time
+from collections import Counter
+from contextlib import closing, contextmanager
+
+import pytest
+
+from exfilwatch.appliance.fleet.transport import streams
+from exfilwatch.appliance.fleet.transport.link import Link
+from support.fleet import PARTITIONS, fleet_in, link_settings
+from support.fleet_servers import PASSWORDS, postgres_server
+from support.service import PATIENCE, append, exfilwatch, tunnel_names
+
+SITES, NAMES, OUTAGE = ("paris", "oslo"), 30, 60
+
+
+class Traffic:
+    """Every tunnel takes a few seconds, so that some are always half sent."""
+
+    def __init__(self, fleet):
+        self.fleet, self.queries, self.domains = fleet, 0, []
+
+    @contextmanager
+    def flowing(self):
+        """At the end, every query must have been scored once, and every tunnel be one whole case."""
+        done = threading.Event()
+        thread = threading.Thread(target=self._write, args=(done,))
+        thread.start()
+        try:
+            self.await_progress()
+            yield
+            self.await_progress()
+        finally:
+            done.set()
+            thread.join()
+        self.fleet.await_scored(self.queries)
+        whole = sorted(([domain], NAMES) for domain in self.domains)
+        self.fleet.wait(lambda: self._stored() == whole, "one whole case for each tunnel")
+        assert len(self.fleet.hub.events("opened")) == len(self.domains)
+        self.fleet.wait(lambda: not self.fleet.hub.status().problems, "health")
+
+    def await_progress(self):
+        wanted = self.queries + 100
+        self.fleet.wait(lambda: self.fleet.scored() >= wanted, "new queries")
+
+    def _stored(self):
+        found = self.fleet.hub.listed("cases")
+        return sorted((case["domains"], case["queries"]) for case in found)
+
+    def _write(self, done):
+        while not done.is_set():
+            number = len(self.domains)
+            self.domains += [f"leak{number}.com", f"leak{number + 1}.com"]
+            for at in range(NAMES):
+                for site, domain in zip(SITES, self.domains[-2:], strict=True):
+                    names = [tunnel_names(domain)[at], *(f"www.example{one}.org" for one in range(8))]
+                    append(self.fleet.folder / f"{site}.csv", names, f"10.0.{number // 200}.{number % 200}")
+                    self.queries += len(names)
+                time.sleep(0.1)
+
+
+def start_sensor(fleet, site):
+    fleet.start_sensor(site, site, "--follow", fleet.folder / f"{site}.csv")
+
+
+@pytest.fixture(scope="module")
+def own_postgres():
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def fleet(own_postgres, tmp_path_factory):
+    with fleet_in(
+        tmp_path_factory.mktemp("fleet"), own_postgres.new_database(), "checkpoint_seconds = 7"
+    ) as made:
+        for site in SITES:
+            (made.folder / f"{site}.csv").touch()
+            start_sensor(made, site)
+        made.start_workers("worker1", "worker2")
+        made.start_hub()
+        made.await_shared(2)
+        yield made
+
+
+@pytest.fixture(scope="module")
+def traffic(fleet):
+    return Traffic(fleet)
+
+
+def stream_states(fleet, name):
+    with closing(Link(link_settings(fleet.nats, "fleet"))) as link:
+        return [link.api(f"STREAM.INFO.{name(at)}") for at in range(PARTITIONS)]
+
+
+def test_a_dead_workers_partitions_are_taken_over_and_shared_out_again(fleet, traffic):
+    def are_trimmed(name):
+        return all(one["state"]["first_seq"] > 1 for one in stream_states(fleet, name))
+
+    with traffic.flowing():
+        fleet.wait(lambda: are_trimmed(streams.queries) and are_trimmed(streams.reports), "checkpoints")
+        fleet.kill("worker1")
+        fleet.await_shared(1)
+        traffic.await_progress()
+        fleet.start_workers("worker3")
+        fleet.await_shared(2)
+
+
+def test_the_busiest_nats_node_dies(fleet, traffic):
+    leaders = Counter(one["cluster"]["leader"] for one in stream_states(fleet, streams.queries))
+    node = int(leaders.most_common(1)[0][0].removeprefix("node"))
+    with traffic.flowing():
+        fleet.nats.kill(node)
+    fleet.nats.start(node)
+
+
+def test_the_database_is_down_for_a_minute(fleet, traffic, own_postgres):
+    with traffic.flowing():
+        own_postgres.crash()
+        time.sleep(OUTAGE)
+        assert "but is not stored yet" in fleet.log("hub")
+        own_postgres.start()
+
+
+def test_a_standby_with_other_partitions_is_refused_at_once(fleet):
+    config = fleet.config("odd", top=f"database = '{fleet.database}'", partitions=PARTITIONS + 1)
+    done = exfilwatch("run", "--state", fleet.folder / "odd", "--config", config)
+    assert done.returncode == 2 and f"this fleet has {PARTITIONS}" in done.stderr
+
+
+def test_a_standby_takes_over_from_a_dead_hub(fleet, traffic):
+    with traffic.flowing():
+        standby = fleet.start_hub("hub2", leads=False)
+        fleet.wait(lambda: fleet.hub.status().fleet.standbys, "the standby")
+        fleet.kill("hub")
+        fleet.await_lead(standby)
+
+
+def test_a_hub_that_was_only_frozen_gives_way(fleet, traffic):
+    with traffic.flowing():
+        frozen, standby = fleet.hub, fleet.start_hub("hub3", leads=False)
+        fleet.wait(lambda: frozen.status().fleet.standbys, "the standby")
+        with frozen.database.writing():  # so that it isn't frozen with the writers' lock
+            frozen.process.send_signal(signal.SIGSTOP)
+            time.sleep(0.5)
+        fleet.await_lead(standby)
+        frozen.process.send_signal(signal.SIGCONT)
+        assert frozen.process.wait(PATIENCE) == 2 and "another hub has taken over" in frozen.log()
+
+
+def test_sensors_spool_while_nats_is_down_even_through_a_crash(fleet, traffic):
+    with traffic.flowing():
+        for node in range(3):
+            fleet.nats.kill(node)
+        fleet.wait(lambda: len(list((fleet.folder / "paris").glob("*.batch"))) > 5, "the spool")
+        refused = exfilwatch("block", fleet.hub.cases()[0].id, "--state", fleet.hub.state)
+        assert refused.returncode == 2 and "who else uses the name is not known" in refused.stderr
+        fleet.kill("paris")
+        start_sensor(fleet, "paris")
+        for node in range(3):
+            fleet.nats.start(node)
+    assert "leak" in fleet.hub.shell("block", fleet.hub.cases()[0].id)
+
+
+def test_all_stop_cleanly_and_have_told_no_secret(fleet, traffic):
+    said = fleet.hub.shell("status", "--json")
+    for name in [name for name, process in fleet.processes.items() if process.poll() is None]:
+        fleet.stop(name)
+    assert not any(password in said + fleet.logs() for password in PASSWORDS.values())
+    assert "Traceback" not in fleet.logs()

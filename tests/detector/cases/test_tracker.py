@@ -1,0 +1,132 @@
+"""The life of a case, and its notices."""
+
+import numpy as np
+import pytest
+
+from exfilwatch.detector.cases.case import Case, severity
+from exfilwatch.detector.cases.tracked import Entry
+from exfilwatch.detector.evidence.suppression import Behaviour
+from exfilwatch.detector.evidence.tables import CASES_KEPT, EVIDENCE_KEPT, IDLE, name_of
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.sensor import names
+from exfilwatch.sensor.batch import Batch
+from support.traffic import DAY, HOST, HOUR, START, feed, ordinary, starter, tunnel
+
+
+@pytest.fixture
+def pipeline():
+    """With one open case, of 30 queries to leak.com."""
+    pipeline = Pipeline(starter())
+    assert kinds(pipeline, tunnel("leak.com")) == ["opened"]
+    return pipeline
+
+
+def kinds(pipeline, *batches):
+    return [notice.kind for notice in feed(pipeline, *batches)]
+
+
+def only(pipeline):
+    [case] = pipeline.cases.all()
+    return case
+
+
+def test_a_case_keeps_its_id_as_it_grows_spreads_closes_and_reopens(pipeline):
+    first = only(pipeline)
+    assert kinds(pipeline, tunnel("leak.com", start=START + 100, count=1000)) == ["grew tenfold"] * 2
+    assert kinds(pipeline, tunnel("leak.com", start=START + HOUR, client="10.0.0.6")) == ["gained a client"]
+    assert kinds(pipeline, ordinary(START + 6 * DAY, 5)) == []
+    [closed] = feed(pipeline, ordinary(START + 8 * DAY, 5))
+    assert (closed.kind, closed.ts, closed.case.state) == ("closed", START + HOUR + 29 + IDLE, "closed")
+    assert kinds(pipeline, tunnel("leak.com", start=START + 9 * DAY)) == ["reopened"]
+    last = only(pipeline)
+    assert (last.id, last.opened, last.state, last.queries) == (first.id, first.opened, "open", 1090)
+
+
+def test_a_case_closed_by_a_clock_that_was_wrong_for_a_while_reopens(pipeline):
+    assert kinds(pipeline, ordinary(START + 400 * DAY, 20)) == ["closed"]
+    assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == ["reopened"]
+    assert (only(pipeline).state, only(pipeline).queries) == ("open", 60)
+
+
+@pytest.mark.parametrize(("pause", "before"), [(100, []), (9 * DAY, ["reopened"])])
+def test_a_blocked_case_says_once_that_it_goes_on(pipeline, pause, before):
+    pipeline.cases.mark_blocked(only(pipeline).id)
+    found = kinds(pipeline, tunnel("leak.com", start=START + pause))
+    assert [kind for kind in found if kind != "closed"] == [*before, "went on after a block"]
+
+
+def test_cases_merge_into_the_oldest_when_they_turn_out_to_be_a_rotation(pipeline):
+    first = only(pipeline)
+    [second] = feed(pipeline, tunnel("two.com", start=START + 100))
+    notices = feed(pipeline, tunnel("leak.com", "two.com", "three.com", start=START + 200))
+    merged = [(one.case.id, one.case.merged_into) for one in notices if one.kind == "merged"]
+    assert merged == [(second.case.id, first.id)]
+    case = only(pipeline)
+    assert (case.id, case.queries, sorted(case.domains)) == (
+        first.id,
+        90,
+        ["leak.com", "three.com", "two.com"],
+    )
+
+
+def test_merging_lists_only_so_many():
+    entry, other = (Entry("id", 1, 0, "", domains=dict.fromkeys(letters)) for letters in ("abc", "cdef"))
+    entry.absorb(other, 4)
+    assert list(entry.domains) == list("abcd")
+
+
+def test_after_benign_the_same_behaviour_is_quiet_and_other_behaviour_is_a_new_case(pipeline):
+    first = only(pipeline)
+    [evidence] = pipeline.evidence_of_case(first.id)
+    sent = [name_of(sample) for sample in evidence.samples]
+    pipeline.cases.set_dismissed(first.id, True)
+    pipeline.configure(quiet=[Behaviour.of(sent, evidence.features, names.from_text("leak.com"), None)])
+    assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == []
+    assert pipeline.counts()["flagged but like a benign label"] == 30
+    assert kinds(pipeline, tunnel("leak.com", start=START + 200, length=200)) == ["opened"]
+    assert only(pipeline).id != first.id
+
+
+def test_a_dismissal_can_be_undone(pipeline):
+    first = only(pipeline)
+    pipeline.cases.set_dismissed(first.id, True)
+    assert pipeline.cases.all() == []
+    pipeline.cases.set_dismissed(first.id, False)
+    assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == []
+    assert (only(pipeline).id, only(pipeline).queries) == (first.id, 60)
+
+
+def test_in_a_flood_of_cases_the_quietest_retire_and_none_is_lost(pipeline):
+    flood = [
+        query
+        for at in range(CASES_KEPT + 50)
+        for query in tunnel(
+            f"d{at}.com", count=4, gap=0.1, client=f"10.1.{at >> 8}.{at & 255}", start=START + 50 + at
+        )
+    ]
+    notices = feed(pipeline, flood)
+    retired = [notice.case for notice in notices if notice.kind == "retired"]
+    assert retired[0].domains == ["leak.com"] and len(pipeline.cases.all()) == CASES_KEPT
+    assert len(retired) + CASES_KEPT == 1 + sum(notice.kind == "opened" for notice in notices)
+
+
+def test_a_cases_evidence_outlasts_a_flood_of_suspect_channels(pipeline):
+    flood = Batch.from_queries(tunnel("x.com", count=1, start=START + 50)).take(
+        np.zeros(8 * EVIDENCE_KEPT, int)
+    )
+    flood.client[:, 1] += np.arange(len(flood), dtype=np.uint64) + 256
+    rows = flood.names.reshape(len(flood), -1)
+    rows[:, 1:20] = np.random.default_rng(0).integers(ord("a"), ord("z"), (len(flood), 19))
+    rows[:, -5] = ord("a") + np.arange(len(flood)) % 26
+    case_id = only(pipeline).id
+    feed(pipeline, flood)
+    assert [(one.client, one.queries) for one in pipeline.evidence_of_case(case_id)] == [(HOST, 30)]
+
+
+def test_a_case_comes_back_from_json(pipeline):
+    assert Case.from_dict(only(pipeline).to_dict()) == only(pipeline)
+
+
+def test_severity_rises_with_the_score_and_the_bytes():
+    steps = [(0.6, 999), (0.75, 999), (0.75, 1000), (0.75, 100_000)]
+    assert [severity(*step) for step in steps] == ["low", "medium", "high", "critical"]

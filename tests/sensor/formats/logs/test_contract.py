@@ -1,0 +1,148 @@
+"""What every reader promises."""
+
+import csv
+import gzip
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from exfilwatch.sensor import names
+from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.formats.dnstap.frames import read_file
+from exfilwatch.sensor.formats.logs.options import TextOptions
+from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.stream import read_text
+from exfilwatch.sensor.tally import Tally
+from support.logs import FORMATS, SERVER, TEXT_FORMATS, made_up, qnames, queries, read, written
+
+ROWS = made_up(range(6))
+ODD = [b"\n", b"\r", b'"', b"\\", b"\t", b",", b".", b" ", b"\0", b"\xff", b"9" * 30, b"[" * 2000, b"\\ud800"]
+EDITS = st.lists(
+    st.tuples(st.integers(0, 1500), st.integers(0, 3), st.sampled_from(ODD) | st.binary(max_size=3)),
+    max_size=6,
+)
+
+
+def mutated(data, edits):
+    for at, size, new in edits:
+        at %= len(data)
+        data = data[:at] + new + data[at + size :]
+    return data
+
+
+def outcome(form, data, size):
+    ledger = Ledger("in.log", Tally())
+    chunks = (data[at : at + size] for at in range(0, len(data), size))
+    try:
+        batches = read_file(chunks, ledger) if form == "dnstap" else read_text(chunks, ledger, TextOptions())
+        return list(Batch.join(list(batches)).to_queries()), ledger.tally
+    except InputError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_gives_the_queries_written_in_time_order(form):
+    found = queries(written(form, ROWS[::-1]))
+    assert [query[:4] for query in found] == [(*row, 16) for row in ROWS]
+    has_server = form in ("zeek", "zeek-json", "eve", "bind", "dnstap")
+    assert {query.server for query in found} == {SERVER if has_server else ""}
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@settings(max_examples=40)
+@given(edits=EDITS, size=st.integers(7, 200))
+def test_result_is_the_same_wherever_chunks_are_cut(form, edits, size):
+    data = mutated(written(form, ROWS), edits)
+    whole, cut = outcome(form, data, len(data)), outcome(form, data, size)
+    for result in (whole, cut):
+        if not isinstance(result, str):
+            result[1].warnings.sort()
+    assert cut == whole
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@settings(max_examples=150)
+@given(edits=EDITS)
+def test_mutated_input_gives_a_sound_batch_or_one_printable_line(form, edits):
+    try:
+        batch, tally = read(mutated(written(form, ROWS), edits))
+    except InputError as error:
+        assert str(error).startswith("in.log: ") and str(error).isprintable()
+        return
+    assert np.isfinite(batch.ts).all() and (np.diff(batch.ts) >= 0).all()
+    assert batch.offsets[0] == 0 and batch.offsets[-1] == len(batch.names)
+    for row in range(len(batch)):
+        assert names.from_text(names.to_text(batch.name(row))) == batch.name(row)
+    for column in (
+        batch.ts,
+        batch.client,
+        batch.server,
+        batch.qtype,
+        batch.label,
+        batch.names,
+        batch.offsets,
+    ):
+        assert column.flags.c_contiguous and column.flags.writeable
+    assert tally.records <= len(batch) + tally.skipped.total() <= tally.records + (form == "dnstap")
+    assert all(warning.isprintable() for warning in tally.warnings)
+
+
+@pytest.mark.parametrize("form", TEXT_FORMATS)
+def test_an_endless_line_costs_only_itself(form):
+    data = written(form, ROWS[:3]) + b"x" * 3_000_000 + b"\n" + written(form, ROWS[3:], header=False)
+    batch, tally = read(data)
+    assert len(batch) == len(ROWS) and tally.skipped["line longer than 1 MiB"] == 1
+
+
+@pytest.mark.parametrize("form", TEXT_FORMATS)
+def test_byte_order_mark_and_missing_last_line_feed_change_nothing(form):
+    assert qnames(b"\xef\xbb\xbf" + written(form, ROWS).rstrip()) == [name for _, _, name in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (b"Dear diary,\nnothing.\n", "not a capture, dnstap"),
+        (bytes(range(256)) * 10_000, "not a capture, dnstap"),
+        ("ts,client,qname\n".encode("utf-16"), "UTF-16"),
+    ],
+    ids=["empty", "prose", "binary", "utf-16"],
+)
+def test_a_foreign_file_is_refused_with_the_cause(data, cause):
+    with pytest.raises(InputError, match=f"^in.log: .*{cause}"):
+        read(data)
+
+
+def test_options_import_no_numpy():
+    code = "import sys, exfilwatch.sensor.logs.options; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+# The index counts CLIENT_QUERY alone, and these files hold AUTH_QUERY too.
+AUTH_QUERIES = {"dns-stats+compactor/test.dnstap": 5, "isc-projects+bind9/dnstap.saved": 8}
+UNTIMED_QUERIES = {"SEKOIA-IO+intake-formats/unbound-lines.log": 1}
+REFUSED = {"SEKOIA-IO+intake-formats/bind-lines.log": "no time: set print-time yes"}
+
+
+def test_every_public_log_gives_its_count_or_the_cause(shared):
+    index = csv.DictReader(io.StringIO((shared / "formats/INDEX.tsv").read_text()), delimiter="\t")
+    counts = {row["path"][5:]: int(row["queries"]) for row in index if row["path"].startswith("logs/")}
+    assert len(counts) > 20
+    for name, count in counts.items():
+        data = (shared / "formats/logs" / name).read_bytes()
+        if name in REFUSED:
+            with pytest.raises(InputError, match=REFUSED[name]):
+                read(data)
+            continue
+        batch, tally = read(gzip.decompress(data) if name.endswith(".gz") else data, date_order="mdy")
+        count += AUTH_QUERIES.get(name, 0) - UNTIMED_QUERIES.get(name, 0)
+        assert len(batch) + len(batch.strays) == count, name
+        assert count or "no client queries" in tally.warnings[0], name
+        assert name not in UNTIMED_QUERIES or "no time" in tally.warnings[0]

@@ -1,0 +1,206 @@
+import gzip
+import json
+import os
+import shutil
+import tempfile
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.formats.logs.options import TextOptions
+from exfilwatch.sensor.sources.follow import Follower
+from support.logs import START, TEXT_FORMATS, made_up, written
+
+
+class Scene:
+    """A server that writes numbered queries, logrotate, and a follower that can be restarted."""
+
+    def __init__(self, folder, form="zeek"):
+        self.path, self.form = Path(folder) / "dns.log", form
+        self.count = self.clock = 0
+        self.follower = Follower(self.path)
+        self.seen = []
+
+    def append(self, data, path=None):
+        with (path or self.path).open("ab") as file:
+            file.write(data)
+        self.touch(path or self.path)
+
+    def touch(self, path):
+        self.clock += 1  # real writes can fall in one tick of the file system's clock
+        os.utime(path, (START + self.clock,) * 2)
+
+    def lines(self, count, header):
+        self.count += count
+        return written(self.form, made_up(range(self.count - count, self.count)), header)
+
+    def write(self, path=None):
+        path = path or self.path
+        self.append(self.lines(3, header=not path.exists() or not path.stat().st_size), path)
+
+    def write_in_halves(self):
+        self.write()
+        data = self.lines(1, header=False)
+        for half in (data[:14], data[14:]):
+            self.restart()
+            self.poll()
+            self.append(half)
+
+    def rename(self):
+        self.path.rename(copy := self.path.with_name(f"dns.log.{self.clock}"))
+        self.append(b"")
+        return copy
+
+    def copy_and_truncate(self):
+        self.touch(shutil.copy(self.path, self.path.with_name(f"dns.2023-11-14-{self.clock}.log")))
+        os.truncate(self.path, 0)
+        self.touch(self.path)
+
+    def compress(self):
+        old = self.rename()
+        packed = old.with_name(old.name + ".gz")
+        packed.write_bytes(gzip.compress(old.read_bytes()))
+        shutil.copystat(old, packed)
+        old.unlink()
+
+    def restart(self):
+        position = json.loads(json.dumps(self.follower.position))
+        self.follower.close()
+        self.follower = Follower(self.path, TextOptions(), position)
+
+    def step(self):
+        if batch := self.follower.poll(0):
+            self.seen += [int(ts - START) for ts in batch.ts]
+
+    def poll(self):
+        for _ in range(40):
+            self.step()
+
+    def check(self):
+        self.poll()
+        self.follower.close()
+        assert self.seen == list(range(self.count))
+
+
+@pytest.fixture
+def scene(tmp_path):
+    scene = Scene(tmp_path)
+    scene.write()
+    scene.poll()
+    return scene
+
+
+ACTIONS = [
+    "write",
+    "write",
+    "write_in_halves",
+    "rename",
+    "copy_and_truncate",
+    "compress",
+    "restart",
+    "step",
+    "poll",
+]
+
+
+@pytest.mark.parametrize("form", TEXT_FORMATS)
+@settings(max_examples=20)
+@given(actions=st.lists(st.sampled_from(ACTIONS), max_size=14))
+@example(actions=["rename", "write", "step", "copy_and_truncate", "rename"])
+@example(actions=["rename", "write", "step", "compress", "restart", "copy_and_truncate"])
+def test_no_gap_and_no_repeat_through_rotations_and_restarts(form, actions):
+    with tempfile.TemporaryDirectory() as folder:
+        scene = Scene(folder, form)
+        for action in ["write", "poll", *actions, "write"]:
+            getattr(scene, action)()
+        scene.check()
+
+
+def test_the_old_file_is_read_until_its_writer_moves(scene):
+    old = scene.rename()
+    scene.poll()
+    scene.write(old)
+    scene.write()
+    scene.check()
+    assert not scene.follower.tally.warnings and scene.follower.tally.queries == 9
+
+
+def test_a_copy_that_is_being_compressed_is_not_read_again(scene):
+    old = scene.rename()
+    scene.append(gzip.compress(old.read_bytes())[:-20], old.with_name(old.name + ".gz"))
+    scene.poll()
+    scene.write()
+    scene.check()
+    assert not scene.follower.tally.warnings
+
+
+def test_other_logs_and_older_copies_are_left_alone(tmp_path):
+    scene = Scene(tmp_path)
+    foreign = written("zeek", made_up([99]))
+    scene.append(foreign, tmp_path / "dns.log.9")
+    scene.write()
+    scene.poll()
+    scene.rename()
+    scene.append(foreign, tmp_path / "dns-2.log")
+    scene.write()
+    scene.check()
+
+
+@pytest.mark.parametrize("hole", [0, 2_000_000])
+def test_truncation_is_seen_even_if_the_file_has_outgrown_its_old_size(scene, hole):
+    scene.path.write_bytes(bytes(hole) + scene.lines(50, header=False))
+    scene.check()
+    assert "truncated or replaced" in scene.follower.tally.warnings[0]
+
+
+def test_a_rotated_table_may_have_a_new_header_or_none(tmp_path):
+    scene = Scene(tmp_path, "csv")
+    scene.write()
+    scene.poll()
+    scene.rename()
+    scene.append(scene.lines(2, header=False))
+    scene.rename()
+    scene.append(f"client;ts;qname\nh;{START + scene.count};a\n".encode())
+    scene.count += 1
+    scene.check()
+
+
+def test_poll_waits_for_a_file_that_does_not_exist_yet(tmp_path):
+    scene = Scene(tmp_path)
+    assert scene.follower.poll(0) is None and "waiting for dns.log" in scene.follower.tally.warnings[0]
+    scene.restart()
+    threading.Timer(0.05, scene.write).start()
+    with closing(scene.follower):
+        assert len(scene.follower.poll(10)) == 3
+
+
+def test_an_ambiguous_date_stops_before_its_line_so_that_the_setting_recovers_it(tmp_path):
+    path = tmp_path / "dns.csv"
+    path.write_text("ts,client,qname\n1,h,a\n01/02/2024 10:00,h,b\n")
+    with closing(Follower(path)) as follower:
+        for _ in range(2):
+            with pytest.raises(InputError, match="line 3"):
+                follower.poll(0)
+    with closing(Follower(path, TextOptions(date_order="dmy"), follower.position)) as follower:
+        assert len(follower.poll(0)) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"), [("hello\n", "a known DNS log"), ("dnsmasq[7]: cleared cache\n", "set log-queries")]
+)
+def test_a_file_that_grows_without_queries_says_why(tmp_path, line, warning):
+    (tmp_path / "log").write_text(line * 300)
+    with closing(Follower(tmp_path / "log")) as follower:
+        assert follower.poll(0) is None and warning in follower.tally.warnings[0]
+
+
+def test_a_folder_or_a_damaged_position_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not a regular file"):
+        Follower(tmp_path)
+    with pytest.raises(InputError, match="position is damaged"):
+        Follower(tmp_path / "log", position={"place": 3})

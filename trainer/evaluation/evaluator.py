@@ -1,0 +1,197 @@
+"""Runs the forest and the baselines over labelled streams, and measures them alike."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.datasets.loaders import ziza
+from exfilwatch.datasets.loaders.zones import Zones
+from exfilwatch.detector.cases.case import Case
+from exfilwatch.detector.evidence.allowlist import Allow
+from exfilwatch.detector.model.file import FLAGGED, Model
+from exfilwatch.detector.pipeline import Pipeline, Policy, Scored
+from exfilwatch.sensor import hosts
+from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch, Query
+from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.features import registry
+from exfilwatch.sensor.features.extractor import read_names
+from exfilwatch.trainer.evaluation.baselines import BASELINES, Counting
+from exfilwatch.trainer.evaluation.ground_truth import ANTIVIRUS, MOST_CLAIMS, ROW, Claim, Truth
+from exfilwatch.trainer.evaluation.metrics import Evaluation, Measures, Point, Rates, Ratio
+
+FOREST = "forest"
+DETECTORS = (FOREST, *(baseline.name for baseline in BASELINES))
+
+_STEPS = 100  # of the curve
+_THRESHOLDS = (np.arange(_STEPS + 1) / _STEPS).astype(np.float32)
+_LABELS = (EXFIL, BENIGN, ANTIVIRUS, UNLABELLED)
+
+
+class Stream(NamedTuple):
+    name: str
+    family: str
+    batches: Iterable[Batch]
+
+
+def evaluate(streams: Iterable[Stream], model: Model, policy: Policy | None = None) -> Evaluation:
+    """Each stream starts with no history."""
+    by_family: dict[str, list[dict[str, Measures]]] = defaultdict(list)
+    histograms = {label: np.zeros(len(_THRESHOLDS), np.int64) for label in _LABELS}
+    for stream in streams:
+        by_family[stream.family].append(_measure(stream, Pipeline(model, policy), histograms))
+    families = {family: _total(by_family[family]) for family in sorted(by_family)}
+    exfil, benign, antivirus, unlabelled = (int(histograms[label].sum()) for label in _LABELS)
+    files, overall = sum(map(len, by_family.values())), _total(list(families.values()))
+    curve = _curve(histograms[EXFIL], histograms[BENIGN])
+    return Evaluation(model.checksum, files, exfil, benign, antivirus, unlabelled, overall, families, curve)
+
+
+def _total(parts: Sequence[dict[str, Measures]]) -> dict[str, Measures]:
+    return {detector: Measures.total([part[detector] for part in parts]) for detector in DETECTORS}
+
+
+def _curve(exfil: NDArray[np.int64], benign: NDArray[np.int64]) -> list[Point]:
+    def from_up(histogram: NDArray[np.int64], step: int) -> Ratio:
+        return Ratio(int(histogram[step:].sum()), int(histogram.sum()))
+
+    return [
+        Point(step / _STEPS, Rates.of_queries(from_up(exfil, step), from_up(benign, step)))
+        for step in range(_STEPS + 1)
+    ]
+
+
+def _measure(
+    stream: Stream, pipeline: Pipeline, histograms: dict[int, NDArray[np.int64]]
+) -> dict[str, Measures]:
+    try:
+        with tempfile.TemporaryFile() as file:
+            trial = _Trial(stream.name, pipeline, Truth(stream.name, file))
+            for scored in pipeline.run(stream.batches):
+                labels, steps = trial.add(scored), np.searchsorted(_THRESHOLDS[1:], scored.scores, "right")
+                for label, histogram in histograms.items():
+                    histogram += np.bincount(steps[labels == label], minlength=len(histogram))
+            return trial.finish()
+    except OSError as error:
+        raise InputError(
+            f"{stream.name}: cannot keep its labels in a temporary file: {error.strerror}"
+        ) from None
+
+
+class _Trial:
+    """All the detectors on one stream."""
+
+    def __init__(self, name: str, pipeline: Pipeline, truth: Truth) -> None:
+        self._name, self._pipeline, self._truth = name, pipeline, truth
+        self._allowed = _Allowed(pipeline.policy.allowed)
+        self._baselines = {baseline.name: Counting(baseline) for baseline in BASELINES}
+        self._queries: Counter[int] = Counter()  # by label
+        self._flagged: dict[str, Counter[int]] = {detector: Counter() for detector in DETECTORS}
+        self._retired: list[Claim] = []
+        self._spans: dict[str, dict[int, tuple[float, float]]] = {name: {} for name in self._baselines}
+
+    def add(self, scored: Scored) -> NDArray[np.int8]:
+        """Returns each query's label, or ANTIVIRUS."""
+        batch, facts = scored.batch, scored.facts
+        size = np.maximum(facts["data_end"].astype(np.int64) - 1, 0)
+        labels = np.where(ziza.is_antivirus(batch), ANTIVIRUS, batch.label).astype(np.int8)
+        domain, rows = _domains(batch, facts), np.empty(len(batch), ROW)
+        rows["domain"], rows["client"], rows["ts"], rows["label"] = domain, facts["client"], batch.ts, labels
+        rows["sent"] = size * (scored.features[:, registry.NOVELTY] == registry.NEW)
+        self._truth.add(rows)
+        self._queries.update(_by_label(labels))
+        self._flagged[FOREST].update(_by_label(labels[scored.scores >= FLAGGED]))
+        self._retired += [self._claim(notice.case) for notice in scored.notices if notice.kind == "retired"]
+        # Allow-listed queries are counted apart, so that they open no case on the rest of their domain.
+        allowed = self._allowed.covers(batch)
+        counted, names = np.where(allowed, ~domain, domain), facts["name"].copy()
+        for name, counting in self._baselines.items():
+            flagged = counting.flag(batch.ts, counted, names, size)
+            self._flagged[name].update(_by_label(labels[flagged]))
+            _extend(self._spans[name], domain[flagged & ~allowed], batch.ts[flagged & ~allowed])
+        if max(len(self._retired), *map(len, self._spans.values())) > MOST_CLAIMS:
+            raise InputError(f"{self._name}: more than {MOST_CLAIMS:,} cases; split the file")
+        return labels
+
+    def finish(self) -> dict[str, Measures]:
+        benign_domains, found = self._truth.benign_domains(), {}
+        for detector, flagged in self._flagged.items():
+            share = {label: Ratio(flagged[label], self._queries[label]) for label in _LABELS}
+            found[detector] = replace(
+                self._truth.judge(self._claims(detector), benign_domains),
+                per_query=Rates.of_queries(share[EXFIL], share[BENIGN]),
+                antivirus_flagged=share[ANTIVIRUS],
+            )
+        return found
+
+    def _claims(self, detector: str) -> list[Claim]:
+        if detector == FOREST:
+            return [*self._retired, *map(self._claim, self._pipeline.cases.all())]
+        return [
+            Claim([key], None, first, first, last) for key, (first, last) in self._spans[detector].items()
+        ]
+
+    def _claim(self, case: Case) -> Claim:
+        """From the case as an analyst sees it. Only its samples tell that some names have no domain."""
+        clients = [text.encode().decode("unicode_escape", "replace") for text in case.clients]
+        roots = self._read(Query(0, client, ".") for client in clients)[1]
+        domains = self._read(Query(0, "::", domain) for domain in case.domains)[1]["name"].tolist()
+        samples, facts = self._read(Query(0, "::", name) for name in case.samples)
+        if not _has_domain(samples, facts).all():
+            domains += roots["channel"].tolist()
+        elif not domains:  # a run of throwaway domains, which the case doesn't list
+            domains = np.unique(facts["domain"]).tolist()
+        return Claim(domains, roots["client"].tolist(), case.opened, case.first, case.last)
+
+    def _read(self, queries: Iterable[Query]) -> tuple[Batch, NDArray[Any]]:
+        batch = Batch.from_queries(queries)
+        return batch, read_names(batch, self._pipeline.model.trigrams).facts
+
+
+class _Allowed:
+    """The allow-list, for the baselines."""
+
+    def __init__(self, entries: Iterable[Allow]) -> None:
+        by_network: dict[hosts.Network | None, list[bytes]] = defaultdict(list)
+        for entry in entries:
+            by_network[entry.network].append(entry.zone)
+        self._zones = {network: Zones(zones) for network, zones in by_network.items()}
+
+    def covers(self, batch: Batch) -> NDArray[np.bool_]:
+        covered = np.zeros(len(batch), np.bool_)
+        for network, zones in self._zones.items():
+            if network is None:
+                covered |= zones.hold(batch)
+            else:
+                inside = hosts.within(batch.client, network)
+                covered[inside] |= zones.hold(batch.take(inside))
+        return covered
+
+
+def _has_domain(batch: Batch, facts: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(facts["domain_start"] < np.diff(batch.offsets))
+
+
+def _domains(batch: Batch, facts: NDArray[Any]) -> NDArray[np.int64]:
+    """A client's names that have no domain count as one domain."""
+    return np.where(_has_domain(batch, facts), facts["domain"], facts["channel"])
+
+
+def _by_label(labels: NDArray[np.int8]) -> dict[int, int]:
+    return {label: int(np.count_nonzero(labels == label)) for label in _LABELS}
+
+
+def _extend(
+    spans: dict[int, tuple[float, float]], domains: NDArray[np.int64], ts: NDArray[np.float64]
+) -> None:
+    """Keep the times of each domain's first and latest flagged query."""
+    keys, firsts, groups = np.unique(domains, return_index=True, return_inverse=True)
+    lasts = np.full(len(keys), -np.inf)
+    np.maximum.at(lasts, groups, ts)
+    for key, first, last in zip(keys.tolist(), ts[firsts].tolist(), lasts.tolist(), strict=True):
+        opened, latest = spans.get(key, (first, last))
+        spans[key] = opened, max(latest, last)
