@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.cases.case import Notice
-from exfilwatch.detector.cases.tracker import RESCORED, Cases
+from exfilwatch.detector.cases.tracker import RESCORED, CaseTracker
 from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders, reputation_services
 from exfilwatch.detector.evidence.collect import Rows
 from exfilwatch.detector.evidence.forwarders import classify
@@ -66,7 +66,7 @@ class Pipeline:
         self.model = model
         self.tables = empty_tables()
         self.aliases: dict[int, str] = {}
-        self.cases = Cases(self.tables, model.forest, self.aliases)
+        self.cases = CaseTracker(self.tables, model.forest, self.aliases)
         self._clock, self._extractor = Clock(), Extractor(model.trigrams, seed)
         self._counts: Counter[str] = Counter()
         self.sites: list[str] = []  # of a fleet; a change counts from the next `configure`

@@ -29,7 +29,7 @@ from exfilwatch.sensor.features.trigrams import Trigrams
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 from exfilwatch.sensor.sources import files
 from exfilwatch.sensor.tally import Tally
-from exfilwatch.trainer.training.dataset import BASE, Rows, rows_of, without_reputation
+from exfilwatch.trainer.training.dataset import BASE, TrainingSet, rows_of, without_reputation
 from exfilwatch.trainer.training.fitting import Recipe, fit
 
 # Hosts, queries a day, days, and whether all come from one forwarder. A detector meets every size.
@@ -52,20 +52,22 @@ _SHARES = {"real benign": (30_000, 1.0), "popular": (30_000, 1.0), "simulated be
            "real exfil": (6000, 0.1), "simulated exfil": (80_000, 1.7)}  # fmt: skip
 
 
-def sources(traffic: Path) -> tuple[Trigrams, known_shapes.Familiar, dict[str, Rows]]:
+def sources(traffic: Path) -> tuple[Trigrams, known_shapes.Familiar, dict[str, TrainingSet]]:
     with gzip.open(traffic / "names" / "umbrella-top-100k.txt.gz", "rt") as lines:
         popular = Batch.from_queries(Query(0, "::1", line.strip(), label=BENIGN) for line in lines)
     table = trigrams.fit(map(popular.name, range(len(popular))))
     popular = without_reputation(popular)
     rng = np.random.default_rng(0)
-    real = Rows.join(list(_real(traffic / "train", table)))
-    simulated = Rows.join([_simulated(seed, *shape, table) for seed, shape in enumerate(_NETWORKS, 1000)])
+    real = TrainingSet.join(list(_real(traffic / "train", table)))
+    simulated = TrainingSet.join(
+        [_simulated(seed, *shape, table) for seed, shape in enumerate(_NETWORKS, 1000)]
+    )
     return (
         table,
         known_shapes.fit(popular, table),
         {
             "real benign": real[real.label == BENIGN],
-            "popular": Rows.join(
+            "popular": TrainingSet.join(
                 [
                     rows_of([_browse(popular, *size, rng)], table, seed=seed)
                     for seed, size in enumerate(_POPULAR_HOSTS)
@@ -78,14 +80,14 @@ def sources(traffic: Path) -> tuple[Trigrams, known_shapes.Familiar, dict[str, R
     )
 
 
-def base_set(found: dict[str, Rows]) -> Rows:
+def base_set(found: dict[str, TrainingSet]) -> TrainingSet:
     """Rows are drawn twice: at random, and then favouring the benign ones that a forest of the first
     draw finds hard. Those are a tiny share of any network, and the source of every false case."""
     first = fit(_draw(found, None), Recipe(trees=12))
     return _draw(found, first).rounded()
 
 
-def _draw(found: dict[str, Rows], judge: Forest | None) -> Rows:
+def _draw(found: dict[str, TrainingSet], judge: Forest | None) -> TrainingSet:
     rng, parts = np.random.default_rng(0), []
     for source, (count, share) in _SHARES.items():
         rows, hardness = found[source], np.ones(len(found[source]), np.float32)
@@ -96,8 +98,8 @@ def _draw(found: dict[str, Rows], judge: Forest | None) -> Rows:
         # A miss costs more the more a name can carry.
         cost = np.clip(rows.features[:, LENGTH] / _USUAL_LENGTH, *_COSTS) if rows.label[0] == EXFIL else 1
         drawn = replace(rows, weight=(rows.weight * cost / chance**_CORRECTION).astype(np.float32))[chosen]
-        parts.append(drawn.weighing(share * 30_000))
-    return Rows.join(parts)
+        parts.append(drawn.scaled_to(share * 30_000))
+    return TrainingSet.join(parts)
 
 
 def _rate(hardness: NDArray[np.float32], count: int) -> float:
@@ -108,7 +110,7 @@ def _rate(hardness: NDArray[np.float32], count: int) -> float:
     return rate
 
 
-def _real(folder: Path, table: Trigrams) -> Iterator[Rows]:
+def _real(folder: Path, table: Trigrams) -> Iterator[TrainingSet]:
     with (folder / "MANIFEST.tsv").open() as manifest:
         for number, entry in enumerate(csv.DictReader(manifest, delimiter="\t")):
             batches = map(without_reputation, files.read(folder / entry["file"], Tally()))
@@ -117,7 +119,9 @@ def _real(folder: Path, table: Trigrams) -> Iterator[Rows]:
             yield replace(rows, group=np.where(rows.label == EXFIL, number * 37, rows.group))
 
 
-def _simulated(seed: int, hosts: int, queries: int, days: int, forwarded: bool, table: Trigrams) -> Rows:
+def _simulated(
+    seed: int, hosts: int, queries: int, days: int, forwarded: bool, table: Trigrams
+) -> TrainingSet:
     network, rng = Network(hosts, seed, queries), np.random.default_rng(seed)
     campaigns = [random_campaign(rng, network, int(day)) for day in rng.integers(0, days, _CAMPAIGNS)]
     # Campaigns on one host would share a channel if they shared a popular domain or had none.

@@ -12,7 +12,7 @@ from exfilwatch.sensor.batch import UNLABELLED, Batch
 from exfilwatch.sensor.tally import Tally
 from exfilwatch.trainer.study.experiment import training_rows
 from exfilwatch.trainer.study.traffic import Traffic
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import fit
 
 HIDING_DAY = 5
@@ -38,7 +38,7 @@ class Story:
         self._now, self._days, self._left = self.start, 0, Batch.join([])
         self._polled = time.monotonic()
 
-    def first_model(self) -> tuple[Model, Rows]:
+    def first_model(self) -> tuple[Model, TrainingSet]:
         """One that has seen only loud tunnels, and the base set that it came from."""
         shipped = Model.load()
         base = training_rows(self._traffic, shipped)

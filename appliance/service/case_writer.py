@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from exfilwatch.appliance.service.state import Scorer
+from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import blocks, cases, context, events, misses
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.cases.case import Case, Notice
@@ -23,10 +23,10 @@ _REFRESH_SHARE = 0.05  # of the time, at most, goes to finding cases that grew
 _TURN_SECONDS, _TURN_CASES, _TURN_NOTICES = 0.05, 20, 100  # the most that one transaction takes on
 
 
-class Recorder:
-    def __init__(self, database: Database, scorer: Scorer) -> None:
+class CaseWriter:
+    def __init__(self, database: Database, traffic: TrafficState) -> None:
         self.lost = 0  # notices
-        self._database, self._scorer, self._pipeline = database, scorer, scorer.pipeline
+        self._database, self._traffic, self._pipeline = database, traffic, traffic.pipeline
         self.notices: deque[Notice] = deque()  # oldest first; see `waiting`
         self._unsaved: dict[str, Case] = {}
         self._sizes: dict[str, int] = {}  # queries of each case, when it was last found
@@ -85,7 +85,7 @@ class Recorder:
             for case_id, evidence in ready.items():
                 stored = cases.save(connection, self._unsaved[case_id], evidence)
                 misses.pass_on(connection, stored)
-                blocks.save_targets(connection, case_id, self._scorer.survey.targets(stored, self._pipeline))
+                blocks.save_targets(connection, case_id, self._traffic.survey.targets(stored, self._pipeline))
             for notice in notices:
                 events.add_notice(connection, notice)
         for case_id in ready:
@@ -99,7 +99,7 @@ class Recorder:
 
     def describe(self, reviews_since: Callable[[float], list[Review]]) -> None:
         """Store what is usual, and the history of the domains in new reviews and in cases that changed."""
-        (then, known), background = self._described, self._scorer.background
+        (then, known), background = self._described, self._traffic.domain_context
         asked = reviews_since(then)
         domains = self._undescribed | {one.evidence.domain for one in asked if one.id not in known}
         if domains or abs(self._pipeline.now - then) >= _USUAL_SECONDS:
@@ -115,7 +115,7 @@ class Recorder:
         with self._database.reading() as connection:
             asked = [cases.get(connection, case_id) for case_id in blocks.asked(connection)]
         for case in (stored.case for stored in asked if stored):
-            targets = self._scorer.survey.targets(case, self._pipeline)
+            targets = self._traffic.survey.targets(case, self._pipeline)
             with self._database.writing() as connection:
                 blocks.save_targets(connection, case.id, targets)
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from exfilwatch.appliance.service.checkpoint import Arrays
-from exfilwatch.appliance.service.loop_runner import Steering
+from exfilwatch.appliance.service.loop_runner import LoopRunner
 from exfilwatch.appliance.service.sources import OVERFLOW
-from exfilwatch.appliance.service.state import Scorer
-from exfilwatch.appliance.service.subprocess_call import Call
+from exfilwatch.appliance.service.state import TrafficState
+from exfilwatch.appliance.service.subprocess_call import SubprocessCall
 from exfilwatch.appliance.settings import Threshold
 from exfilwatch.appliance.store import drift, labels
 from exfilwatch.appliance.store.database import Database
@@ -39,24 +39,28 @@ class _Wanted(NamedTuple):
     current: Arrays
 
 
-class Diagnoses:
+class DiagnosisJobs:
     def __init__(
-        self, database: Database, scorer: Scorer, steering: Steering, thresholds: Sequence[Threshold]
+        self,
+        database: Database,
+        traffic: TrafficState,
+        loop_runner: LoopRunner,
+        thresholds: Sequence[Threshold],
     ) -> None:
         self.broken = ""  # why the input can't be trusted just now, if so
-        self._database, self._scorer, self._steering = database, scorer, steering
-        self._thresholds, self._loop = thresholds, steering.loop
-        self._today, self._had_alarm = scorer.days[-1], self._loop.state.alarm is not None
+        self._database, self._traffic, self._loop_runner = database, traffic, steering
+        self._thresholds, self._loop = thresholds, loop_runner.loop
+        self._today, self._had_alarm = traffic.days[-1], self._loop.state.alarm is not None
         self._waiting: deque[_Wanted] = deque(maxlen=_MOST_WAITING)
-        self._running: tuple[Call[list[Diagnosis]], list[_Wanted]] | None = None
-        self._faults = quality.faults(Tally(), scorer.pipeline.counts())
+        self._running: tuple[SubprocessCall[list[Diagnosis]], list[_Wanted]] | None = None
+        self._faults = quality.faults(Tally(), traffic.pipeline.counts())
         self._recent = deque([(time.monotonic(), 0, self._faults.total())])  # totals of queries and faults
         with database.reading() as connection:
             self._is_suspect = any(one.kind == "data quality" for one in drift.diagnoses(connection, 1))
 
     def notice(self) -> None:
         """Call after each tick of the loop."""
-        days, has_alarm = self._scorer.days, self._loop.state.alarm is not None
+        days, has_alarm = self._traffic.days, self._loop.state.alarm is not None
         if days[-1] is not self._today:
             self._today = days[-1]
             self._want("day", days[-3:-1])
@@ -64,10 +68,10 @@ class Diagnoses:
             self._want("alarm", days[-3:-1] if self._loop.now % WINDOW < _SMALL_HOURS else days[-2:])
         self._had_alarm = has_alarm
 
-    def weigh_input(self, tallies: Sequence[Tally], is_heard: bool) -> None:
+    def check_input(self, tallies: Sequence[Tally], is_heard: bool) -> None:
         """Broken input raises no alarm, is no reference and starts no retraining."""
         skipped = sum((tally.skipped for tally in tallies), Counter[str]())
-        faults = quality.faults(Tally(skipped=skipped), self._scorer.pipeline.counts())
+        faults = quality.faults(Tally(skipped=skipped), self._traffic.pipeline.counts())
         faults["dropped"] += skipped[OVERFLOW]
         self._today.add_faults(faults - self._faults)
         self._faults, now = faults, time.monotonic()
@@ -77,7 +81,7 @@ class Diagnoses:
         _, queries, lost = np.subtract(self._recent[-1], self._recent[0]).tolist()
         is_broken = lost >= max(_FEWEST_FAULTS, _BROKEN_SHARE * (queries + lost))
         self.broken = "much of the input is lost or damaged, so alarms and retraining wait" * is_broken
-        self._steering.may_train = not is_broken
+        self._loop_runner.may_train = not is_broken
         self._loop.input_is_sound = is_heard and not is_broken and not self._is_suspect
 
     def work(self) -> None:
@@ -88,7 +92,10 @@ class Diagnoses:
             for one, found in zip(wanted, call.result or (), strict=False):
                 self._keep(one, found)
         if self._waiting and not self._running:
-            self._running = Call(diagnose_all, list(self._waiting), self._verdicts()), list(self._waiting)
+            self._running = (
+                SubprocessCall(diagnose_all, list(self._waiting), self._verdicts()),
+                list(self._waiting),
+            )
             self._waiting.clear()
 
     def stop(self) -> None:
@@ -113,7 +120,7 @@ class Diagnoses:
 
     def _keep(self, wanted: _Wanted, found: Diagnosis) -> None:
         occasion, ts, state = wanted.occasion, wanted.ts, self._loop.state
-        self._steering.store.defer(partial(drift.add_diagnosis, ts=ts, occasion=occasion, found=found))
+        self._loop_runner.store.defer(partial(drift.add_diagnosis, ts=ts, occasion=occasion, found=found))
         self._is_suspect = found.is_data_quality
         if found.kind or occasion == "alarm":
             self._tell("diagnosis", ts, found.sentence)
@@ -124,7 +131,7 @@ class Diagnoses:
             self._tell("threshold passed", ts, message)
 
     def _tell(self, kind: str, ts: float, message: str) -> None:
-        self._steering.store.add_event(Event(kind, ts, message))
+        self._loop_runner.store.add_event(Event(kind, ts, message))
 
 
 def passed(thresholds: Sequence[Threshold], measures: dict[str, float]) -> Iterator[str]:

@@ -18,7 +18,7 @@ _CHANNELS, _FEWEST_CHANNELS = 4096, 50  # sampled
 _LOOKED_AT = 256  # queries of a batch
 
 
-class Background:
+class DomainContext:
     """A domain has the slot that it has in the pipeline, and is forgotten when the pipeline forgets it."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from exfilwatch.appliance.service.subprocess_call import Call
+from exfilwatch.appliance.service.subprocess_call import SubprocessCall
 from exfilwatch.appliance.store import allowed, audit, requests
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.store.loop_store import LoopStore
@@ -16,7 +16,7 @@ from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.loop.machine import Loop
 from exfilwatch.trainer.loop.ports import Event
 from exfilwatch.trainer.loop.retraining import Outcome, retrain
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,14 @@ class _TellingStore(LoopStore):
         super().add_event(event)
 
 
-class Steering:
+class LoopRunner:
     def __init__(
-        self, database: Database, pipeline: Pipeline, policy: Policy, daily_reviews: int, base: Rows | None
+        self,
+        database: Database,
+        pipeline: Pipeline,
+        policy: Policy,
+        daily_reviews: int,
+        base: TrainingSet | None,
     ) -> None:
         self.store = _TellingStore(database)
         self.loop = Loop(pipeline, self.store, self.store.saved_state(), daily_reviews)
@@ -39,7 +44,7 @@ class Steering:
         self._answered = 0  # the last request
         self._is_requested = False
         self._behind_since: float | None = None
-        self._training: Call[Outcome] | None = None
+        self._training: SubprocessCall[Outcome] | None = None
 
     def listen(self) -> None:
         """Act on what people have put in the store."""
@@ -76,7 +81,7 @@ class Steering:
         if not self._training:
             if (self.may_train or self._is_requested) and (job := self.loop.job()):
                 log.info("retraining on %d labels", len(job.labels))
-                self._training, self._is_requested = Call(retrain, job, self._base), False
+                self._training, self._is_requested = SubprocessCall(retrain, job, self._base), False
         elif self._training.is_done:
             done, self._training = self._training, None
             if done.result:

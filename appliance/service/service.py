@@ -10,15 +10,15 @@ from datetime import UTC
 from itertools import islice
 from pathlib import Path
 
-from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.schedulers.domain_context import BackgroundScheduler
 
 from exfilwatch.appliance.blocking.publisher import Publisher
 from exfilwatch.appliance.outputs.delivery import Delivery
 from exfilwatch.appliance.service import checkpoint, http, startup
-from exfilwatch.appliance.service.case_writer import Recorder
-from exfilwatch.appliance.service.diagnosis_jobs import Diagnoses
+from exfilwatch.appliance.service.case_writer import CaseWriter
+from exfilwatch.appliance.service.diagnosis_jobs import DiagnosisJobs
 from exfilwatch.appliance.service.health import Health, Watched
-from exfilwatch.appliance.service.loop_runner import Steering
+from exfilwatch.appliance.service.loop_runner import LoopRunner
 from exfilwatch.appliance.service.sources import Feed, Source, open_sources, take_turn
 from exfilwatch.appliance.service.state import by_hour
 from exfilwatch.appliance.settings import Settings
@@ -31,7 +31,7 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Scored
 from exfilwatch.sensor.clock import LATENESS
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 
 # In seconds.
 _LISTEN, _REPORT, _DESCRIBE, _RETAIN, _RETRY = 0.25, 1.0, 2.0, 10.0, 2.0
@@ -58,7 +58,7 @@ class Service:
         settings: Settings,
         sources: Sequence[Source] = (),
         model: Model | None = None,
-        base: Rows | None = None,
+        base: TrainingSet | None = None,
     ) -> None:
         self._folder, self._settings, self._started = folder, settings, time.time()
         self._health, self._arrived = Health(settings.silence_seconds), threading.Event()
@@ -95,11 +95,11 @@ class Service:
                     target=self._save, args=(self._snapshot(),), name="checkpoint"
                 )
                 self._saving.start()
-            if not is_busy and not (self._recorder.waiting and not self._health.store_fails):
+            if not is_busy and not (self._case_writer.waiting and not self._health.store_fails):
                 self._arrived.wait(_LISTEN / 2)
         self._finish()
 
-    def _open_state(self, stack: ExitStack, first: Model | None, base: Rows | None) -> None:
+    def _open_state(self, stack: ExitStack, first: Model | None, base: TrainingSet | None) -> None:
         settings, policy = self._settings, self._settings.policy()
         settings.text_options()
         stack.enter_context(startup.locked(self._folder))
@@ -111,15 +111,15 @@ class Service:
             startup.audit_settings(connection, settings)
             allowed.note_policy(connection, policy)
         startup.warm_up(model)
-        self._scorer = startup.restored_scorer(self._folder, model, policy, self._health)
-        self._pipeline = self._scorer.pipeline
-        self._recorder = Recorder(self.database, self._scorer)
-        self._steering = Steering(self.database, self._pipeline, policy, settings.daily_reviews, base)
-        self.loop = self._steering.loop
-        stack.callback(self._steering.stop)
-        self._diagnoses = Diagnoses(self.database, self._scorer, self._steering, settings.thresholds)
+        self._traffic = startup.restored_traffic(self._folder, model, policy, self._health)
+        self._pipeline = self._traffic.pipeline
+        self._case_writer = CaseWriter(self.database, self._traffic)
+        self._loop_runner = LoopRunner(self.database, self._pipeline, policy, settings.daily_reviews, base)
+        self.loop = self._loop_runner.loop
+        stack.callback(self._loop_runner.stop)
+        self._diagnoses = DiagnosisJobs(self.database, self._traffic, self._loop_runner, settings.thresholds)
         stack.callback(self._diagnoses.stop)
-        self._steering.listen()  # labels and the allow-list hold from the first query
+        self._loop_runner.listen()  # labels and the allow-list hold from the first query
         self._wild = self._pipeline.counts()[WILD]
 
     def _open_outlets(self, stack: ExitStack) -> None:
@@ -135,7 +135,7 @@ class Service:
         stack.callback(scheduler.shutdown)
 
     def _open_sources(self, stack: ExitStack, given: Sequence[Source]) -> None:
-        bookmarks, sources = self._scorer.bookmarks, list(given)
+        bookmarks, sources = self._traffic.bookmarks, list(given)
         with ExitStack() as on_failure:
             for source in open_sources(self._settings, bookmarks):
                 sources.append(source)
@@ -150,23 +150,23 @@ class Service:
         for batch in take_turn(self.feeds):
             is_busy, self._last_batch = True, time.monotonic()
             for part in by_hour(batch):
-                self._follow(self._scorer.score(part))
+                self._follow(self._traffic.score(part))
         now = time.monotonic()
         # After a silence as long as a leap, or at the start, there is nothing to doubt.
         patience = _LISTEN if now - self._last_scored > LATENESS else _DOUBT
         if patience < now - self._last_batch < math.inf:
             self._last_batch = -math.inf
-            self._follow(self._scorer.flush())
+            self._follow(self._traffic.flush())
         return is_busy
 
     def _follow(self, scored: Scored) -> None:
         self._last_scored = time.monotonic() if len(scored.batch) else self._last_scored
         self._health.watch_clock(scored.batch.ts)
-        self._recorder.note(scored.notices)
+        self._case_writer.note(scored.notices)
         if self._health.store_fails:
             self._tell_unstored(scored.notices)
-        if self._steering.tick():
-            self._scorer.go_back()
+        if self._loop_runner.tick():
+            self._traffic.go_back()
         self._diagnoses.notice()
 
     def _tell_unstored(self, notices: Iterable[Notice]) -> None:
@@ -176,12 +176,12 @@ class Service:
     def _store_turn(self) -> None:
         if self._is_due("listen", _LISTEN):
             self._use_store(self._listen)
-            self._steering.train()
-            self._recorder.note(self._pipeline.take_notices())
-            self._recorder.refresh()
+            self._loop_runner.train()
+            self._case_writer.note(self._pipeline.take_notices())
+            self._case_writer.refresh()
             self._use_store(self._record)
-            self._use_store(self._steering.commit)
-        elif self._recorder.is_behind:
+            self._use_store(self._loop_runner.commit)
+        elif self._case_writer.is_behind:
             self._use_store(self._record)
         if self._is_due("describe", _DESCRIBE):
             self._use_store(self._describe)
@@ -189,42 +189,44 @@ class Service:
             self._report()
 
     def _listen(self) -> None:
-        self._steering.listen()
+        self._loop_runner.listen()
         self._diagnoses.work()
-        self._recorder.judge_again()
+        self._case_writer.judge_again()
         self._publisher.tick(self._pipeline)
 
     def _record(self) -> None:
-        while self._recorder.waiting > _MOST_NOTICES:
-            self._recorder.write()
-        if self._recorder.waiting or (self._recorder.is_behind and self._is_over("record")):
+        while self._case_writer.waiting > _MOST_NOTICES:
+            self._case_writer.write()
+        if self._case_writer.waiting or (self._case_writer.is_behind and self._is_over("record")):
             began = time.monotonic()
-            self._recorder.write()
+            self._case_writer.write()
             self._due["record"] = began + (time.monotonic() - began) / _RECORDING_SHARE
 
     def _describe(self) -> None:
-        self._recorder.describe(self._steering.store.reviews_since)
+        self._case_writer.describe(self._loop_runner.store.reviews_since)
 
     def _report(self, stopped: bool = False) -> None:
         health, counts = self._health, self._pipeline.counts()
         watched, fleet = self._watched(), self._fleet()
         sources = health.sources(watched)
         is_heard = all(source.silent_seconds <= self._settings.silence_seconds for source in sources)
-        self._diagnoses.weigh_input([feed.tally for feed in watched], is_heard and not (fleet and fleet.gap))
+        self._diagnoses.check_input([feed.tally for feed in watched], is_heard and not (fleet and fleet.gap))
         if counts[WILD] > self._wild:
             self._wild = counts[WILD]
             health.warn("wild", f"wild timestamps: {self._wild:,} so far, each scored at the traffic's time")
-        if self._recorder.lost:
-            health.warn("lost", f"{self._recorder.lost:,} notices were lost while the store was not writable")
+        if self._case_writer.lost:
+            health.warn(
+                "lost", f"{self._case_writer.lost:,} notices were lost while the store was not writable"
+            )
         health.set_problem("input", self._diagnoses.broken)
         found = status.Status(
             time.time(),
             self._started,
             stopped,
             self.url,
-            *self._steering.loop.standing(),
-            self._steering.store.current_version().number,
-            self._steering.loop.now or None,
+            *self._loop_runner.loop.standing(),
+            self._loop_runner.store.current_version().number,
+            self._loop_runner.loop.now or None,
             dict(counts),
             sources,
             health.problems,
@@ -233,7 +235,7 @@ class Service:
         )
 
         def write_status() -> None:
-            self._steering.commit()  # so that it never tells of a model that the store lacks
+            self._loop_runner.commit()  # so that it never tells of a model that the store lacks
             with self.database.writing() as connection:
                 status.write(connection, found)
 
@@ -257,7 +259,7 @@ class Service:
         except StoreError as error:
             self._due[name] = time.monotonic() + _RETRY + _REST * (time.monotonic() - began) * has_failed
             if not has_failed:
-                self._tell_unstored(self._recorder.notices)
+                self._tell_unstored(self._case_writer.notices)
             self._health.fail_store(name, f"{error}; detection goes on, and results wait in memory")
         else:
             self._health.fail_store(name, "")
@@ -273,11 +275,11 @@ class Service:
     def _can_save(self) -> bool:
         """A checkpoint never runs ahead of the store: what it covers would not be scored again."""
         is_saving = self._saving and self._saving.is_alive()
-        return not is_saving and not self._recorder.waiting and not self._health.store_fails
+        return not is_saving and not self._case_writer.waiting and not self._health.store_fails
 
     def _snapshot(self) -> checkpoint.Snapshot:
-        self._scorer.bookmarks |= {feed.name: feed.bookmark for feed in self.feeds}
-        return self._scorer.snapshot()
+        self._traffic.bookmarks |= {feed.name: feed.bookmark for feed in self.feeds}
+        return self._traffic.snapshot()
 
     def _save(self, snapshot: checkpoint.Snapshot) -> None:
         try:
@@ -294,7 +296,7 @@ class Service:
 
     def _retain(self) -> None:
         try:
-            retention.apply(self.database, self._steering.loop.now, self._settings.retention_days)
+            retention.apply(self.database, self._loop_runner.loop.now, self._settings.retention_days)
         except StoreError as error:
             self._health.warn("retention", f"old records were not deleted: {error}")
 
@@ -307,10 +309,10 @@ class Service:
             self._store_turn()
         for feed in self.feeds:
             feed.drop_rest()
-        self._recorder.note(self._pipeline.take_notices())
-        self._recorder.refresh(at_once=True)
-        self._use_store(self._recorder.write_all, is_last_try=True)
-        if lost := self._recorder.waiting:
+        self._case_writer.note(self._pipeline.take_notices())
+        self._case_writer.refresh(at_once=True)
+        self._use_store(self._case_writer.write_all, is_last_try=True)
+        if lost := self._case_writer.waiting:
             log.error("notices that were never stored: %d; only a followed log brings them again", lost)
         if self._saving:
             self._saving.join()

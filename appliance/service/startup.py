@@ -16,7 +16,7 @@ from sqlalchemy import Connection
 
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.health import Health
-from exfilwatch.appliance.service.state import Scorer
+from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import audit, events, keyvalue, models, status
 from exfilwatch.detector.model.file import Model
@@ -75,28 +75,28 @@ def whole_model(connection: Connection, health: Health, first: Model | None) -> 
     return model
 
 
-def restored_scorer(folder: Path, model: Model, policy: Policy, health: Health) -> Scorer:
+def restored_traffic(folder: Path, model: Model, policy: Policy, health: Health) -> TrafficState:
     path = folder / checkpoint.FILE_NAME
     try:
         if path.exists():
-            return Scorer.restore(folder, model, policy)
+            return TrafficState.restore(folder, model, policy)
     except checkpoint.DAMAGE as error:
         health.warn(
             "checkpoint",
             f"{path}: can't be used ({error}); channels start with no history, and nothing stored is lost",
         )
     # A secret seed, so that nobody can make up names that collide in the tables.
-    return Scorer(Pipeline(model, policy, secrets.randbits(31)))
+    return TrafficState(Pipeline(model, policy, secrets.randbits(31)))
 
 
 def warm_up(model: Model) -> None:
     """Compile or load the kernels now, while no query is waiting for them."""
     rng = random.Random(0)
     tunnel = [Query(at, "::1", f"{rng.randbytes(30).hex()}.example.com") for at in range(_WARMING_QUERIES)]
-    scorer = Scorer(Pipeline(model))
-    scorer.score(Batch.from_queries(tunnel))
-    for case in scorer.pipeline.cases.all():
-        scorer.survey.targets(case, scorer.pipeline)
+    traffic = TrafficState(Pipeline(model))
+    traffic.score(Batch.from_queries(tunnel))
+    for case in traffic.pipeline.cases.all():
+        traffic.survey.targets(case, traffic.pipeline)
 
 
 def audit_settings(connection: Connection, settings: Settings) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.appliance.service import checkpoint
-from exfilwatch.appliance.service.domain_context import Background
+from exfilwatch.appliance.service.domain_context import DomainContext
 from exfilwatch.appliance.service.sources import Bookmark
 from exfilwatch.detector.drift.diagnosis.window import Thinned, Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
@@ -21,31 +21,31 @@ _DAYS_KEPT = 3
 _MOST_CUTS = 1000  # of one batch
 
 
-class Scorer:
+class TrafficState:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self.survey = pipeline, Survey()
-        self.background = Background()
+        self.domain_context = DomainContext()
         self.days = [Window(0)]  # the last few, today's last
         self.day: int | None = None  # today, in days since the epoch
         self.bookmarks: dict[str, Bookmark] = {}  # by source; those of the last checkpoint
 
     @classmethod
-    def restore(cls, folder: Path, model: Model, policy: Policy) -> "Scorer":
+    def restore(cls, folder: Path, model: Model, policy: Policy) -> "TrafficState":
         """Raises one of `checkpoint.DAMAGE`."""
         with zipfile.ZipFile(folder / checkpoint.FILE_NAME) as archive:
             saved = checkpoint.Saved(archive)
-            scorer, about = cls(Pipeline.restore(saved, model, policy)), saved.about
-            scorer.survey.restore(saved)
-            scorer.background.restore(saved)
-            scorer.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
-        scorer.day = about["day"]
-        scorer.bookmarks = {name: Bookmark(*fields) for name, fields in about["bookmarks"].items()}
+            traffic, about = cls(Pipeline.restore(saved, model, policy)), saved.about
+            traffic.survey.restore(saved)
+            traffic.domain_context.restore(saved)
+            traffic.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
+        traffic.day = about["day"]
+        traffic.bookmarks = {name: Bookmark(*fields) for name, fields in about["bookmarks"].items()}
         if about["model"] != model.checksum:
-            scorer.pipeline.swap(model)
-        return scorer
+            traffic.pipeline.swap(model)
+        return traffic
 
     def snapshot(self) -> checkpoint.Snapshot:
-        arrays = self.pipeline.save() | self.survey.save() | self.background.save()
+        arrays = self.pipeline.save() | self.survey.save() | self.domain_context.save()
         for at, window in enumerate(self.days):
             arrays |= {f"day{at}_{name}": array for name, array in window.save().items()}
         about = {"model": self.pipeline.model.checksum, "bookmarks": dict(self.bookmarks)}
@@ -62,7 +62,7 @@ class Scorer:
             self._turn_day(int(self.pipeline.now // WINDOW), len(scored.batch))
         self.days[-1].add(scored, thinned)
         self.survey.note(scored, self.pipeline)
-        self.background.note(scored)
+        self.domain_context.note(scored)
         return scored
 
     def _turn_day(self, day: int, queries: int) -> None:

@@ -20,7 +20,7 @@ TIME_LIMIT = 3600  # seconds
 _NICENESS = 5
 
 
-class Call(Generic[Result]):
+class SubprocessCall(Generic[Result]):
     """Once `is_done`, there is a `result`, or else a `failure` that says why not."""
 
     def __init__(self, function: Callable[..., Result], *arguments: Any) -> None:

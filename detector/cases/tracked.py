@@ -22,7 +22,7 @@ _SAMPLED_CHANNELS = 4
 
 
 @dataclass
-class Entry:
+class TrackedCase:
     """What the kernels don't hold of a case. The dictionaries are ordered sets."""
 
     id: str
@@ -51,7 +51,7 @@ class Entry:
         serials = tables.evidence["serial"]
         return [slot for slot, serial in self.members if serials[slot] == serial]
 
-    def absorb(self, other: "Entry", most: int) -> None:
+    def absorb(self, other: "TrackedCase", most: int) -> None:
         self.subjects = dict(islice((self.subjects | other.subjects).items(), most))
         self.domains = dict(islice((self.domains | other.domains).items(), most))
         self.clients = dict(islice((self.clients | other.clients).items(), most))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.cases.case import Case, Notice
-from exfilwatch.detector.cases.tracked import NOT_DNS, THROWAWAYS, Entry, subject_of
+from exfilwatch.detector.cases.tracked import NOT_DNS, THROWAWAYS, TrackedCase, subject_of
 from exfilwatch.detector.evidence.record import channel_of
 from exfilwatch.detector.evidence.tables import (
     CASE_SERIAL,
@@ -36,14 +36,14 @@ RESCORED = "found when a new model scored earlier queries again"
 LABELLED = "an analyst labelled it exfil"
 
 
-class Cases:
+class CaseTracker:
     def __init__(self, tables: Tables, forest: Forest, aliases: dict[int, str]) -> None:
         self.forest = forest
         self.notices: list[Notice] = []
         self.first_samples = table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
         self._tables, self._aliases = tables, aliases
-        self._entries: dict[int, Entry] = {}  # by slot
-        self._by_subject: dict[str, Entry] = {}
+        self._entries: dict[int, TrackedCase] = {}  # by slot
+        self._by_subject: dict[str, TrackedCase] = {}
 
     def all(self, since: float = -np.inf) -> list[Case]:
         """The cases held, oldest first; with `since`, only those with a query at or after it."""
@@ -100,7 +100,7 @@ class Cases:
         elif signal == signals.GREW:
             self._grow(entry, ts)
 
-    def gather(self, slots: list[int], ts: float, origin: str = "") -> Entry:
+    def gather(self, slots: list[int], ts: float, origin: str = "") -> TrackedCase:
         """Put these channels in one case, with any case that they or their domains are in."""
         evidence = self._tables.evidence
         subjects = [subject_of(*channel_of(self._tables, slot, self._aliases)) for slot in slots]
@@ -152,7 +152,7 @@ class Cases:
         return [asdict(entry) for entry in self._entries.values()]
 
     def restore(self, stored: Iterable[dict[str, Any]]) -> None:
-        self._entries = {entry.slot: entry for entry in (Entry(**fields) for fields in stored)}
+        self._entries = {entry.slot: entry for entry in (TrackedCase(**fields) for fields in stored)}
         self._by_subject = {
             subject: entry
             for entry in self._entries.values()
@@ -160,10 +160,10 @@ class Cases:
             for subject in entry.subjects
         }
 
-    def _find(self, case_id: str) -> Entry | None:
+    def _find(self, case_id: str) -> TrackedCase | None:
         return next((entry for entry in self._entries.values() if entry.id == case_id), None)
 
-    def _entry(self, ref: int) -> Entry | None:
+    def _entry(self, ref: int) -> TrackedCase | None:
         entry = self._entries.get(ref % CASES_KEPT)
         return entry if entry and entry.ref == ref and not entry.dismissed else None
 
@@ -185,7 +185,7 @@ class Cases:
 
     def _open_run(
         self, slot: int, ts: float, client: Any, server: Any, origin: str
-    ) -> tuple[Entry, str | None]:
+    ) -> tuple[TrackedCase, str | None]:
         """The client's case of this origin, and the notice that is due."""
         pool, host = self._tables.pools[slot], hosts.to_text(client, self._aliases)
         subject = f"{'strays' if origin == NOT_DNS else 'throwaways'} from {host}"
@@ -201,7 +201,7 @@ class Cases:
         self._add(entry, run, 1)
         return entry, "reopened" if was_closed else None if earlier else "opened"
 
-    def _create(self, subject: str, ts: float, origin: str) -> Entry:
+    def _create(self, subject: str, ts: float, origin: str) -> TrackedCase:
         totals, counters = self._tables.totals, self._tables.counters
         slot = int(np.argmin(totals["alive"]))  # a free slot, or else the case that has been quiet longest
         if oldest := self._entries.get(slot):
@@ -210,13 +210,13 @@ class Cases:
             self._remove(oldest)
         counters[CASE_SERIAL] += 1
         case_id = hashlib.sha256(f"{subject} {ts:.6f}".encode()).hexdigest()[:12]
-        entry = self._entries[slot] = Entry(
+        entry = self._entries[slot] = TrackedCase(
             case_id, int(counters[CASE_SERIAL]) * CASES_KEPT + slot, ts, origin
         )
         totals["ref"][slot], totals["alive"][slot], totals["first"][slot] = entry.ref, ts, ts
         return entry
 
-    def _revive(self, entry: Entry, ts: float) -> bool:
+    def _revive(self, entry: TrackedCase, ts: float) -> bool:
         alive = float(self._tables.totals["alive"][entry.slot])
         if ts - alive > IDLE:
             self._close(entry, alive + IDLE)
@@ -224,11 +224,11 @@ class Cases:
         self._tables.totals["alive"][entry.slot] = max(ts, _LONG_AGO)
         return was_closed
 
-    def _add(self, entry: Entry, totals: Any, channels: int) -> None:
+    def _add(self, entry: TrackedCase, totals: Any, channels: int) -> None:
         add_totals(self._tables.totals[entry.slot], totals)
         self._tables.totals["channels"][entry.slot] += channels
 
-    def _list(self, entry: Entry, slot: int) -> None:
+    def _list(self, entry: TrackedCase, slot: int) -> None:
         if len(entry.members) >= dispatch.LISTED_CHANNELS:
             entry.members = [
                 (at, int(self._tables.evidence["serial"][at])) for at in entry.kept(self._tables)
@@ -240,7 +240,7 @@ class Cases:
             entry.domains |= {domain: None} if domain else {}
             self._by_subject[subject_of(client, domain)] = entry
 
-    def _merge(self, other: Entry, entry: Entry, ts: float) -> None:
+    def _merge(self, other: TrackedCase, entry: TrackedCase, ts: float) -> None:
         tables = self._tables
         self.notices.append(
             Notice("merged", ts, replace(self._describe(other), state="merged", merged_into=entry.id))
@@ -252,23 +252,23 @@ class Cases:
         entry.absorb(other, _MOST_MERGED)
         self._by_subject |= {subject: entry for subject in other.subjects if subject in entry.subjects}
 
-    def _remove(self, entry: Entry) -> None:
+    def _remove(self, entry: TrackedCase) -> None:
         del self._entries[entry.slot]
         self._tables.totals[entry.slot] = 0
         self._unindex(entry)
 
-    def _unindex(self, entry: Entry) -> None:
+    def _unindex(self, entry: TrackedCase) -> None:
         for subject in entry.subjects:
             if self._by_subject.get(subject) is entry:
                 del self._by_subject[subject]
 
-    def _close(self, entry: Entry, ts: float) -> None:
+    def _close(self, entry: TrackedCase, ts: float) -> None:
         if not entry.closed:
             # If time steps back, the kernels go on adding to the case; its next query then reopens it.
             entry.closed, self._tables.totals["notify_at"][entry.slot] = True, 0
             self._notify("closed", ts, entry)
 
-    def _grow(self, entry: Entry, ts: float) -> None:
+    def _grow(self, entry: TrackedCase, ts: float) -> None:
         if entry.closed:
             self._revive(entry, ts)
             self._announce(entry, "reopened", ts)
@@ -276,21 +276,21 @@ class Cases:
             kind, entry.blocked = "went on after a block" if entry.blocked else "grew tenfold", False
             self._announce(entry, kind, ts)
 
-    def _announce(self, entry: Entry, kind: str, ts: float) -> None:
+    def _announce(self, entry: TrackedCase, kind: str, ts: float) -> None:
         totals = self._tables.totals[entry.slot]
         totals["notify_at"] = 0 if entry.blocked else max(totals["queries"], _FIRST_NOTICE) * _GROWTH
         self._notify(kind, ts, entry)
 
-    def _notify_clients(self, entry: Entry, known: int, ts: float) -> None:
+    def _notify_clients(self, entry: TrackedCase, known: int, ts: float) -> None:
         if known < len(entry.clients) and known < _NOTIFIED_CLIENTS:
             self._notify("gained a client", ts, entry)
 
-    def _notify(self, kind: str, ts: float, entry: Entry) -> None:
+    def _notify(self, kind: str, ts: float, entry: TrackedCase) -> None:
         if not entry.dismissed:
             self.notices.append(Notice(kind, ts, self._describe(entry)))
 
-    def _first_samples(self, entry: Entry) -> NDArray[Any]:
+    def _first_samples(self, entry: TrackedCase) -> NDArray[Any]:
         return self.first_samples[entry.slot * SHOWN :][:SHOWN]
 
-    def _describe(self, entry: Entry) -> Case:
+    def _describe(self, entry: TrackedCase) -> Case:
         return entry.to_case(self._tables, self._first_samples(entry), self.forest, self._aliases)

@@ -12,7 +12,7 @@ from exfilwatch.datasets.network.days import DAY, Network
 from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
 from exfilwatch.trainer.loop.ports import Version
-from exfilwatch.trainer.training.dataset import Rows, rows_of
+from exfilwatch.trainer.training.dataset import TrainingSet, rows_of
 from exfilwatch.trainer.training.fitting import Recipe, fit
 
 QUIET_DAYS = 4
@@ -44,14 +44,16 @@ def day(number):
 def unsure_model():
     """Fitted on part of the base set, and on such tunnels called benign twice as often as exfil.
     With more leaves, its trees would split that contradiction into noise."""
-    shipped, base = Model.load(), Rows.load().split()[0]
+    shipped, base = Model.load(), TrainingSet.load().split()[0]
     base = base[np.arange(0, len(base), len(base) // 8000 + 1)]
     stream = Batch.join([*map(network().day, range(QUIET_DAYS)), tunnels(1)]).in_time_order()
     rows = rows_of([stream], shipped.trigrams, "hidden", 0)
-    hidden = rows[np.repeat(np.flatnonzero(rows.label == EXFIL), 8)].weighing(base.weight.sum())
+    hidden = rows[np.repeat(np.flatnonzero(rows.label == EXFIL), 8)].scaled_to(base.weight.sum())
     doubted = replace(hidden, label=np.full_like(hidden.label, BENIGN), weight=hidden.weight * 2)
-    ordinary = rows[rows.label == BENIGN].weighing(5 * base.weight.sum())
-    return shipped.refitted(fit(Rows.join([base, ordinary, hidden, doubted]), Recipe(trees=12, leaves=48)))
+    ordinary = rows[rows.label == BENIGN].scaled_to(5 * base.weight.sum())
+    return shipped.refitted(
+        fit(TrainingSet.join([base, ordinary, hidden, doubted]), Recipe(trees=12, leaves=48))
+    )
 
 
 def prepare(state):

@@ -9,7 +9,7 @@ from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.fleet.transport import streams
 from exfilwatch.appliance.fleet.transport.reports import Assembler
 from exfilwatch.appliance.fleet.worker.partition import Partition
-from exfilwatch.appliance.service.state import Scorer
+from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
 from support.traffic import starter
@@ -26,7 +26,7 @@ class Stages:
         self.settings = FleetSettings(partitions=partitions, **settings)
         self.queries, self.reports = ([[] for _ in range(partitions)] for _ in range(2))
         self.partitions = [Partition(starter(), self.settings) for _ in range(partitions)]
-        self.scorer = Scorer(Pipeline(starter(), policy))
+        self.scorer = TrafficState(Pipeline(starter(), policy))
         self.pipeline, self.pooling = self.scorer.pipeline, Pooling(self.scorer, {})
         self.rows = self._batches = 0
         self.resume([merge.Place()] * partitions)

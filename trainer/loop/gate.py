@@ -8,7 +8,7 @@ import numpy as np
 from exfilwatch.detector.model.file import FLAGGED
 from exfilwatch.detector.model.forest import Forest
 from exfilwatch.sensor.batch import BENIGN, EXFIL
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 
 _GAIN = 0.02  # of recall or of the false-positive rate, on the site's labels
 # Two forests fitted on the same rows differ by about this much, so it is no loss.
@@ -21,9 +21,9 @@ _FLOOD, _FLOOD_SHARE = 8, 0.01  # newly flagged channels, beyond which they can'
 class Trial(NamedTuple):
     """What the gate looks at. Neither model was fitted on `labelled`, `base` or `recent`."""
 
-    labelled: Rows
-    base: Rows
-    known: Rows  # the site's other labels: no proof of a gain, but a loss on them is still a loss
+    labelled: TrainingSet
+    base: TrainingSet
+    known: TrainingSet  # the site's other labels: no proof of a gain, but a loss on them is still a loss
     recent: int  # unlabelled channels
     newly_flagged: int  # of those, but for the ones that look like a labelled tunnel
 
@@ -39,13 +39,13 @@ class Ruling:
         return not self.objections
 
 
-def flagged_share(forest: Forest, rows: Rows) -> float:
+def flagged_share(forest: Forest, rows: TrainingSet) -> float:
     return (
         float(np.average(forest.score(rows.features) >= FLAGGED, weights=rows.weight)) if len(rows) else 0.0
     )
 
 
-def leaves_room(forest: Forest, labelled: Rows) -> bool:
+def leaves_room(forest: Forest, labelled: TrainingSet) -> bool:
     """Whether even a perfect model would gain on this one."""
     exfil, benign = labelled[labelled.label == EXFIL], labelled[labelled.label == BENIGN]
     missed = 1 - flagged_share(forest, exfil) if len(exfil) else 0
@@ -56,18 +56,18 @@ def judge(old: Forest, new: Forest, trial: Trial) -> Ruling:
     figures: dict[str, tuple[float, float]] = {}
     objections: list[str] = []
 
-    def measure(name: str, rows: Rows) -> tuple[float, float]:
+    def measure(name: str, rows: TrainingSet) -> tuple[float, float]:
         shares = flagged_share(old, rows), flagged_share(new, rows)
         figures.update({name: shares} if len(rows) else {})
         return shares
 
-    def keep_recall(name: str, rows: Rows, slack: float) -> tuple[float, float]:
+    def keep_recall(name: str, rows: TrainingSet, slack: float) -> tuple[float, float]:
         before, after = measure(name, rows)
         if after < before - slack:
             objections.append(f"{name} falls from {before:.1%} to {after:.1%}")
         return before, after
 
-    def keep_quiet(name: str, rows: Rows, factor: float, slack: float) -> tuple[float, float]:
+    def keep_quiet(name: str, rows: TrainingSet, factor: float, slack: float) -> tuple[float, float]:
         before, after = measure(name, rows)
         if after > before * factor + slack:
             objections.append(f"{name} rise from {before:.2%} to {after:.2%}")

@@ -15,7 +15,7 @@ from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
 from exfilwatch.sensor.features.extractor import read_names
 from exfilwatch.sensor.features.registry import NAME_FEATURES
 from exfilwatch.sensor.features.trigrams import Trigrams
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 
 Verdict = Literal["exfil", "benign", "unsure", "withdrawn"]
 
@@ -67,7 +67,7 @@ class Label:
         ]
 
 
-def rows_from(labels: Iterable[Label], trigrams: Trigrams) -> Iterator[tuple[Label, Rows]]:
+def rows_from(labels: Iterable[Label], trigrams: Trigrams) -> Iterator[tuple[Label, TrainingSet]]:
     """Each label's samples, grouped by channel, of which a later label takes any that both cover.
 
     Name features are computed afresh from the raw queries. Each channel's rows weigh 1 together.
@@ -94,7 +94,9 @@ def rows_from(labels: Iterable[Label], trigrams: Trigrams) -> Iterator[tuple[Lab
                     np.full(size, 1 / size, np.float32),
                 )
                 parts.append(
-                    Rows(features, *columns, np.full(size, group), np.full(size, SITE_FAMILY * is_exfil))
+                    TrainingSet(
+                        features, *columns, np.full(size, group), np.full(size, SITE_FAMILY * is_exfil)
+                    )
                 )
         if parts:
-            yield label, Rows.join(parts)
+            yield label, TrainingSet.join(parts)

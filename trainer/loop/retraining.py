@@ -16,7 +16,7 @@ from exfilwatch.sensor.batch import EXFIL
 from exfilwatch.trainer.loop.gate import Ruling, Trial, flagged_share, judge, leaves_room
 from exfilwatch.trainer.loop.labels import Label, rows_from
 from exfilwatch.trainer.training.augmentation import spread
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.grafting import graft
 
 _NO_ROOM = "it gains nothing, since the current model agrees with the held-out labels that can be learned"
@@ -46,23 +46,23 @@ class Outcome(NamedTuple):
     newly_flagged: list[Evidence]
 
 
-def retrain(job: Job, base: Rows | None = None) -> Outcome:
+def retrain(job: Job, base: TrainingSet | None = None) -> Outcome:
     """By default, on the base set that ships."""
     rng, old = np.random.default_rng(job.seed), job.model.forest
-    base_to_fit, base_to_test = (base or Rows.load()).split()
+    base_to_fit, base_to_test = (base or TrainingSet.load()).split()
     nothing = base_to_fit[np.arange(0)]
     usable = [pair for pair in rows_from(job.labels, job.model.trigrams) if _can_be_learned(pair[0])]
-    fresh = Rows.join([nothing, *(rows for label, rows in usable if label.id not in job.fitted)])
-    earlier = Rows.join([nothing, *(rows for label, rows in usable if label.id in job.fitted)])
+    fresh = TrainingSet.join([nothing, *(rows for label, rows in usable if label.id not in job.fitted)])
+    earlier = TrainingSet.join([nothing, *(rows for label, rows in usable if label.id in job.fitted)])
     held = _hold_out(old, fresh, earlier, rng)
     if not leaves_room(old, fresh[held]):
         return Outcome(job.model, Ruling([_NO_ROOM], {}, gains=False), [], [])
-    own = Rows.join([earlier, fresh[~held]])
+    own = TrainingSet.join([earlier, fresh[~held]])
     lessons = _by_surprise(own, usable)
     weight = base_to_fit.weight.sum() * min(lessons.weight.sum() * _CHANNEL_WEIGHT, _MOST_WEIGHT)
     tunnels = [looks(rows.features) for label, rows in usable if label.verdict == "exfil"]
     for boldness in _BOLDNESS:
-        copies = spread(lessons, boldness, rng).weighing(weight * boldness)
+        copies = spread(lessons, boldness, rng).scaled_to(weight * boldness)
         new = graft(job.first.forest, base_to_fit, copies, rng)
         flagged = [e for e in job.recent if _flagged(new, e) >= FEWEST_NAMES > _flagged(old, e)]
         unlike = [e for e in flagged if all(np.abs(looks(e.features) - one).max() >= 1 for one in tunnels)]
@@ -76,7 +76,7 @@ def retrain(job: Job, base: Rows | None = None) -> Outcome:
     return Outcome(job.model.refitted(new, name="retrained", labels=len(fitted)), ruling, fitted, flagged)
 
 
-def _is_mistaken(forest: Forest, rows: Rows) -> bool:
+def _is_mistaken(forest: Forest, rows: TrainingSet) -> bool:
     """Whether the forest gets a good part of a label's or a channel's rows wrong."""
     share = flagged_share(forest, rows)
     return share < 0.75 if rows.label[0] == EXFIL else share > 0.2
@@ -92,7 +92,7 @@ def _scores_then(label: Label) -> NDArray[np.float32]:
     return np.concatenate([evidence.samples["score"] for evidence in label.covered()])
 
 
-def _hold_out(old: Forest, fresh: Rows, earlier: Rows, rng: Generator) -> NDArray[np.bool_]:
+def _hold_out(old: Forest, fresh: TrainingSet, earlier: TrainingSet, rng: Generator) -> NDArray[np.bool_]:
     """A third of the channels of each kind: by label, and by whether the old model gets them wrong.
     A kind with one channel gives its latest queries instead."""
     kinds: dict[tuple[int, bool], list[int]] = {}
@@ -109,7 +109,7 @@ def _hold_out(old: Forest, fresh: Rows, earlier: Rows, rng: Generator) -> NDArra
     return held
 
 
-def _by_surprise(rows: Rows, labelled: list[tuple[Label, Rows]]) -> Rows:
+def _by_surprise(rows: TrainingSet, labelled: list[tuple[Label, TrainingSet]]) -> TrainingSet:
     """A label weighs as much as the model was wrong when it was given, or a year of labels that only
     agreed with the model would drown the few that corrected it."""
     surprise: dict[int, float] = {}

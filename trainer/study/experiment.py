@@ -17,7 +17,7 @@ from exfilwatch.trainer.study.analyst import Analyst
 from exfilwatch.trainer.study.design import Design
 from exfilwatch.trainer.study.result import Density, Happening, Run, Study
 from exfilwatch.trainer.study.traffic import Day, Traffic
-from exfilwatch.trainer.training.dataset import Rows, rows_of, without_reputation
+from exfilwatch.trainer.training.dataset import TrainingSet, rows_of, without_reputation
 from exfilwatch.trainer.training.fitting import Recipe, fit
 
 _MORNING = 8  # queries, which are enough to move the clock into a day
@@ -26,7 +26,7 @@ _MORNING = 8  # queries, which are enough to move the clock into a day
 class Ours(Design):
     """The product's loop, with an analyst who comes once a day, as it begins."""
 
-    def __init__(self, starter: Model, base: Rows, run: Run, analyst: Analyst, recipe: Recipe) -> None:
+    def __init__(self, starter: Model, base: TrainingSet, run: Run, analyst: Analyst, recipe: Recipe) -> None:
         super().__init__(starter.refitted(fit(base.split()[0], recipe)), run)
         self.store = MemoryStore(self.pipeline.model)
         self._loop, self._base, self._analyst = Loop(self.pipeline, self.store), base, analyst
@@ -58,7 +58,7 @@ class Ours(Design):
         self.run.events = [Happening(self._day_of(e.ts), e.kind, e.message) for e in events]
 
 
-def training_rows(traffic: Traffic, starter: Model) -> Rows:
+def training_rows(traffic: Traffic, starter: Model) -> TrainingSet:
     return rows_of([without_reputation(traffic.training())], starter.trigrams, "loud", traffic.seed)
 
 

@@ -17,7 +17,7 @@ from exfilwatch.trainer.study import textbook_md3
 from exfilwatch.trainer.study.design import Design
 from exfilwatch.trainer.study.result import Density, Happening, Run
 from exfilwatch.trainer.study.traffic import Day, Traffic
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import Recipe, fit
 
 SHARE = 0.2  # of queries that are exfiltration
@@ -59,7 +59,7 @@ class Published(Design):
         labelled = _sample(features, np.concatenate([part.batch.label for part in day]), _CHUNK, self._rng)
         self.run.label_times.append((now, len(labelled)))
         if self._md3.confirms(self.pipeline.model.forest.score(labelled.features), labelled.label):
-            self._known = Rows.join([self._known, labelled])
+            self._known = TrainingSet.join([self._known, labelled])
             self.pipeline.swap(self._fitted(self._known))
             self.run.events.append(Happening(now, "drift confirmed", "accuracy fell on the labelled queries"))
             self.run.events.append(Happening(now, "model swapped", f"retrained on {_CHUNK:,} labels"))
@@ -67,10 +67,10 @@ class Published(Design):
             self.run.events.append(Happening(now, "alarm dismissed", "accuracy held on the labelled queries"))
         self._md3 = self._calibrated(labelled)
 
-    def _fitted(self, rows: Rows) -> Model:
+    def _fitted(self, rows: TrainingSet) -> Model:
         return self._starter.refitted(fit(rows, self._recipe))
 
-    def _calibrated(self, labelled: Rows) -> textbook_md3.MD3:
+    def _calibrated(self, labelled: TrainingSet) -> textbook_md3.MD3:
         def scorer(rows: NDArray[Any], _: NDArray[Any]) -> textbook_md3.Scorer:
             forest = fit(labelled[rows], self._recipe)
             return lambda tested: forest.score(labelled.features[tested])
@@ -78,16 +78,18 @@ class Published(Design):
         return textbook_md3.MD3(textbook_md3.cross_validate(np.arange(len(labelled)), labelled.label, scorer))
 
 
-def _first_rows(traffic: Traffic, trigrams: Trigrams, rng: Generator) -> Rows:
+def _first_rows(traffic: Traffic, trigrams: Trigrams, rng: Generator) -> TrainingSet:
     """N queries from the last days before the first."""
     extractor, parts = Extractor(trigrams), []
     for number in range(1 - _TRAINING_DAYS, 1):
         day = traffic.day(number, traffic.benign_day(number), SHARE)
         stream = Batch.join([day.benign, day.attacks]).in_time_order()
         parts.append(_sample(extractor.extract(stream)[0], stream.label, _CHUNK // _TRAINING_DAYS, rng))
-    return Rows.join(parts)
+    return TrainingSet.join(parts)
 
 
-def _sample(features: NDArray[np.float32], labels: NDArray[np.int8], size: int, rng: Generator) -> Rows:
+def _sample(
+    features: NDArray[np.float32], labels: NDArray[np.int8], size: int, rng: Generator
+) -> TrainingSet:
     rows = rng.choice(len(labels), size, replace=size > len(labels))
-    return Rows(features[rows], labels[rows], np.ones(size, np.float32), rows, np.full(size, ""))
+    return TrainingSet(features[rows], labels[rows], np.ones(size, np.float32), rows, np.full(size, ""))

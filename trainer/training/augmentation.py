@@ -8,7 +8,7 @@ from numpy.random import Generator
 from exfilwatch.detector.evidence.tables import SAMPLES
 from exfilwatch.sensor.batch import EXFIL
 from exfilwatch.sensor.features import registry as c
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 
 _COPIES, _JITTER, _VARIED = 24, 0.09, 0.7
 # Features that move together, and how far, as the sigma of their logarithm.
@@ -24,7 +24,7 @@ _SHARES = [c.DIGIT_SHARE, c.VOWEL_SHARE, c.HEX_SHARE, c.SYMBOL_SHARE, c.SWITCH_S
            c.DOMAIN_NEW_SHARE, c.OWN_SHARE]  # fmt: skip
 
 
-def spread(rows: Rows, boldness: float, rng: Generator) -> Rows:
+def spread(rows: TrainingSet, boldness: float, rng: Generator) -> TrainingSet:
     """Each has a little noise. Most copies of a tunnel also turn its owner's knobs: the size of names,
     their pace and their rhythm."""
     copies = rows[np.repeat(np.arange(len(rows)), max(min(_COPIES, 2000 * SAMPLES // max(len(rows), 1)), 1))]

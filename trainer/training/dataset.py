@@ -29,7 +29,7 @@ _KEPT_BITS = 0xFFFE0000  # of a stored float: two significant digits, which pack
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TrainingSet:
     features: NDArray[np.float32]
     label: NDArray[np.int8]
     weight: NDArray[np.float32]
@@ -39,30 +39,30 @@ class Rows:
     def __len__(self) -> int:
         return len(self.label)
 
-    def __getitem__(self, chosen: NDArray[Any]) -> "Rows":
-        return Rows(*(getattr(self, column.name)[chosen] for column in fields(self)))
+    def __getitem__(self, chosen: NDArray[Any]) -> "TrainingSet":
+        return TrainingSet(*(getattr(self, column.name)[chosen] for column in fields(self)))
 
     @classmethod
-    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+    def join(cls, parts: Sequence["TrainingSet"]) -> "TrainingSet":
         return cls(
             *(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls))
         )
 
-    def weighing(self, total: float) -> "Rows":
+    def scaled_to(self, total: float) -> "TrainingSet":
         """The same rows, with weights that add up to this."""
         return replace(self, weight=self.weight * np.float32(total / max(self.weight.sum(), 1e-9)))
 
-    def added_to(self, base: "Rows") -> "Rows":
+    def added_to(self, base: "TrainingSet") -> "TrainingSet":
         """With the base set, weighted so that a few of these rows count and many don't swamp it."""
         total = min(self.weight.sum() * _OWN_WEIGHT, base.weight.sum())
-        return Rows.join([base, self.weighing(total)])
+        return TrainingSet.join([base, self.scaled_to(total)])
 
-    def split(self) -> tuple["Rows", "Rows"]:
+    def split(self) -> tuple["TrainingSet", "TrainingSet"]:
         """By group, into rows to fit on and rows kept for the gate."""
         held = self.group % 1000 < _GATE_SHARE * 1000
         return self[~held], self[held]
 
-    def rounded(self) -> "Rows":
+    def rounded(self) -> "TrainingSet":
         """As `to_bytes` stores them, and with group numbers from which no name can be guessed."""
         features = ((self.features.view(np.uint32) + 0x10000) & _KEPT_BITS).view(np.float32)
         return replace(self, features=features, group=self.group % 1000)
@@ -81,7 +81,7 @@ class Rows:
         return buffer.getvalue()
 
     @classmethod
-    def load(cls, path: Path = BASE) -> "Rows":
+    def load(cls, path: Path = BASE) -> "TrainingSet":
         with np.load(path) as stored:
             halves = np.hstack([stored[name].T.copy().view("<u2") for name in registry.FEATURES])
             features = (halves.astype(np.uint32) << 16).view(np.float32)
@@ -89,7 +89,7 @@ class Rows:
             return cls(features, stored["label"], stored["weight"], group, family)
 
 
-def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed: int = 0) -> Rows:
+def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed: int = 0) -> TrainingSet:
     """A sample of one stream's labelled queries, grouped by channel, or by domain for a tunnel.
 
     A channel's first queries are all kept and its later ones ever fewer, so one loud tunnel doesn't
@@ -97,7 +97,7 @@ def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed
     """
     rng, clock, extractor = np.random.default_rng(seed), Clock(), Extractor(trigrams)
 
-    def sample(batch: Batch) -> Rows:
+    def sample(batch: Batch) -> TrainingSet:
         features, facts = extractor.extract(batch)
         distinct = features[:, registry.DISTINCT_NAMES]
         repeats = features[:, registry.NOVELTY] == registry.REPEATED
@@ -110,10 +110,10 @@ def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed
         kept &= (facts["data_end"] > 0) | (batch.label == BENIGN)
         label, weight = batch.label[kept], np.where(is_plain[kept], _PLAIN_KEPT**-0.5, 1).astype(np.float32)
         group = np.where(label == EXFIL, facts["domain"][kept], facts["channel"][kept] ^ seed) & _POSITIVE
-        return Rows(features[kept], label, weight, group, np.where(label == EXFIL, family, ""))
+        return TrainingSet(features[kept], label, weight, group, np.where(label == EXFIL, family, ""))
 
     parts = [sample(clock.admit(batch)) for batch in batches]
-    return Rows.join([*parts, sample(clock.admit(Batch.join([]), flush=True))])
+    return TrainingSet.join([*parts, sample(clock.admit(Batch.join([]), flush=True))])
 
 
 def without_reputation(batch: Batch) -> Batch:

@@ -13,7 +13,7 @@ from exfilwatch.detector.model.forest import Forest, Matrix
 from exfilwatch.sensor.batch import BENIGN, EXFIL
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.features.registry import FEATURES
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 
 MOST_DRAWN = 100_000  # rows for one tree, which bounds the time that fitting takes
 _TREE = {"min_samples_leaf": 3, "criterion": "entropy"}
@@ -29,7 +29,7 @@ class Recipe:
     seed: int = 0
 
 
-def estimator(rows: Rows, recipe: Recipe) -> RandomForestClassifier | BaggingClassifier:
+def estimator(rows: TrainingSet, recipe: Recipe) -> RandomForestClassifier | BaggingClassifier:
     """Fitted on the recipe's features alone."""
     for label, word in ((EXFIL, "exfil"), (BENIGN, "benign")):
         if not np.any(rows.label == label):
@@ -52,7 +52,7 @@ def branch(
     return tree.fit(features, labels, sample_weight=draws)
 
 
-def fit(rows: Rows, recipe: Recipe | None = None) -> Forest:
+def fit(rows: TrainingSet, recipe: Recipe | None = None) -> Forest:
     recipe = recipe or Recipe()
     fitted = estimator(rows, recipe)
     chosen = np.array([FEATURES.index(name) for name in recipe.features])

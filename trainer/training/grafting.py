@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from exfilwatch.detector.model.forest import Forest, Matrix, flatten
 from exfilwatch.sensor.features.registry import WIDTH
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import MOST_DRAWN, branch
 
 _AGREES = 0.1  # a leaf whose value is this near a row's label is left alone
 
 
-def graft(forest: Forest, base: Rows, lessons: Rows, rng: Generator) -> Forest:
+def graft(forest: Forest, base: TrainingSet, lessons: TrainingSet, rng: Generator) -> Forest:
     """Each tree draws its own bootstrap sample. Below a leaf that is wrong about a lesson, a branch is
     fitted on all that sample's rows which reach the leaf, so the base set bounds what is learned."""
-    rows = Rows.join([base, lessons])
+    rows = TrainingSet.join([base, lessons])
     expected = rows.weight / rows.weight.sum() * min(len(rows), MOST_DRAWN)
     nodes, branches, size = forest.nodes.copy(), [], len(forest.nodes)
     for root in forest.roots.tolist():

@@ -25,7 +25,7 @@ def train(
     from exfilwatch.sensor.errors import InputError
     from exfilwatch.sensor.sources.files import source_name
     from exfilwatch.sensor.tally import Tally
-    from exfilwatch.trainer.training.dataset import Rows, rows_of, without_reputation
+    from exfilwatch.trainer.training.dataset import TrainingSet, rows_of, without_reputation
     from exfilwatch.trainer.training.fitting import fit
 
     terminal.announce_compiling()
@@ -38,10 +38,10 @@ def train(
             batches = labelled_files.read_labelled(source.path, tally, text_options, source.tunnels)
             with terminal.progress(batches, paths, tally) as shown:
                 parts.append(rows_of(map(without_reputation, shown), starter.trigrams, source.family))
-        own = Rows.join(parts)
+        own = TrainingSet.join(parts)
         if not len(own):
             raise InputError(f"{source_name(files[0])}: too few labelled queries to learn from")
-        rows = own.added_to(Rows.load().split()[0]) if base else own
+        rows = own.added_to(TrainingSet.load().split()[0]) if base else own
         about = {"name": out.stem, "files": [path.name for path in files], "rows": len(rows), "base": base}
         file.write(starter.refitted(fit(rows), **about).to_bytes())
     exfil = int((own.label == EXFIL).sum())

@@ -9,11 +9,11 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.fleet.hub.collector import Collector
-from exfilwatch.appliance.fleet.hub.lease import CHECKPOINT, Seat
+from exfilwatch.appliance.fleet.hub.lease import CHECKPOINT, Lease
 from exfilwatch.appliance.fleet.hub.merge import Place
 from exfilwatch.appliance.fleet.hub.stage_two import Pooling
 from exfilwatch.appliance.fleet.transport import heartbeats, object_store, streams
-from exfilwatch.appliance.fleet.transport.link import LinkError, Trouble
+from exfilwatch.appliance.fleet.transport.link import LinkError, OutageLog
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.health import Watched
 from exfilwatch.appliance.service.service import Service
@@ -31,18 +31,18 @@ _DEPOSED = "another hub has taken over; start this one again, and it stands by"
 @contextmanager
 def leading(folder: Path, settings: Settings) -> Iterator[Service]:
     """Stands by for as long as another hub leads."""
-    seat = Seat(settings)
-    with closing(seat.link), seat.pulse.beating():
-        seat.take(folder)
-        with Hub(folder, settings, seat) as hub:
+    lease = Lease(settings)
+    with closing(lease.link), lease.pulse.beating():
+        lease.take(folder)
+        with Hub(folder, settings, lease) as hub:
             yield hub
-    if seat.is_lost:
+    if lease.is_lost:
         raise InputError(_DEPOSED)
 
 
 class Hub(Service):
-    def __init__(self, folder: Path, settings: Settings, seat: Seat) -> None:
-        self._seat, self._link = seat, seat.link
+    def __init__(self, folder: Path, settings: Settings, lease: Lease) -> None:
+        self._lease, self._link = lease, lease.link
         super().__init__(folder, settings)
 
     def _open_outlets(self, stack: ExitStack) -> None:
@@ -50,13 +50,13 @@ class Hub(Service):
         super()._open_outlets(stack)
 
     def _open_sources(self, stack: ExitStack, given: Sequence[Source]) -> None:
-        bookmark, self.feeds = self._scorer.bookmarks.get(_BOOKMARK), []
+        bookmark, self.feeds = self._traffic.bookmarks.get(_BOOKMARK), []
         self._saved_places = [Place()] * self._settings.fleet.partitions
-        if bookmark and self._seat.is_resumed:
+        if bookmark and self._lease.is_resumed:
             self._saved_places = [Place(*fields) for fields in bookmark.position["places"]]
-        if not self._seat.is_resumed:  # what the folder had is lost in a takeover until JetStream has it
+        if not self._lease.is_resumed:  # what the folder had is lost in a takeover until JetStream has it
             self._due["checkpoint"] = time.monotonic()
-        self._pooling = Pooling(self._scorer, bookmark.position["votes"] if bookmark else {})
+        self._pooling = Pooling(self._traffic, bookmark.position["votes"] if bookmark else {})
         self._collector = Collector(self._link, self._saved_places, self._arrived)
         stack.callback(self._collector.stop)
         self._note_model()
@@ -78,21 +78,21 @@ class Hub(Service):
         return True
 
     def _watched(self) -> Sequence[Watched]:
-        return self._seat.overview.feeds()
+        return self._lease.overview.feeds()
 
     def _fleet(self) -> status.Fleet:
-        found = self._seat.overview.fleet(
-            self._seat.beat.name, self._collector.lags(), self._collector.failure
+        found = self._lease.overview.fleet(
+            self._lease.beat.name, self._collector.lags(), self._collector.failure
         )
         self._health.set_problem("fleet", found.gap)
         return found
 
     def _snapshot(self) -> checkpoint.Snapshot:
         votes = {site: dict(clients) for site, clients in self._pooling.votes.items()}
-        self._scorer.bookmarks = {
+        self._traffic.bookmarks = {
             _BOOKMARK: Bookmark({"places": self._collector.places(), "votes": votes}, 0)
         }
-        return self._scorer.snapshot()
+        return self._traffic.snapshot()
 
     def _write(self, snapshot: checkpoint.Snapshot) -> None:
         """The streams keep what the checkpoint before needs, since a takeover may have begun from that."""
@@ -103,23 +103,26 @@ class Hub(Service):
             streams.trim(self._link, streams.reports(number), place.report)
 
     def _refuse_if_deposed(self, connection: Connection) -> None:
-        if not self._seat.is_held(connection):
-            self._seat.is_lost = True
+        if not self._lease.is_held(connection):
+            self._lease.is_lost = True
             self.stop()
             raise StoreError(_DEPOSED)
 
     def _note_model(self) -> None:
-        self._current: tuple[Model, int] = self._pipeline.model, self._steering.store.current_version().number
+        self._current: tuple[Model, int] = (
+            self._pipeline.model,
+            self._loop_runner.store.current_version().number,
+        )
 
     def _hand_out_models(self, stopping: threading.Event) -> None:
         """The beat names a model only once workers can fetch it."""
-        trouble, seat = Trouble("workers keep the model that they have"), self._seat
+        trouble, lease = OutageLog("workers keep the model that they have"), self._lease
         while True:
             model, version = self._current
             try:
-                if seat.beat.model != model.checksum:
+                if lease.beat.model != model.checksum:
                     object_store.put(self._link, "model", model.to_bytes())
-                seat.beat = seat.beat.model_copy(update={"model": model.checksum, "version": version})
+                lease.beat = lease.beat.model_copy(update={"model": model.checksum, "version": version})
                 trouble.note(None)
             except LinkError as error:
                 trouble.note(error)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from exfilwatch.appliance.atomic_file import replacing
 from exfilwatch.appliance.fleet.hub.overview import Overview
 from exfilwatch.appliance.fleet.transport import heartbeats, object_store, streams
-from exfilwatch.appliance.fleet.transport.link import Link, LinkError, Trouble
+from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.startup import locked
 from exfilwatch.appliance.settings import Settings
@@ -24,7 +24,7 @@ _TURN = 0.5  # seconds
 log = logging.getLogger(__name__)
 
 
-class Seat:
+class Lease:
     """A hub's place in the fleet. Each takeover begins a term, and the store refuses the hub of an
     earlier one: so two never write, whatever each believes."""
 
@@ -59,7 +59,7 @@ class Seat:
 
     def _await_vacancy(self) -> None:
         """Standbys try in the order of their names. Making the streams shows that JetStream works."""
-        trouble, leader, vacant_since = Trouble("this hub waits"), "", time.monotonic()
+        trouble, leader, vacant_since = OutageLog("this hub waits"), "", time.monotonic()
         while True:
             time.sleep(_TURN)
             others = [beat for beat in self.overview.hubs.present() if beat.name != self.beat.name]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from exfilwatch.appliance.fleet.hub.merge import Merged
 from exfilwatch.appliance.fleet.transport import reports
 from exfilwatch.appliance.fleet.worker import report_filter
-from exfilwatch.appliance.service.state import Scorer, by_hour
+from exfilwatch.appliance.service.state import TrafficState, by_hour
 from exfilwatch.detector.drift.diagnosis.window import Thinned
 from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.sensor import hosts
@@ -29,23 +29,23 @@ _LONGEST_HOST = hosts.MAX_ALIAS - 16  # leaves room for the site
 
 
 class Pooling:
-    def __init__(self, scorer: Scorer, votes: dict[str, dict[str, int]]) -> None:
+    def __init__(self, traffic: TrafficState, votes: dict[str, dict[str, int]]) -> None:
         self.votes = {site: Counter(clients) for site, clients in votes.items()}  # of every site seen
-        self._scorer = scorer
+        self._traffic = traffic
         self._count_votes({})
 
     def weigh(self, merged: Merged) -> Iterator[Scored]:
         """An hour of traffic at a time."""
         batch, start = _with_sites(merged), 0
         self._count_votes(_sampled_clients(merged, batch))
-        self._scorer.pipeline.count(merged.counts)
+        self._traffic.pipeline.count(merged.counts)
         for part in by_hour(batch):
             rows = np.s_[start : start + len(part)]
             addresses = merged.batch.client[rows], merged.batch.strays["client"][: len(part.strays)]
-            scored = _weighed(self._scorer.pipeline, part, merged.rows[rows], *addresses)
-            self._scorer.note(scored, _thinned(merged.rows[rows]))
+            scored = _weighed(self._traffic.pipeline, part, merged.rows[rows], *addresses)
+            self._traffic.note(scored, _thinned(merged.rows[rows]))
             for row in np.flatnonzero(merged.rows["roles"][rows] & report_filter.UNTOLD).tolist():
-                self._scorer.survey.note_gap(scored, row)
+                self._traffic.survey.note_gap(scored, row)
             yield scored
             start += len(part)
 
@@ -56,15 +56,15 @@ class Pooling:
             votes.update(sampled)
             if votes.total() > 2 * _VOTES:
                 self.votes[site] = +Counter({client: count // 2 for client, count in votes.items()})
-        self._scorer.survey.presumed = [
+        self._traffic.survey.presumed = [
             client
             for votes in self.votes.values()
             for client, count in votes.most_common(1)
             if 2 * count > votes.total()
         ]
-        if self._scorer.pipeline.sites != (sites := list(self.votes)):
-            self._scorer.pipeline.sites = sites
-            self._scorer.pipeline.configure()
+        if self._traffic.pipeline.sites != (sites := list(self.votes)):
+            self._traffic.pipeline.sites = sites
+            self._traffic.pipeline.configure()
 
 
 def _weighed(

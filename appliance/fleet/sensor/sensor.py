@@ -14,9 +14,9 @@ from pathlib import Path
 from nats.aio.client import Client
 
 from exfilwatch.appliance.fleet.sensor import partitioner
-from exfilwatch.appliance.fleet.sensor.spool import Entry, Spool
+from exfilwatch.appliance.fleet.sensor.spool import Spool, SpooledBatch
 from exfilwatch.appliance.fleet.transport import heartbeats, streams
-from exfilwatch.appliance.fleet.transport.link import Link, LinkError, RefusedError, Trouble, store
+from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog, RefusedError, store
 from exfilwatch.appliance.service.sources import MOST_TAKEN, Bookmark, Feed, open_sources, take_turn
 from exfilwatch.appliance.service.startup import locked
 from exfilwatch.appliance.settings import Settings
@@ -46,7 +46,7 @@ class Sensor:
         self._name = heartbeats.own_name(hashlib.sha256(bytes(folder.resolve())).hexdigest()[:4])
         self._done, self._arrived = threading.Event(), threading.Event()
         self._files: Tally | None = None
-        self._disk = Trouble("logs wait, and other sources' queries are dropped and counted")
+        self._disk = OutageLog("logs wait, and other sources' queries are dropped and counted")
         with ExitStack() as stack:
             stack.enter_context(locked(folder))
             self.spool = Spool(folder, settings.fleet.spool_megabytes << 20)
@@ -157,7 +157,7 @@ class Sensor:
         return self._clock.admit(replace(batch, strays=batch.strays[(times >= 0) & (times <= LATEST)]), True)
 
     def _publish(self) -> None:
-        trouble = Trouble("queries wait in the spool")
+        trouble = OutageLog("queries wait in the spool")
         while not self._done.wait(_RETRY if trouble.text else 0 if len(self.spool) else _PAUSE):
             try:
                 if len(self.spool):
@@ -167,7 +167,7 @@ class Sensor:
             except LinkError as error:
                 trouble.note(error)
 
-    def _publish_batch(self, entry: Entry, batch: Batch | None) -> None:
+    def _publish_batch(self, entry: SpooledBatch, batch: Batch | None) -> None:
         if batch is None:
             self.lost[UNREADABLE] += entry.queries
             return

@@ -14,7 +14,7 @@ from exfilwatch.sensor.errors import InputError
 _BLOCK = 4096  # bytes that the smallest file takes
 
 
-class Entry(NamedTuple):
+class SpooledBatch(NamedTuple):
     """Its file is named after the first three."""
 
     number: int
@@ -29,7 +29,7 @@ class Spool:
 
     def __init__(self, folder: Path, most_bytes: int) -> None:
         self._folder, self._most_bytes, self._sender = folder, most_bytes, secrets.token_hex(12)
-        self._entries: deque[Entry] = deque()
+        self._entries: deque[SpooledBatch] = deque()
         self._added, self._removed = [0, 0], [0, 0]  # queries and bytes; each has one writer
         index = folder / "spool.json"
         try:
@@ -38,7 +38,7 @@ class Spool:
             for path in sorted(folder.glob("*.batch")):
                 number, sender, queries = path.stem.split("-")
                 if int(number) < self._next:
-                    self._list(Entry(int(number), sender, int(queries), path.stat().st_size + _BLOCK))
+                    self._list(SpooledBatch(int(number), sender, int(queries), path.stat().st_size + _BLOCK))
                 else:
                     path.unlink()
         except (OSError, *wire.DAMAGE) as error:
@@ -59,7 +59,7 @@ class Spool:
     def add(self, batch: Batch, bookmarks: dict[str, Any]) -> None:
         """Raises InputError, and then has added nothing."""
         data = wire.pack({}, batch)
-        entry = Entry(self._next, self._sender, len(batch), len(data) + _BLOCK)
+        entry = SpooledBatch(self._next, self._sender, len(batch), len(data) + _BLOCK)
         with replacing(self._path(entry)) as file:
             file.write(data)
         try:
@@ -71,7 +71,7 @@ class Spool:
         self._next += 1
         self._list(entry)
 
-    def oldest(self) -> tuple[Entry, Batch | None]:
+    def oldest(self) -> tuple[SpooledBatch, Batch | None]:
         """With no batch if its file is damaged."""
         entry = self._entries[0]
         try:
@@ -85,9 +85,9 @@ class Spool:
         self._removed = [self._removed[0] + entry.queries, self._removed[1] + entry.size]
         self._entries.popleft()
 
-    def _list(self, entry: Entry) -> None:
+    def _list(self, entry: SpooledBatch) -> None:
         self._added = [self._added[0] + entry.queries, self._added[1] + entry.size]
         self._entries.append(entry)
 
-    def _path(self, entry: Entry) -> Path:
+    def _path(self, entry: SpooledBatch) -> Path:
         return self._folder / f"{entry.number:014}-{entry.sender}-{entry.queries}.batch"

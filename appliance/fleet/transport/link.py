@@ -144,7 +144,7 @@ class Link:
         self._violations += "permissions violation for publish" in self._cause
 
 
-class Trouble:
+class OutageLog:
     """Says once that something keeps failing, and once that it is over."""
 
     def __init__(self, meanwhile: str) -> None:

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from exfilwatch.appliance.fleet.transport import heartbeats, object_store, streams
-from exfilwatch.appliance.fleet.transport.link import Link, LinkError, Trouble, store
+from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog, store
 from exfilwatch.appliance.fleet.worker.partition import Partition
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.settings import Settings
@@ -59,7 +59,7 @@ class Worker:
         self._shares: tuple[list[str], set[int]] = [], set()  # the workers, and this one's among them
         self._saver = ThreadPoolExecutor(1, "checkpoint")
         self._saving: Future[None] | None = None
-        self._saving_trouble = Trouble("the last checkpoint stays")
+        self._saving_trouble = OutageLog("the last checkpoint stays")
         self._is_stopping = False
 
     def stop(self) -> None:
@@ -67,7 +67,7 @@ class Worker:
         self._is_stopping = True
 
     def run(self) -> None:
-        trouble = Trouble("queries wait in their streams")
+        trouble = OutageLog("queries wait in their streams")
         with self._pulse.beating():
             while not self._is_stopping:
                 try:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from exfilwatch.appliance.service import checkpoint
-from exfilwatch.appliance.service.case_writer import Recorder
-from exfilwatch.appliance.service.state import Scorer
+from exfilwatch.appliance.service.case_writer import CaseWriter
+from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import cases, events, labels
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.model.file import Model
@@ -18,7 +18,7 @@ def database(tmp_path):
 
 def record(database, scorer, *batches):
     """As one run of the service would. Returns the stored cases."""
-    recorder = Recorder(database, scorer)
+    recorder = CaseWriter(database, scorer)
     for batch in batches:
         recorder.note(scorer.score(batch).notices)
     recorder.refresh(at_once=True)
@@ -29,7 +29,7 @@ def record(database, scorer, *batches):
 
 
 def fresh():
-    return Scorer(Pipeline(Model.load()))
+    return TrafficState(Pipeline(Model.load()))
 
 
 def test_a_tunnel_that_outlasts_a_crash_of_a_tap_stays_one_case(database):
@@ -48,7 +48,7 @@ def test_a_benign_label_given_after_the_checkpoint_holds_after_a_crash(database,
     checkpoint.write(tmp_path, scorer.snapshot())
     with database.writing() as connection:
         labels.add(connection, case.id, "benign", "one")
-    restored = Scorer.restore(tmp_path, Model.load(), Policy())
+    restored = TrafficState.restore(tmp_path, Model.load(), Policy())
     assert restored.pipeline.cases.all() == [case]
     record(database, restored)
     assert restored.pipeline.cases.all() == []
@@ -58,7 +58,7 @@ def test_a_checkpoint_gives_back_every_array(database, tmp_path):
     scorer = fresh()
     record(database, scorer, tunnel("a.leak.com"), tunnel("other.com", start=START + 86_400))
     checkpoint.write(tmp_path, scorer.snapshot())
-    saved, again = scorer.snapshot(), Scorer.restore(tmp_path, Model.load(), Policy()).snapshot()
+    saved, again = scorer.snapshot(), TrafficState.restore(tmp_path, Model.load(), Policy()).snapshot()
     assert again.about == saved.about and again.arrays.keys() == saved.arrays.keys()
     assert [
         name for name, array in saved.arrays.items() if array.tobytes() != again.arrays[name].tobytes()
@@ -75,7 +75,7 @@ def test_a_checkpoint_is_written_only_when_something_has_changed(tmp_path):
     assert path.read_bytes() == b"left alone"
     scorer.score(tunnel("a.leak.com"))
     writer.write(scorer.snapshot())
-    assert len(Scorer.restore(tmp_path, Model.load(), Policy()).pipeline.cases.all()) == 2
+    assert len(TrafficState.restore(tmp_path, Model.load(), Policy()).pipeline.cases.all()) == 2
     path.unlink()
     writer.write(scorer.snapshot())
     assert path.exists() and writer.periods == 1

@@ -3,14 +3,14 @@ import pytest
 
 from exfilwatch.detector.model.forest import Forest
 from exfilwatch.sensor.features.registry import BASIC_FEATURES, FEATURES, WIDTH
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import Recipe, estimator, fit
 from support.traffic import starter
 
 
 @pytest.fixture(scope="module")
 def rows():
-    return Rows.load()[np.s_[::80]]
+    return TrainingSet.load()[np.s_[::80]]
 
 
 @pytest.mark.parametrize(

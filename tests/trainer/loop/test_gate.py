@@ -5,7 +5,7 @@ from exfilwatch.detector.model.forest import NODE, Forest
 from exfilwatch.sensor.batch import BENIGN, EXFIL
 from exfilwatch.sensor.features.registry import WIDTH
 from exfilwatch.trainer.loop.gate import Trial, judge
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 
 
 def flags_by(column):
@@ -18,13 +18,15 @@ def rows(label, size, old, new, family=""):
     features = np.zeros((size, WIDTH), np.float32)
     features[:old, 0] = features[:new, 1] = 1
     columns = np.full(size, label, np.int8), np.ones(size, np.float32), np.arange(size)
-    return Rows(features, *columns, np.full(size, family))
+    return TrainingSet(features, *columns, np.full(size, family))
 
 
 def ruling(labelled=None, base=(), known=(), newly_flagged=0):
     labelled = labelled or [rows(EXFIL, 20, 0, 20), rows(BENIGN, 50, 0, 0)]
     base = [rows(EXFIL, 10_000, 10_000, 10_000, "loud"), rows(BENIGN, 10_000, 5, 5), *base]
-    trial = Trial(*map(Rows.join, (labelled, base, [rows(BENIGN, 9, 0, 0), *known])), 500, newly_flagged)
+    trial = Trial(
+        *map(TrainingSet.join, (labelled, base, [rows(BENIGN, 9, 0, 0), *known])), 500, newly_flagged
+    )
     return judge(flags_by(0), flags_by(1), trial)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
-from exfilwatch.trainer.training.dataset import Rows, rows_of, without_reputation
+from exfilwatch.trainer.training.dataset import TrainingSet, rows_of, without_reputation
 from support.traffic import HOST, batch_of, starter, tunnel
 
 
@@ -29,7 +29,7 @@ def test_no_tunnel_is_on_both_sides_of_the_split():
 def test_rounded_rows_come_back_from_their_file(tmp_path):
     rows = exfil("a.com", count=10)
     (tmp_path / "rows.npz").write_bytes(rows.rounded().to_bytes())
-    loaded = Rows.load(tmp_path / "rows.npz")
+    loaded = TrainingSet.load(tmp_path / "rows.npz")
     assert np.array_equal(loaded.features, rows.rounded().features) and set(loaded.family) == {"x"}
     assert np.allclose(loaded.features, rows.features, rtol=0.01)
 

@@ -2,21 +2,21 @@ import numpy as np
 import pytest
 
 from exfilwatch.sensor.features.registry import WIDTH
-from exfilwatch.trainer.training.dataset import Rows
+from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import Recipe, fit
 from exfilwatch.trainer.training.grafting import graft
 
 
 def cloud(seed, centre, label, size=400):
     features = np.random.default_rng(seed).normal(centre, 1, (size, WIDTH)).astype(np.float32)
-    return Rows(
+    return TrainingSet(
         features, np.full(size, label, np.int8), np.ones(size, np.float32), np.arange(size), np.full(size, "")
     )
 
 
 @pytest.fixture(scope="module")
 def forests():
-    base = Rows.join([cloud(0, 0, 0), cloud(1, 2, 1)])
+    base = TrainingSet.join([cloud(0, 0, 0), cloud(1, 2, 1)])
     first = fit(base, Recipe(trees=10))
     return first, graft(first, base, cloud(2, -4, 1, 100), np.random.default_rng(0))
 
