@@ -19,7 +19,7 @@ from measuring import EXFILWATCH, Report
 
 from exfilwatch.datasets.exfil.campaigns import Campaign, Dialect
 from exfilwatch.datasets.network.days import DAY, START, Network
-from exfilwatch.detector.cases.case import Case
+from exfilwatch.detector.cases.case import Case, CaseEvent
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch
@@ -37,7 +37,7 @@ REPEATS = 3
 def cases_of(batches: list[Batch], model: Model) -> list[Case]:
     pipeline = Pipeline(model)
     notices = [notice for scored in pipeline.run(batches) for notice in scored.notices]
-    return [notice.case for notice in notices if notice.kind == "opened"]
+    return [notice.case for notice in notices if notice.kind == CaseEvent.OPENED]
 
 
 def one_off_names(count: int, seconds: float) -> Batch:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.cases.case import Notice
-from exfilwatch.detector.cases.tracker import RESCORED, CaseTracker
+from exfilwatch.detector.cases.case import Notice, Origin
+from exfilwatch.detector.cases.tracker import CaseTracker
 from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders, reputation_services
 from exfilwatch.detector.evidence.collect import Rows
 from exfilwatch.detector.evidence.forwarders import classify
@@ -175,7 +175,7 @@ class Pipeline:
         self.model, self.cases.forest, self._extractor.trigrams = model, model.forest, model.trigrams
         self._site = self._site._replace(familiar=model.familiar)
         for slots in rescore(self.tables, model.forest, self.now, self.is_forwarder):
-            self.cases.gather(slots, self.now, RESCORED)
+            self.cases.gather(slots, self.now, Origin.RESCORED)
 
     def is_forwarder(self, slot: int) -> bool:
         """Whether the client of that channel's evidence asks for other hosts."""

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from exfilwatch.appliance.store import audit, blocks, cases, events, misses, status
 from exfilwatch.appliance.store.blocks import Block, Target
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.cases.case import Case, iso_time
+from exfilwatch.detector.cases.case import Case, CaseEvent, iso_time
 from exfilwatch.sensor.errors import InputError
 
 DEFAULT_DAYS, LONGEST_DAYS = 7.0, 365.0
@@ -72,7 +72,7 @@ def block(
             made = Block(name, case_id, who, comment, now, now + days * 86_400, False)
             blocks.put(connection, made)
             until = f" until {iso_time(made.expires)[:19]}Z" + (f": {comment}" if comment else "")
-            _record(connection, made, who, "blocked", until)
+            _record(connection, made, who, CaseEvent.BLOCKED, until)
     return targets
 
 
@@ -84,7 +84,7 @@ def unblock(database: Database, name_or_case: str, who: str) -> list[Block]:
         if not lifted:
             raise InputError(f"{name_or_case!r} is neither a blocked name nor a case with a block")
         for one in lifted:
-            lift(connection, one, who, "unblocked")
+            lift(connection, one, who, CaseEvent.UNBLOCKED)
     return lifted
 
 
@@ -94,12 +94,12 @@ def listed(database: Database) -> list[Block]:
         return blocks.listed(connection)
 
 
-def lift(connection: Connection, one: Block, who: str, how: str) -> None:
+def lift(connection: Connection, one: Block, who: str, how: CaseEvent) -> None:
     blocks.remove(connection, one.name)
     _record(connection, one, who, how)
 
 
-def _record(connection: Connection, one: Block, who: str, action: str, more: str = "") -> None:
+def _record(connection: Connection, one: Block, who: str, action: CaseEvent, more: str = "") -> None:
     audit.add(connection, who, action, f"{one.name} (case {one.case_id}){more}")
     stored = cases.get(connection, one.case_id)
     message = f"case {one.case_id} {action}: {one.name}, by {who}{more}"

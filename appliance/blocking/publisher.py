@@ -14,6 +14,7 @@ from exfilwatch.appliance.blocking import actions, never_block, rpz
 from exfilwatch.appliance.blocking.settings import BlockSettings
 from exfilwatch.appliance.store import audit, blocks
 from exfilwatch.appliance.store.database import Database
+from exfilwatch.detector.cases.case import CaseEvent
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.errors import InputError
 
@@ -65,7 +66,7 @@ class Publisher:
         with self._database.writing() as connection:
             for one in blocks.listed(connection):  # again, as one may just have been renewed
                 if one.expires <= now:
-                    actions.lift(connection, one, audit.SERVICE, "block expired")
+                    actions.lift(connection, one, audit.SERVICE, CaseEvent.BLOCK_EXPIRED)
             return blocks.listed(connection)
 
     def _publish(self, names: list[str]) -> blocks.Zone:

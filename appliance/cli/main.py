@@ -1,8 +1,10 @@
 """The `exfilwatch` command."""
 
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from exfilwatch.appliance.cli.commands.allow import allow
 from exfilwatch.appliance.cli.commands.backup import backup
@@ -24,9 +26,20 @@ from exfilwatch.appliance.cli.commands.study import study
 from exfilwatch.appliance.cli.commands.train import train
 from exfilwatch.appliance.cli.commands.users import tokens, users
 from exfilwatch.appliance.cli.commands.worker import worker
-from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.errors import ExfilwatchError, InputError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """An error of ours is one line and an exit status, whichever command raises it."""
+        try:
+            return super().invoke(ctx)
+        except ExfilwatchError as error:
+            print(f"exfilwatch: {error}", file=sys.stderr)
+            raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
 app.command()(demo)
 app.command()(replay)
 app.command()(run)
@@ -58,8 +71,4 @@ def exfilwatch() -> None:
 
 
 def main() -> None:
-    try:
-        app()
-    except InputError as error:
-        print(f"exfilwatch: {error}", file=sys.stderr)
-        sys.exit(2)
+    app()

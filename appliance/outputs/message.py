@@ -5,14 +5,20 @@ from importlib.metadata import version
 from typing import NamedTuple, Protocol
 
 from exfilwatch.appliance.store.events import Event
-from exfilwatch.detector.cases.case import SEVERITIES, Case
+from exfilwatch.detector.cases.case import SEVERITIES, Case, CaseEvent
 from exfilwatch.sensor.hosts import address_of
 
 PRODUCT = "exfilwatch"
 RELEASE = version(PRODUCT)
 TIMEOUT = 10.0  # seconds that a server may take over any one step
 
-_ALERTS = {"opened", "reopened", "gained a client", "grew tenfold", "went on after a block"}
+_ALERTS = {
+    CaseEvent.OPENED,
+    CaseEvent.REOPENED,
+    CaseEvent.GAINED_CLIENT,
+    CaseEvent.GREW,
+    CaseEvent.WENT_ON_AFTER_BLOCK,
+}
 
 
 class Message(NamedTuple):

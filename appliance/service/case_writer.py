@@ -11,8 +11,8 @@ import numpy as np
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import blocks, cases, context, events, misses
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.cases.case import Case, Notice
-from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
+from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.evidence.tables import CASES_KEPT
 
@@ -135,7 +135,7 @@ class CaseWriter:
         names: dict[str, str] = {}
         for kind, _, case in notices if self._orphans else ():
             known = [self._orphans[subject] for subject in _subjects(case) if subject in self._orphans]
-            if kind == "opened" and known:
+            if kind == CaseEvent.OPENED and known:
                 names[case.id] = case.id if case.id in known else known[0]
                 self._orphans = {one: at for one, at in self._orphans.items() if at != names[case.id]}
         if all(new == old for new, old in names.items()):

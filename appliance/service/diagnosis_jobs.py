@@ -21,7 +21,7 @@ from exfilwatch.detector.drift.diagnosis.result import Diagnosis
 from exfilwatch.detector.drift.diagnosis.window import Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
 from exfilwatch.sensor.tally import Tally
-from exfilwatch.trainer.loop.ports import Event
+from exfilwatch.trainer.loop.events import Event, LoopEvent
 
 _MOST_WAITING = 8  # when a backlog brings days faster than they are diagnosed, the oldest go without
 _SMALL_HOURS = 2 * STEP  # in which an alarm's diagnosis is about yesterday
@@ -48,7 +48,7 @@ class DiagnosisJobs:
         thresholds: Sequence[Threshold],
     ) -> None:
         self.broken = ""  # why the input can't be trusted just now, if so
-        self._database, self._traffic, self._loop_runner = database, traffic, steering
+        self._database, self._traffic, self._loop_runner = database, traffic, loop_runner
         self._thresholds, self._loop = thresholds, loop_runner.loop
         self._today, self._had_alarm = traffic.days[-1], self._loop.state.alarm is not None
         self._waiting: deque[_Wanted] = deque(maxlen=_MOST_WAITING)
@@ -88,7 +88,7 @@ class DiagnosisJobs:
         if self._running and self._running[0].is_done:
             (call, wanted), self._running = self._running, None
             if call.result is None:
-                self._tell("diagnosis failed", self._loop.now, call.failure)
+                self._tell(LoopEvent.DIAGNOSIS_FAILED, self._loop.now, call.failure)
             for one, found in zip(wanted, call.result or (), strict=False):
                 self._keep(one, found)
         if self._waiting and not self._running:
@@ -123,14 +123,14 @@ class DiagnosisJobs:
         self._loop_runner.store.defer(partial(drift.add_diagnosis, ts=ts, occasion=occasion, found=found))
         self._is_suspect = found.is_data_quality
         if found.kind or occasion == "alarm":
-            self._tell("diagnosis", ts, found.sentence)
+            self._tell(LoopEvent.DIAGNOSIS, ts, found.sentence)
         if found.is_data_quality and occasion == "alarm" and state.alarm is not None:
             state.alarm, self._loop.input_is_sound = None, False
-            self._tell("alarm dismissed", ts, "it came of broken input, which labels can't put right")
+            self._tell(LoopEvent.ALARM_DISMISSED, ts, "it came of broken input, which labels can't put right")
         for message in passed(self._thresholds, found.measures()):
-            self._tell("threshold passed", ts, message)
+            self._tell(LoopEvent.THRESHOLD_PASSED, ts, message)
 
-    def _tell(self, kind: str, ts: float, message: str) -> None:
+    def _tell(self, kind: LoopEvent, ts: float, message: str) -> None:
         self._loop_runner.store.add_event(Event(kind, ts, message))
 
 

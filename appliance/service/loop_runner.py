@@ -12,11 +12,13 @@ from exfilwatch.appliance.store.loop_store import LoopStore
 from exfilwatch.detector.drift.margin_monitor import STEP
 from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders
 from exfilwatch.detector.pipeline import Pipeline, Policy
-from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.errors import ExfilwatchError, InputError, OutageError
+from exfilwatch.trainer.loop.events import Event
 from exfilwatch.trainer.loop.machine import Loop
-from exfilwatch.trainer.loop.ports import Event
 from exfilwatch.trainer.loop.retraining import Outcome, retrain
 from exfilwatch.trainer.training.dataset import TrainingSet
+
+_RETRY_SECONDS = 30.0
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +45,7 @@ class LoopRunner:
         self._added: list[str] = []  # to the allow-list, at run time
         self._answered = 0  # the last request
         self._is_requested = False
+        self._retry_at = 0.0
         self._behind_since: float | None = None
         self._training: SubprocessCall[Outcome] | None = None
 
@@ -79,9 +82,8 @@ class LoopRunner:
     def train(self) -> None:
         """Start retraining when it is due, and swap when it has ended."""
         if not self._training:
-            if (self.may_train or self._is_requested) and (job := self.loop.job()):
-                log.info("retraining on %d labels", len(job.labels))
-                self._training, self._is_requested = SubprocessCall(retrain, job, self._base), False
+            if self.may_train or self._is_requested:
+                self._start_training()
         elif self._training.is_done:
             done, self._training = self._training, None
             if done.result:
@@ -95,6 +97,20 @@ class LoopRunner:
     def stop(self) -> None:
         if self._training:
             self._training.cancel()
+
+    def _start_training(self) -> None:
+        if time.monotonic() < self._retry_at:
+            return
+        try:
+            job = self.loop.job()
+        except OutageError as error:  # the job needs the first model, which is in the store
+            log.warning("retraining waits: %s", error)
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            return
+        if job:
+            log.info("retraining on %d labels", len(job.labels))
+            self._training = SubprocessCall(retrain, job, self._base)
+            self._is_requested = False
 
     def _allow(self, added: list[str]) -> None:
         entries = list(self._policy.allowed)
@@ -119,6 +135,6 @@ class LoopRunner:
                 self.loop.roll_back(request.number)
                 text = f"version {request.number} is the current model"
                 self.store.defer(partial(audit.add, who=request.who, action="model rolled back", detail=text))
-        except InputError as error:
+        except ExfilwatchError as error:
             text, refused = str(error), True
         self.store.defer(partial(requests.answer, request_id=request.id, text=text, refused=refused))

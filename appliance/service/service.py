@@ -30,7 +30,7 @@ from exfilwatch.detector.drift.diagnosis.quality import WILD
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Scored
 from exfilwatch.sensor.clock import LATENESS
-from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.errors import ExfilwatchError
 from exfilwatch.trainer.training.dataset import TrainingSet
 
 # In seconds.
@@ -284,7 +284,7 @@ class Service:
     def _save(self, snapshot: checkpoint.Snapshot) -> None:
         try:
             self._write(snapshot)
-        except InputError as error:
+        except ExfilwatchError as error:
             self._health.set_problem(
                 "checkpoint", f"{error}; detection goes on, and the last checkpoint stays"
             )

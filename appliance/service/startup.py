@@ -23,6 +23,7 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline, Policy
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.trainer.loop.events import LoopEvent
 from exfilwatch.trainer.loop.ports import Version
 
 _SETTINGS = "settings"
@@ -69,8 +70,8 @@ def whole_model(connection: Connection, health: Health, first: Model | None) -> 
     if damage:
         message = f"{damage}; version {number} is used in its place"
         models.set_current(connection, number)
-        events.add(connection, "model damaged", now, message)
-        audit.add(connection, audit.SERVICE, "model damaged", message)
+        events.add(connection, LoopEvent.MODEL_DAMAGED, now, message)
+        audit.add(connection, audit.SERVICE, LoopEvent.MODEL_DAMAGED, message)
         health.warn("model", message)
     return model
 

@@ -157,4 +157,4 @@ def _with_party(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 def _stored(row: Any) -> Stored:
-    return Stored(Case(**row.details), row.verdict)
+    return Stored(Case.from_stored(row.details), row.verdict)

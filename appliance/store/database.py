@@ -12,10 +12,10 @@ from sqlalchemy import URL, Connection, Table, create_engine, event, func, inspe
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, ProgrammingError
 
 from exfilwatch.appliance.atomic_file import replacing
-from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.errors import InputError, OutageError
 
 FILE_NAME, URL_FILE = "exfilwatch.db", "database.url"
-REVISION = "0001"  # the latest migration; named here so that opening a current store needs no Alembic
+REVISION = "0002"  # the latest migration; named here so that opening a current store needs no Alembic
 BUSY_SECONDS, _BRIEF_SECONDS = 10.0, 0.05
 _WAL_LIMIT = 8 << 20  # bytes that the log shrinks to after a burst
 _WRITERS_LOCK = 0x6578_6669  # any number that is ours
@@ -30,7 +30,7 @@ _POSTGRESQL = {
 }
 
 
-class StoreError(InputError):
+class StoreError(OutageError):
     """The store can't be read or written: a full disk, a damaged file, a lock held too long."""
 
 

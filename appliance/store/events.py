@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, func, select
 
 from exfilwatch.appliance.store.schema import events
-from exfilwatch.detector.cases.case import Case, Notice
+from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
 
 
 class Event(NamedTuple):
@@ -66,11 +66,11 @@ def last_id(connection: Connection) -> int:
 
 def _mark(notice: Notice) -> object:
     """What tells a case's notices of one kind apart, even if a restart moves their times."""
-    if notice.kind in ("opened", "merged"):
+    if notice.kind in (CaseEvent.OPENED, CaseEvent.MERGED):
         return ""
-    if notice.kind == "gained a client":
+    if notice.kind == CaseEvent.GAINED_CLIENT:
         return notice.case.clients[-1]
-    return len(str(notice.case.queries)) if notice.kind == "grew tenfold" else notice.ts
+    return len(str(notice.case.queries)) if notice.kind == CaseEvent.GREW else notice.ts
 
 
 def _some(items: list[str]) -> str:
@@ -78,4 +78,6 @@ def _some(items: list[str]) -> str:
 
 
 def _event(row: Row[Any]) -> Event:
-    return Event(row.id, row.kind, row.ts, row.recorded, row.message, row.details and Case(**row.details))
+    return Event(
+        row.id, row.kind, row.ts, row.recorded, row.message, row.details and Case.from_stored(row.details)
+    )

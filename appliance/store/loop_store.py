@@ -13,11 +13,12 @@ from exfilwatch.appliance.store import audit, drift, events, keyvalue, labels, m
 from exfilwatch.appliance.store import reviews as stored_reviews
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.drift.margin_monitor import Reading
-from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.model.file import Model
+from exfilwatch.trainer.loop.events import Event, LoopEvent
 from exfilwatch.trainer.loop.labels import Label
 from exfilwatch.trainer.loop.machine import State
-from exfilwatch.trainer.loop.ports import Event, Version
+from exfilwatch.trainer.loop.ports import Version
 
 _STATE = "loop"
 _REVIEWS_KEPT = 5000  # the latest; the loop looks a month back
@@ -72,7 +73,7 @@ class LoopStore:
 
     def add_event(self, event: Event) -> None:
         self.defer(partial(events.add, kind=event.kind, ts=event.ts, message=event.message))
-        if event.kind == "model swapped":
+        if event.kind == LoopEvent.MODEL_SWAPPED:
             self.defer(partial(audit.add, who=audit.SERVICE, action=event.kind, detail=event.message))
 
     def versions(self) -> list[Version]:

@@ -8,15 +8,14 @@ from sqlalchemy import Connection, select
 
 from exfilwatch.appliance.store import cases, schema
 from exfilwatch.appliance.store.schema import labels, reviews
-from exfilwatch.detector.cases.case import Case
-from exfilwatch.detector.cases.tracker import LABELLED
+from exfilwatch.detector.cases.case import Case, Origin
 
 _LATEST = 200  # of a client's cases; a forwarder may be in every one
 
 
 def reviews_of(connection: Connection, case: Case) -> list[str]:
     """Ids of the reviews that made this case; none once any of them is no longer labelled exfil."""
-    if LABELLED not in case.reasons:
+    if case.origin != Origin.LABEL:
         return []
     was_exfil = select(labels.c.id).where(labels.c.subject == reviews.c.id, labels.c.verdict == "exfil")
     query = select(*reviews.c["id", "domain", "verdict"]).where(
@@ -41,7 +40,7 @@ def cases_of(connection: Connection, review_id: str) -> list[Case]:
 
 def pass_on(connection: Connection, case: Case) -> None:
     """Call when the case, its label or that of one of its reviews has changed."""
-    if LABELLED not in case.reasons:
+    if case.origin != Origin.LABEL:
         return
     query = select(labels.c.verdict, labels.c.clients, labels.c.zone).where(labels.c.subject == case.id)
     own = [

@@ -10,7 +10,7 @@ from exfilwatch.appliance.store import blobs, cases, schema, status
 from exfilwatch.appliance.store.cases import UNLABELLED, Filter
 from exfilwatch.appliance.store.schema import case_parties, case_records, reviews
 from exfilwatch.detector.cases.case import SEVERITIES
-from exfilwatch.trainer.loop.machine import REVIEW_LIFE
+from exfilwatch.detector.drift.review import REVIEW_LIFE, ReviewKind
 
 View = Literal["todo", "reviews", "exfil", "benign", "unsure", "closed", "all"]
 
@@ -157,7 +157,7 @@ def _review_item(row: Row[Any]) -> Item:
         *(row.id, "review", None, None, row.verdict),
         domains=[row.domain] if row.domain else [],
         clients=[row.client],
-        reasons=[row.why],
+        reasons=[ReviewKind(row.why).reason],
         samples=list(dict.fromkeys(sample["qname"] for sample in samples)),
         score=sum(sample["score"] for sample in samples) / len(samples),
         **{name: channel[name] for name in ("queries", "names", "bytes", "first", "last")},

@@ -7,10 +7,7 @@ from sqlalchemy import Connection, Row, select
 
 from exfilwatch.appliance.store import blobs, status
 from exfilwatch.appliance.store.schema import reviews
-from exfilwatch.detector.drift.margin_monitor import WINDOW
-from exfilwatch.detector.drift.reviews import Review
-
-REVIEW_LIFE = 7 * WINDOW  # the loop's; importing that would add seconds to each command, so a test compares
+from exfilwatch.detector.drift.review import REVIEW_LIFE, Review, ReviewKind
 
 
 class Stored(NamedTuple):
@@ -46,4 +43,6 @@ def waiting(connection: Connection) -> list[Review]:
 
 
 def _stored(row: Row[Any]) -> Stored:
-    return Stored(Review(row.id, row.asked, row.why, blobs.unpack_evidence(row.evidence)[0]), row.verdict)
+    return Stored(
+        Review(row.id, row.asked, ReviewKind(row.why), blobs.unpack_evidence(row.evidence)[0]), row.verdict
+    )

@@ -61,7 +61,7 @@ reviews = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("asked", Double, nullable=False, index=True),
-    Column("why", Text, nullable=False),
+    Column("why", Text, nullable=False),  # a `ReviewKind`
     Column("client", Text, nullable=False),
     Column("domain", Text),
     Column("verdict", Text),

@@ -1,11 +1,53 @@
 """A case as analysts and other programs see it, and the notices that it gives."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 SEVERITIES = ("low", "medium", "high", "critical")
 _TIMES = ("opened", "first", "last")
+
+
+class Origin(StrEnum):
+    """What opened a case."""
+
+    SCORES = "scores"
+    RESCORED = "rescored"
+    LABEL = "label"
+    NOT_DNS = "not-dns"
+    RANDOM_DOMAINS = "random-domains"
+
+    @property
+    def reasons(self) -> list[str]:
+        """What a case says of its origin, before the forest's reasons."""
+        return [_REASONS[self]] if self in _REASONS else []
+
+
+_REASONS = {
+    Origin.RESCORED: "found when a new model scored earlier queries again",
+    Origin.LABEL: "an analyst labelled it exfil",
+    Origin.NOT_DNS: "sustained traffic to port 53 that is not DNS",
+    Origin.RANDOM_DOMAINS: (
+        "a run of new, random domains: data for the server asked, or malware in search of its server"
+    ),
+}
+
+
+class CaseEvent(StrEnum):
+    """What can happen to a case. The store and the outputs carry these values, so they never change."""
+
+    OPENED = "opened"
+    GAINED_CLIENT = "gained a client"
+    GREW = "grew tenfold"
+    WENT_ON_AFTER_BLOCK = "went on after a block"
+    MERGED = "merged"
+    CLOSED = "closed"
+    REOPENED = "reopened"
+    RETIRED = "retired"  # put out of the pipeline's memory by newer cases
+    BLOCKED = "blocked"
+    UNBLOCKED = "unblocked"
+    BLOCK_EXPIRED = "block expired"
 
 
 @dataclass(frozen=True)
@@ -27,9 +69,18 @@ class Case:
     samples: list[str]
     reasons: list[str]
     merged_into: str | None = None
+    origin: Origin = Origin.SCORES
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {name: iso_time(getattr(self, name)) for name in _TIMES}
+        """As `--json` prints it, where `reasons` tells the origin."""
+        fields = asdict(self) | {name: iso_time(getattr(self, name)) for name in _TIMES}
+        del fields["origin"]
+        return fields
+
+    @classmethod
+    def from_stored(cls, fields: dict[str, Any]) -> "Case":
+        """The reverse of `vars`, after a round trip through JSON."""
+        return replace(cls(**fields), origin=Origin(fields["origin"]))
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Case":
@@ -38,10 +89,7 @@ class Case:
 
 
 class Notice(NamedTuple):
-    """`kind` is opened, gained a client, grew tenfold, went on after a block, merged, closed, reopened
-    or retired (put out of the pipeline's memory by newer cases)."""
-
-    kind: str
+    kind: CaseEvent
     ts: float
     case: Case  # as it was then
 

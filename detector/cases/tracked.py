@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.cases.case import Case, severity
+from exfilwatch.detector.cases.case import Case, Origin, severity
 from exfilwatch.detector.evidence.tables import CASES_KEPT, SAMPLE, SHOWN, Tables, name_of, samples_of
 from exfilwatch.detector.model.explain import explain
 from exfilwatch.detector.model.file import FLAGGED
 from exfilwatch.detector.model.forest import Forest
 from exfilwatch.sensor import hosts, names
 
-NOT_DNS = "sustained traffic to port 53 that is not DNS"
-THROWAWAYS = "a run of new, random domains: data for the server asked, or malware in search of its server"
-
-_RUN_SCORES = {NOT_DNS: 1.0, THROWAWAYS: FLAGGED}  # the forest has no say in these
+_RUN_SCORES = {Origin.NOT_DNS: 1.0, Origin.RANDOM_DOMAINS: FLAGGED}  # the forest has no say in these
 _SAMPLED_CHANNELS = 4
 
 
@@ -28,7 +25,7 @@ class TrackedCase:
     id: str
     ref: int
     opened: float
-    origin: str  # a reason that isn't the forest's, or ""
+    origin: Origin
     subjects: dict[str, None] = field(default_factory=dict)  # its domains, and clients that use none
     domains: dict[str, None] = field(default_factory=dict)
     clients: dict[str, None] = field(default_factory=dict)
@@ -70,7 +67,7 @@ class TrackedCase:
         return samples[flagged[np.arange(shown) * len(flagged) // shown]]
 
     def to_case(self, tables: Tables, first: NDArray[Any], forest: Forest, aliases: dict[int, str]) -> Case:
-        totals, reasons = tables.totals[self.slot], [self.origin] if self.origin else []
+        totals, reasons = tables.totals[self.slot], self.origin.reasons
         if self.is_run:
             shown, score = list(self.names), _RUN_SCORES[self.origin]
         else:
@@ -91,11 +88,12 @@ class TrackedCase:
             float(totals["last"]),
             round(float(score), 3),
             int(totals["queries"]),
-            int(totals["queries" if self.origin == THROWAWAYS else "names"]),
+            int(totals["queries" if self.origin == Origin.RANDOM_DOMAINS else "names"]),
             int(totals["channels"]),
             int(totals["bytes"]),
             shown,
             reasons,
+            origin=self.origin,
         )
 
     def _spread(self) -> list[str]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.cases.case import Case, Notice
-from exfilwatch.detector.cases.tracked import NOT_DNS, THROWAWAYS, TrackedCase, subject_of
+from exfilwatch.detector.cases.case import Case, CaseEvent, Notice, Origin
+from exfilwatch.detector.cases.tracked import TrackedCase, subject_of
 from exfilwatch.detector.evidence.record import channel_of
 from exfilwatch.detector.evidence.tables import (
     CASE_SERIAL,
@@ -31,9 +31,6 @@ _GROWTH = 10
 _FIRST_NOTICE = 10  # growth is counted from at least this many queries
 _NOTIFIED_CLIENTS = 20  # after these, new clients are listed without a notice each
 _MOST_MERGED = 2 * dispatch.LISTED_CHANNELS  # that a case lists, however many others it takes in
-
-RESCORED = "found when a new model scored earlier queries again"
-LABELLED = "an analyst labelled it exfil"
 
 
 class CaseTracker:
@@ -91,7 +88,9 @@ class CaseTracker:
         entry = self._entries.get(self._tables.pools["case"][pool] % CASES_KEPT)
         kind = None
         if signal == signals.RUN_TIPPED or entry is None:
-            entry, kind = self._open_run(pool, ts, client, server, NOT_DNS if name is None else THROWAWAYS)
+            entry, kind = self._open_run(
+                pool, ts, client, server, Origin.NOT_DNS if name is None else Origin.RANDOM_DOMAINS
+            )
         if name is not None and len(entry.names) < SHOWN:
             entry.names.append(names.to_text(name))
             self._tables.totals["flagged"][entry.slot] = len(entry.names)  # tells the kernel when to stop
@@ -100,7 +99,7 @@ class CaseTracker:
         elif signal == signals.GREW:
             self._grow(entry, ts)
 
-    def gather(self, slots: list[int], ts: float, origin: str = "") -> TrackedCase:
+    def gather(self, slots: list[int], ts: float, origin: Origin = Origin.SCORES) -> TrackedCase:
         """Put these channels in one case, with any case that they or their domains are in."""
         evidence = self._tables.evidence
         subjects = [subject_of(*channel_of(self._tables, slot, self._aliases)) for slot in slots]
@@ -122,7 +121,7 @@ class CaseTracker:
         if was_closed or not earlier:
             first = self._first_samples(entry)
             first[:] = np.resize(entry.samples(self._tables, first), SHOWN)
-            self._announce(entry, "reopened" if earlier else "opened", ts)
+            self._announce(entry, CaseEvent.REOPENED if earlier else CaseEvent.OPENED, ts)
         else:
             self._notify_clients(entry, known, ts)
         return entry
@@ -152,7 +151,12 @@ class CaseTracker:
         return [asdict(entry) for entry in self._entries.values()]
 
     def restore(self, stored: Iterable[dict[str, Any]]) -> None:
-        self._entries = {entry.slot: entry for entry in (TrackedCase(**fields) for fields in stored)}
+        self._entries = {
+            entry.slot: entry
+            for entry in (
+                replace(TrackedCase(**fields), origin=Origin(fields["origin"])) for fields in stored
+            )
+        }
         self._by_subject = {
             subject: entry
             for entry in self._entries.values()
@@ -184,11 +188,11 @@ class CaseTracker:
         return slots.tolist() if len(slots) >= dispatch.FEWEST_NAMES else []
 
     def _open_run(
-        self, slot: int, ts: float, client: Any, server: Any, origin: str
-    ) -> tuple[TrackedCase, str | None]:
+        self, slot: int, ts: float, client: Any, server: Any, origin: Origin
+    ) -> tuple[TrackedCase, CaseEvent | None]:
         """The client's case of this origin, and the notice that is due."""
         pool, host = self._tables.pools[slot], hosts.to_text(client, self._aliases)
-        subject = f"{'strays' if origin == NOT_DNS else 'throwaways'} from {host}"
+        subject = f"{'strays' if origin == Origin.NOT_DNS else 'throwaways'} from {host}"
         earlier = self._by_subject.get(subject)
         entry = earlier or self._create(subject, ts, origin)
         entry.subjects[subject] = entry.clients[host] = None
@@ -199,14 +203,14 @@ class CaseTracker:
         run["servers"][:2] = server.view(np.int64)
         was_closed = self._revive(entry, ts)
         self._add(entry, run, 1)
-        return entry, "reopened" if was_closed else None if earlier else "opened"
+        return entry, CaseEvent.REOPENED if was_closed else None if earlier else CaseEvent.OPENED
 
-    def _create(self, subject: str, ts: float, origin: str) -> TrackedCase:
+    def _create(self, subject: str, ts: float, origin: Origin) -> TrackedCase:
         totals, counters = self._tables.totals, self._tables.counters
         slot = int(np.argmin(totals["alive"]))  # a free slot, or else the case that has been quiet longest
         if oldest := self._entries.get(slot):
             oldest.closed = True
-            self._notify("retired", ts, oldest)
+            self._notify(CaseEvent.RETIRED, ts, oldest)
             self._remove(oldest)
         counters[CASE_SERIAL] += 1
         case_id = hashlib.sha256(f"{subject} {ts:.6f}".encode()).hexdigest()[:12]
@@ -243,7 +247,7 @@ class CaseTracker:
     def _merge(self, other: TrackedCase, entry: TrackedCase, ts: float) -> None:
         tables = self._tables
         self.notices.append(
-            Notice("merged", ts, replace(self._describe(other), state="merged", merged_into=entry.id))
+            Notice(CaseEvent.MERGED, ts, replace(self._describe(other), state="merged", merged_into=entry.id))
         )
         self._add(entry, tables.totals[other.slot], tables.totals["channels"][other.slot])
         self._remove(other)
@@ -266,26 +270,26 @@ class CaseTracker:
         if not entry.closed:
             # If time steps back, the kernels go on adding to the case; its next query then reopens it.
             entry.closed, self._tables.totals["notify_at"][entry.slot] = True, 0
-            self._notify("closed", ts, entry)
+            self._notify(CaseEvent.CLOSED, ts, entry)
 
     def _grow(self, entry: TrackedCase, ts: float) -> None:
         if entry.closed:
             self._revive(entry, ts)
-            self._announce(entry, "reopened", ts)
+            self._announce(entry, CaseEvent.REOPENED, ts)
         else:
-            kind, entry.blocked = "went on after a block" if entry.blocked else "grew tenfold", False
+            kind, entry.blocked = CaseEvent.WENT_ON_AFTER_BLOCK if entry.blocked else CaseEvent.GREW, False
             self._announce(entry, kind, ts)
 
-    def _announce(self, entry: TrackedCase, kind: str, ts: float) -> None:
+    def _announce(self, entry: TrackedCase, kind: CaseEvent, ts: float) -> None:
         totals = self._tables.totals[entry.slot]
         totals["notify_at"] = 0 if entry.blocked else max(totals["queries"], _FIRST_NOTICE) * _GROWTH
         self._notify(kind, ts, entry)
 
     def _notify_clients(self, entry: TrackedCase, known: int, ts: float) -> None:
         if known < len(entry.clients) and known < _NOTIFIED_CLIENTS:
-            self._notify("gained a client", ts, entry)
+            self._notify(CaseEvent.GAINED_CLIENT, ts, entry)
 
-    def _notify(self, kind: str, ts: float, entry: TrackedCase) -> None:
+    def _notify(self, kind: CaseEvent, ts: float, entry: TrackedCase) -> None:
         if not entry.dismissed:
             self.notices.append(Notice(kind, ts, self._describe(entry)))
 

@@ -1,14 +1,13 @@
 """Which channels to ask an analyst about: those where a label teaches most."""
 
-import hashlib
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.drift import margin_monitor
+from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.evidence.tables import SAMPLES
 from exfilwatch.detector.model.shapes import shape
@@ -16,23 +15,17 @@ from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.detector.rules.dispatch import FEWEST_NAMES
 from exfilwatch.sensor.features import registry as c
 
-MARGINAL = "the model is unsure about it"
-INFORMATIVE = "it is not flagged, but sends much new information"
-RANDOM = "picked at random, as a check on what the model calls ordinary"
-SAME_HOST = "the same host leaked to another domain, and this one is little used too"
-NEWLY_FLAGGED = "a retrained model flags it, and the one before did not"
-
 _TURNS = (
-    INFORMATIVE,
-    MARGINAL,
-    INFORMATIVE,
-    MARGINAL,
-    INFORMATIVE,
-    RANDOM,
-    INFORMATIVE,
-    MARGINAL,
-    INFORMATIVE,
-    RANDOM,
+    ReviewKind.INFORMATIVE,
+    ReviewKind.MARGINAL,
+    ReviewKind.INFORMATIVE,
+    ReviewKind.MARGINAL,
+    ReviewKind.INFORMATIVE,
+    ReviewKind.RANDOM,
+    ReviewKind.INFORMATIVE,
+    ReviewKind.MARGINAL,
+    ReviewKind.INFORMATIVE,
+    ReviewKind.RANDOM,
 )
 _LOOKED_AT = 400  # of each ranking
 _FAMILIAR_DISCOUNT = 0.1
@@ -42,19 +35,6 @@ _PRIVATE = 0.04  # of `alone`: a domain to one client, of whose names a fifth ar
 # Two channels are alike when each of these differs by less than its step, on a log scale where marked.
 _LOOKS = {c.LENGTH: 0.3, c.SUBDOMAINS: 0.2, c.DIGIT_SHARE: 0.1, c.VOWEL_SHARE: 0.07, c.SYMBOL_SHARE: 0.04,
           c.BITS_PER_CHAR: 0.1, c.DISTINCT_SHARE: 0.15, c.OWN_SHARE: 0.2}  # fmt: skip
-
-
-@dataclass(frozen=True, eq=False)
-class Review:
-    id: str
-    asked: float
-    why: str
-    evidence: Evidence
-
-    @classmethod
-    def of(cls, evidence: Evidence, asked: float, why: str) -> "Review":
-        key = f"{evidence.client} {evidence.domain} {asked:.6f}"
-        return cls("r" + hashlib.sha256(key.encode()).hexdigest()[:11], asked, why, evidence)
 
 
 def subject_of(evidence: Evidence) -> str:
@@ -113,12 +93,12 @@ def around(pipeline: Pipeline, slot: int, count: int, asked: Collection[str]) ->
     recent = margin_monitor.candidates(pipeline, evidence["first"][slot] - margin_monitor.WINDOW)
     slots = np.flatnonzero(recent & (evidence["client"] == evidence["client"][slot]))
     slots = slots[np.argsort(evidence["serial"][slots])]
-    found = map(pipeline.evidence, _rank(pipeline, slots)[SAME_HOST].tolist())
+    found = map(pipeline.evidence, _rank(pipeline, slots)[ReviewKind.SAME_HOST].tolist())
     unasked = [other for other in found if subject_of(other) not in asked]
-    return [Review.of(other, pipeline.now, SAME_HOST) for other in unasked[:count]]
+    return [Review.of(other, pipeline.now, ReviewKind.SAME_HOST) for other in unasked[:count]]
 
 
-def _rank(pipeline: Pipeline, slots: NDArray[np.intp]) -> dict[str, NDArray[np.intp]]:
+def _rank(pipeline: Pipeline, slots: NDArray[np.intp]) -> dict[ReviewKind, NDArray[np.intp]]:
     evidence = pipeline.tables.evidence[slots]
     samples = pipeline.tables.samples.reshape(-1, SAMPLES)
     is_kept = np.arange(SAMPLES) < evidence["queries"][:, None]
@@ -139,10 +119,12 @@ def _rank(pipeline: Pipeline, slots: NDArray[np.intp]) -> dict[str, NDArray[np.i
         np.argsort(-information, kind="stable"),
     )
     return {
-        INFORMATIVE: slots[by_information],
-        SAME_HOST: slots[by_information[is_private[by_information]]],
-        MARGINAL: slots[marginal][np.argsort(-(score * np.log1p(information))[marginal], kind="stable")],
-        RANDOM: np.random.default_rng(int(pipeline.now)).permutation(slots),
+        ReviewKind.INFORMATIVE: slots[by_information],
+        ReviewKind.SAME_HOST: slots[by_information[is_private[by_information]]],
+        ReviewKind.MARGINAL: slots[marginal][
+            np.argsort(-(score * np.log1p(information))[marginal], kind="stable")
+        ],
+        ReviewKind.RANDOM: np.random.default_rng(int(pipeline.now)).permutation(slots),
     }
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.datasets.loaders import ziza
 from exfilwatch.datasets.loaders.zones import Zones
-from exfilwatch.detector.cases.case import Case
+from exfilwatch.detector.cases.case import Case, CaseEvent
 from exfilwatch.detector.evidence.allowlist import Allow
 from exfilwatch.detector.model.file import FLAGGED, Model
 from exfilwatch.detector.pipeline import Pipeline, Policy, Scored
@@ -105,7 +105,9 @@ class _Trial:
         self._truth.add(rows)
         self._queries.update(_by_label(labels))
         self._flagged[FOREST].update(_by_label(labels[scored.scores >= FLAGGED]))
-        self._retired += [self._claim(notice.case) for notice in scored.notices if notice.kind == "retired"]
+        self._retired += [
+            self._claim(notice.case) for notice in scored.notices if notice.kind == CaseEvent.RETIRED
+        ]
         # Allow-listed queries are counted apart, so that they open no case on the rest of their domain.
         allowed = self._allowed.covers(batch)
         counted, names = np.where(allowed, ~domain, domain), facts["name"].copy()

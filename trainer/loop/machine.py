@@ -11,23 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from exfilwatch.detector.cases.tracker import LABELLED
+from exfilwatch.detector.cases.case import Origin
 from exfilwatch.detector.drift import margin_monitor, reviews
 from exfilwatch.detector.drift.margin_monitor import Monitor
-from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.drift.review import REVIEW_LIFE, Review, ReviewKind
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.evidence.suppression import Behaviour
 from exfilwatch.detector.evidence.tables import IDLE
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.trainer.loop.events import Event, LoopEvent, Phase
 from exfilwatch.trainer.loop.labels import Label
-from exfilwatch.trainer.loop.ports import Event, Store, Version
+from exfilwatch.trainer.loop.ports import Store, Version
 from exfilwatch.trainer.loop.retraining import Job, Outcome
 
 DAILY_REVIEWS = 10
 FEWEST_LABELS = 5  # new ones, to judge an alarm or to retrain
-REVIEW_LIFE = 7 * margin_monitor.WINDOW  # unanswered, it leaves the queue after this
 _ASK_AGAIN = 30 * margin_monitor.WINDOW
 _FALSE_RUN, _RUN_LENGTH = 4, 5  # so many benign among the last so many labelled cases
 _ATTEMPTS = 3  # for one drift, each on more labels
@@ -78,26 +78,26 @@ class Loop:
     def now(self) -> float:
         return 0.0 if math.isnan(self.pipeline.now) else self.pipeline.now
 
-    def standing(self) -> tuple[str, str]:
+    def standing(self) -> tuple[Phase, str]:
         """Warming up, watching, alarm, drift or training; and what it is waiting for."""
         state = self.state
         if self._training:
-            return "training", "a new model is being fitted and gated"
+            return Phase.TRAINING, "a new model is being fitted and gated"
         if state.drift:
-            return "drift", f"{state.drift}; {_more(self._wanted(state.tried))} before retraining"
+            return Phase.DRIFT, f"{state.drift}; {_more(self._wanted(state.tried))} before retraining"
         if state.alarm is not None:
             return (
-                "alarm",
+                Phase.ALARM,
                 f"margin density left its band; {_more(self._wanted_for_alarm(state.alarm))} to judge it",
             )
         if (left := margin_monitor.WARM_UP - state.monitor.watched) > 0:
             return (
-                "warming up",
+                Phase.WARMING_UP,
                 f"cases open already; drift is watched after {left / 3600:.0f} more hours of traffic",
             )
         if not self.input_is_sound:
-            return "watching", "alarms wait while input is missing or broken"
-        return "watching", "margin density is inside its band"
+            return Phase.WATCHING, "alarms wait while input is missing or broken"
+        return Phase.WATCHING, "margin density is inside its band"
 
     def tick(self) -> None:
         """Act on new labels, and on the traffic's time. Cheap when there is nothing to do."""
@@ -115,7 +115,7 @@ class Loop:
     def request_retraining(self, who: str) -> None:
         self._confirm(f"{who} asked for retraining", announce=False)
         if wanted := self._wanted(self.state.tried):
-            self._tell("labels needed", f"{_more(wanted)} before retraining; label cases or reviews")
+            self._tell(LoopEvent.LABELS_NEEDED, f"{_more(wanted)} before retraining; label cases or reviews")
 
     def job(self) -> Job | None:
         """The retraining to run now, if any. Until `finish` or `fail` there is no other."""
@@ -130,9 +130,10 @@ class Loop:
         recent = [
             found for found in map(self.pipeline.evidence, slots.tolist()) if found.channel not in labelled
         ]
+        first = self._first_model()
         self._training = current.number, self._read
         seed = len(self.store.versions())
-        return Job(self.pipeline.model, self._first_model(), labels, frozenset(current.labels), recent, seed)
+        return Job(self.pipeline.model, first, labels, frozenset(current.labels), recent, seed)
 
     def finish(self, outcome: Outcome) -> None:
         assert self._training
@@ -150,17 +151,19 @@ class Loop:
         )
         self.store.add_version(version, None if objections else outcome.model)
         if objections:
-            self._tell("model rejected", f"version {number} failed the gate: {'; '.join(objections)}")
+            self._tell(LoopEvent.MODEL_REJECTED, f"version {number} failed the gate: {'; '.join(objections)}")
             self._count_attempt()
         else:
             self._use(
-                number, "model swapped", f"version {number} passed the gate and replaced version {parent}"
+                number,
+                LoopEvent.MODEL_SWAPPED,
+                f"version {number} passed the gate and replaced version {parent}",
             )
         self._ask_about(outcome)
 
     def fail(self, cause: str) -> None:
         self._training = None
-        self._tell("training failed", f"{cause}; the current model stays")
+        self._tell(LoopEvent.TRAINING_FAILED, f"{cause}; the current model stays")
         self._count_attempt()
 
     def roll_back(self, number: int | None = None) -> None:
@@ -171,7 +174,7 @@ class Loop:
             raise InputError(f"version {current.number} is the first model, so there is none to roll back to")
         if number not in [version.number for version in self.store.versions() if not version.objections]:
             raise InputError(f"there is no version {number} that passed the gate")
-        self._use(number, "model rolled back", f"version {number} replaced version {current.number}")
+        self._use(number, LoopEvent.MODEL_ROLLED_BACK, f"version {number} replaced version {current.number}")
 
     def _first_model(self) -> Model:
         """The current model's oldest ancestor; or itself, if that can't be read."""
@@ -183,7 +186,7 @@ class Loop:
         except InputError:
             return self.pipeline.model
 
-    def _use(self, number: int, kind: str, message: str) -> None:
+    def _use(self, number: int, kind: LoopEvent, message: str) -> None:
         model = self.store.model(number)
         self.store.set_current_version(number)
         self.pipeline.swap(model)
@@ -205,7 +208,8 @@ class Loop:
             state.alarm = self._read
             band = f"{reading.low:.1%} to {reading.high:.1%}"
             self._tell(
-                "alarm", f"{reading.density:.1%} of channels are in the margin, outside the usual {band}"
+                LoopEvent.ALARM,
+                f"{reading.density:.1%} of channels are in the margin, outside the usual {band}",
             )
             self._ask(2 * self.daily_reviews, most=max(self.daily_reviews, FEWEST_LABELS))
 
@@ -223,7 +227,8 @@ class Loop:
             state.alarm = None
             state.monitor.recalibrate(*margin_monitor.census(self.pipeline))
             self._tell(
-                "alarm dismissed", "labels show no miss and no run of false cases, so this is the new normal"
+                LoopEvent.ALARM_DISMISSED,
+                "labels show no miss and no run of false cases, so this is the new normal",
             )
 
     def _act_on(self, label: Label) -> None:
@@ -248,7 +253,7 @@ class Loop:
         if slot is None:
             return
         earlier = [] if pipeline.is_forwarder(slot) else self._other_misses(evidence)
-        pipeline.cases.gather([slot, *earlier], self.now, LABELLED)
+        pipeline.cases.gather([slot, *earlier], self.now, Origin.LABEL)
         if not earlier:
             self.store.add_reviews(reviews.around(pipeline, slot, _FOLLOW_UPS, self._asked()))
 
@@ -262,7 +267,7 @@ class Loop:
     def _confirm(self, why: str, announce: bool = True) -> None:
         state = self.state
         if announce and not state.drift:
-            self._tell("drift confirmed", why)
+            self._tell(LoopEvent.DRIFT_CONFIRMED, why)
         state.drift, state.alarm, state.attempts = state.drift or why, None, 0
         self._ask(2 * self.daily_reviews, most=self._wanted(state.tried) - len(self._waiting()))
 
@@ -275,7 +280,7 @@ class Loop:
 
     def _wanted_for_alarm(self, after: int) -> int:
         """Easy labels alone can't dismiss it: the reviews in the margin have to be answered too."""
-        return max(self._wanted(after), sum(review.why == reviews.MARGINAL for review in self._waiting()))
+        return max(self._wanted(after), sum(review.why == ReviewKind.MARGINAL for review in self._waiting()))
 
     def _waiting(self) -> list[Review]:
         answered = {label.subject for label in self._labels.values() if label.verdict != "withdrawn"}
@@ -306,10 +311,10 @@ class Loop:
             slot, subject = self.pipeline.slot_of(evidence), reviews.subject_of(evidence)
             if subject not in asked and (slot is None or not self.pipeline.cases.id_of(slot)):
                 asked.add(subject)
-                chosen.append(Review.of(evidence, self.now, reviews.NEWLY_FLAGGED))
+                chosen.append(Review.of(evidence, self.now, ReviewKind.NEWLY_FLAGGED))
         self.store.add_reviews(chosen[:_NEWLY_FLAGGED_REVIEWS])
 
-    def _tell(self, kind: str, message: str) -> None:
+    def _tell(self, kind: LoopEvent, message: str) -> None:
         self.store.add_event(Event(kind, self.now, message))
 
 

@@ -1,21 +1,13 @@
 """What the loop needs kept, and a store that keeps it in memory."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from exfilwatch.detector.drift.margin_monitor import Reading
-from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.model.file import Model
+from exfilwatch.trainer.loop.events import Event
 from exfilwatch.trainer.loop.labels import Label
-
-
-class Event(NamedTuple):
-    """`kind` is alarm, drift confirmed, alarm dismissed, model rejected, model swapped, model rolled
-    back, training failed or labels needed. `ts` is the time of the traffic."""
-
-    kind: str
-    ts: float
-    message: str
 
 
 @dataclass(frozen=True)

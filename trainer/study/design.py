@@ -6,6 +6,7 @@ import numpy as np
 
 from exfilwatch.datasets.loaders.zones import Zones
 from exfilwatch.datasets.network.days import DAY
+from exfilwatch.detector.cases.case import CaseEvent
 from exfilwatch.detector.model.file import FLAGGED, Model
 from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch
@@ -54,7 +55,9 @@ class Design(ABC):
         in_cases = self.pipeline.evidence_in_cases()
         for part in day:
             self._exfil.update(part.evidence[part.batch.label == EXFIL].tolist())
-        opened = {notice.case.id for part in day for notice in part.notices if notice.kind == "opened"}
+        opened = {
+            notice.case.id for part in day for notice in part.notices if notice.kind == CaseEvent.OPENED
+        }
         return len(opened - {in_cases.get(serial) for serial in self._exfil})
 
 

@@ -13,6 +13,7 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.features.extractor import Extractor
 from exfilwatch.sensor.features.registry import BASIC_FEATURES
 from exfilwatch.sensor.features.trigrams import Trigrams
+from exfilwatch.trainer.loop.events import LoopEvent
 from exfilwatch.trainer.study import textbook_md3
 from exfilwatch.trainer.study.design import Design
 from exfilwatch.trainer.study.result import Density, Happening, Run
@@ -51,7 +52,7 @@ class Published(Design):
         self.run.densities.append(Density(day.number + 0.5, density, *self._md3.band))
         if self._md3.watch(scores) is not None:
             now = self._day_of(self.pipeline.now)
-            self.run.events.append(Happening(now, "alarm", "margin density left its band"))
+            self.run.events.append(Happening(now, LoopEvent.ALARM, "margin density left its band"))
             self._judge(scored, now)
 
     def _judge(self, day: list[Scored], now: float) -> None:
@@ -61,10 +62,14 @@ class Published(Design):
         if self._md3.confirms(self.pipeline.model.forest.score(labelled.features), labelled.label):
             self._known = TrainingSet.join([self._known, labelled])
             self.pipeline.swap(self._fitted(self._known))
-            self.run.events.append(Happening(now, "drift confirmed", "accuracy fell on the labelled queries"))
-            self.run.events.append(Happening(now, "model swapped", f"retrained on {_CHUNK:,} labels"))
+            self.run.events.append(
+                Happening(now, LoopEvent.DRIFT_CONFIRMED, "accuracy fell on the labelled queries")
+            )
+            self.run.events.append(Happening(now, LoopEvent.MODEL_SWAPPED, f"retrained on {_CHUNK:,} labels"))
         else:
-            self.run.events.append(Happening(now, "alarm dismissed", "accuracy held on the labelled queries"))
+            self.run.events.append(
+                Happening(now, LoopEvent.ALARM_DISMISSED, "accuracy held on the labelled queries")
+            )
         self._md3 = self._calibrated(labelled)
 
     def _fitted(self, rows: TrainingSet) -> Model:

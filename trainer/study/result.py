@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from exfilwatch.trainer.loop.events import LoopEvent
+
 RECOVERED = 0.95  # recall
 
 
@@ -26,7 +28,7 @@ class Density(NamedTuple):
 
 class Happening(NamedTuple):
     day: float
-    kind: str  # as `store.Event`
+    kind: LoopEvent  # as `store.Event`
     message: str
 
 
@@ -46,14 +48,14 @@ class Run:
         """When drift was suspected, or was confirmed with no alarm before it."""
         days, is_open = [], False
         for event in self.events:
-            if event.kind == "alarm" or (event.kind == "drift confirmed" and not is_open):
+            if event.kind == LoopEvent.ALARM or (event.kind == LoopEvent.DRIFT_CONFIRMED and not is_open):
                 days.append(event.day)
-            is_open = event.kind == "alarm"
+            is_open = event.kind == LoopEvent.ALARM
         return days
 
     @property
     def swaps(self) -> list[float]:
-        return [event.day for event in self.events if event.kind == "model swapped"]
+        return [event.day for event in self.events if event.kind == LoopEvent.MODEL_SWAPPED]
 
     def summary(self, recovered: float = RECOVERED) -> dict[str, Any]:
         began = self.drift_began or float("inf")
@@ -61,8 +63,10 @@ class Run:
         after = [day for day in self.days if day.day >= self.drift_day]
         back = next((day.day for day in after if day.recall >= recovered), None)
         since = [day for day in after if back is None or day.day >= back]
-        found = [event.day for event in self.events if event.kind in ("alarm", "drift confirmed")]
-        confirmed = [event.day for event in self.events if event.kind == "drift confirmed"]
+        found = [
+            event.day for event in self.events if event.kind in (LoopEvent.ALARM, LoopEvent.DRIFT_CONFIRMED)
+        ]
+        confirmed = [event.day for event in self.events if event.kind == LoopEvent.DRIFT_CONFIRMED]
         return {
             "attack_share": self.attack_share,
             "false_alarms": sum(day < began for day in self.alarms),

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 from exfilwatch.appliance.cli import options
 
 if TYPE_CHECKING:
-    from exfilwatch.detector.drift.reviews import Review
+    from exfilwatch.detector.drift.review import Review
 
 _NAMES = 4  # shown of each
 
@@ -35,7 +35,7 @@ def _described(review: "Review") -> dict[str, Any]:
 
     evidence = review.evidence.to_dict()
     return (
-        {"id": review.id, "asked": iso_time(review.asked), "why": review.why}
+        {"id": review.id, "asked": iso_time(review.asked), "why": review.why.reason}
         | evidence
         | {
             "first": iso_time(evidence["first"]),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from exfilwatch.appliance.cli.output.terminal import print_cases, say, urgency
-from exfilwatch.detector.cases.case import Case
+from exfilwatch.detector.cases.case import Case, CaseEvent
 from exfilwatch.detector.pipeline import Pipeline, Scored
 
 _SHOWN = 200  # cases in a table
@@ -29,7 +29,7 @@ class Findings:
 
     def follow(self, pipeline: Pipeline, stream: Iterable[Scored]) -> Iterator[Scored]:
         for scored in stream:
-            self.add(notice.case for notice in scored.notices if notice.kind == "retired")
+            self.add(notice.case for notice in scored.notices if notice.kind == CaseEvent.RETIRED)
             yield scored
         self.add(pipeline.cases.all())
 

@@ -14,7 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from exfilwatch.appliance.fleet.settings import FleetSettings
-from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.errors import InputError, OutageError
 
 TIMEOUT = 5.0  # seconds for an answer; JetStream takes about as long to elect a leader
 SENDING_TIMEOUT = 30.0  # for a large message on a thin line
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in str(record.msg))
 
 
-class LinkError(InputError):
+class LinkError(OutageError):
     """NATS can't be reached, or refuses. `code` is JetStream's, if the refusal is."""
 
     def __init__(self, cause: str, code: int = 0) -> None:
@@ -35,7 +35,7 @@ class LinkError(InputError):
         self.code = code
 
 
-class RefusedError(LinkError):
+class RefusedError(LinkError, InputError):
     """Trying again with the same settings won't help."""
 
 

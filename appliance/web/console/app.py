@@ -17,7 +17,7 @@ from exfilwatch.appliance.store.database import Database, StoreError
 from exfilwatch.appliance.web.console import api, pages, passwords, rendering, sign_in
 from exfilwatch.appliance.web.console.access import Store
 from exfilwatch.appliance.web.console.guard import guard, refusal
-from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.errors import ExfilwatchError
 
 _DESCRIPTION = "Send a token as `Authorization: Bearer TOKEN`. Names are escaped as in zone files (`\\DDD`)."
 
@@ -31,7 +31,7 @@ def create_app(database: Database, settings: Settings) -> FastAPI:
     )
     app.state.database, app.state.settings, app.state.attempts = database, settings, passwords.Attempts()
     app.middleware("http")(guard)
-    for kind in (HTTPException, RequestValidationError, InputError):
+    for kind in (HTTPException, RequestValidationError, ExfilwatchError):
         app.add_exception_handler(kind, _explain)
     for router in (_monitoring, sign_in.router, pages.router, api.router):
         app.include_router(router)

@@ -1,9 +1,8 @@
 import pytest
 
 from exfilwatch.appliance.store import audit, cases, labels, reviews
-from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer.loop import machine
 from support.stored import START, case_and_evidence
 
 
@@ -60,8 +59,8 @@ def test_refusals(connection, case_id, verdict, more, message):
 
 
 def test_a_review_waits_until_it_is_labelled(connection):
-    review = Review.of(case_and_evidence()[1][0], START, "why")
+    review = Review.of(case_and_evidence()[1][0], START, ReviewKind.RANDOM)
     reviews.add(connection, [review, review])
     assert [one.id for one in reviews.waiting(connection)] == [review.id]
     labels.add(connection, review.id, "benign", "one")
-    assert not reviews.waiting(connection) and reviews.REVIEW_LIFE == machine.REVIEW_LIFE
+    assert not reviews.waiting(connection)

@@ -1,23 +1,23 @@
+from exfilwatch.detector.cases.case import Origin
 from dataclasses import replace
 
 import pytest
 
 from exfilwatch.appliance.store import cases, labels, misses, queue, reviews
-from exfilwatch.detector.cases.tracker import LABELLED
-from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.drift.review import Review, ReviewKind
 from support.stored import START, case_and_evidence
 
 
 @pytest.fixture
 def review_id(connection):
-    review = Review.of(case_and_evidence()[1][0], START, "why")
+    review = Review.of(case_and_evidence()[1][0], START, ReviewKind.RANDOM)
     reviews.add(connection, [review])
     return review.id
 
 
-def record(connection, *origin):
+def record(connection, origin=Origin.SCORES):
     case, evidence = case_and_evidence()
-    stored = cases.save(connection, replace(case, reasons=[*origin, *case.reasons]), evidence)
+    stored = cases.save(connection, replace(case, origin=origin), evidence)
     misses.pass_on(connection, stored)
     return stored
 
@@ -28,7 +28,7 @@ def waiting(connection):
 
 def test_the_case_waits_only_when_its_review_is_no_longer_exfil(connection, review_id):
     label = labels.add(connection, review_id, "exfil", "one")
-    case = record(connection, LABELLED)
+    case = record(connection, Origin.LABEL)
     assert not waiting(connection) and len(labels.after(connection, 0)) == 1
     assert misses.reviews_of(connection, case) == [review_id] and misses.cases_of(connection, review_id) == [
         case
@@ -40,20 +40,20 @@ def test_the_case_waits_only_when_its_review_is_no_longer_exfil(connection, revi
 
 
 def test_a_case_of_two_reviews_waits_when_one_was_a_mistake(connection, review_id):
-    other = Review.of(case_and_evidence()[1][1], START, "why")
+    other = Review.of(case_and_evidence()[1][1], START, ReviewKind.RANDOM)
     reviews.add(connection, [other])
     labels.add(connection, review_id, "exfil", "one")
     mistake = labels.add(connection, other.id, "exfil", "one")
-    case = record(connection, LABELLED)
+    case = record(connection, Origin.LABEL)
     labels.add(connection, other.id, "benign", "one", replaces=mistake)
     assert waiting(connection) == {case.id}
 
 
 def test_the_cases_own_label_goes_first(connection, review_id):
     labels.add(connection, review_id, "exfil", "one")
-    case = record(connection, LABELLED)
+    case = record(connection, Origin.LABEL)
     own = labels.add(connection, case.id, "benign", "two")
-    record(connection, LABELLED)
+    record(connection, Origin.LABEL)
     assert cases.get(connection, case.id).verdict == "benign"
     labels.add(connection, case.id, "withdrawn", "two", replaces=own)
     assert cases.get(connection, case.id).verdict == "exfil"

@@ -4,7 +4,7 @@ import pytest
 
 from exfilwatch.appliance.store import cases, deliveries, drift, events, labels, models, retention, reviews
 from exfilwatch.detector.drift.margin_monitor import Reading
-from exfilwatch.detector.drift.reviews import Review
+from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop.ports import Version
 from support.stored import START, case_and_evidence
@@ -18,7 +18,7 @@ def old_records(database):
     with database.writing() as connection:
         for name in ("labelled", "forgotten"):
             cases.save(connection, replace(case, id=name), evidence)
-            reviews.add(connection, [Review(f"r{name}", START, "why", evidence[0])])
+            reviews.add(connection, [Review(f"r{name}", START, ReviewKind.RANDOM, evidence[0])])
         labels.add(connection, "labelled", "exfil", "one")
         labels.add(connection, "rlabelled", "exfil", "one")
         models.add(connection, Version(1, None, START, "first"), Model.load())

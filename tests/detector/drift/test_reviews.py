@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from exfilwatch.detector.drift import reviews
+from exfilwatch.detector.drift.review import ReviewKind
 from support import sites
 
 
@@ -23,7 +24,7 @@ def test_a_tunnel_that_the_model_misses_is_among_the_first_three(site):
 def test_the_budget_is_kept_and_some_of_it_is_random(site):
     chosen = reviews.choose(site.pipeline, 10, ())
     assert len(chosen) == 10
-    assert {reviews.INFORMATIVE, reviews.RANDOM} <= {review.why for review in chosen}
+    assert {ReviewKind.INFORMATIVE, ReviewKind.RANDOM} <= {review.why for review in chosen}
 
 
 def test_no_two_are_alike_or_share_a_domain_or_are_in_a_case(site):

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from exfilwatch.detector.cases.tracked import NOT_DNS, THROWAWAYS
+from exfilwatch.detector.cases.case import Origin
 from exfilwatch.detector.pipeline import Pipeline, Policy
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import STRAY, Batch, Query
@@ -145,7 +145,7 @@ def test_data_in_place_of_a_registered_name_is_one_case(form, length):
     [case] = cases_of(asked(sent, gap=20, server=UPSTREAM))
     assert (case.domains, case.clients, case.servers) == ([], [HOST], [UPSTREAM])
     assert case.queries >= 75 and len(case.samples) == 8 and set(case.samples) <= set(sent)
-    assert (THROWAWAYS in case.reasons) == (length < 32)
+    assert (case.origin == Origin.RANDOM_DOMAINS) == (length < 32)
 
 
 def test_random_domains_are_no_case_among_ordinary_ones_or_from_a_forwarder():
@@ -172,7 +172,7 @@ def test_sustained_traffic_that_is_not_dns_is_one_case():
     pipeline = Pipeline(starter())
     assert [notice.kind for notice in feed(pipeline, strays(300))] == ["opened", "grew tenfold"]
     [case] = pipeline.cases.all()
-    assert (case.clients, case.servers, case.reasons) == ([HOST], ["192.0.2.1"], [NOT_DNS])
+    assert (case.clients, case.servers, case.reasons) == ([HOST], ["192.0.2.1"], Origin.NOT_DNS.reasons)
     assert (case.queries, case.bytes, case.first) == (300, 60_000, START)
 
 

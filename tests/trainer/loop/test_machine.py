@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from exfilwatch.detector.drift import reviews
 from exfilwatch.detector.drift.margin_monitor import Monitor
+from exfilwatch.detector.drift.review import ReviewKind
 from exfilwatch.sensor import domains, names
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.loop.machine import Loop, State
@@ -146,7 +146,7 @@ def test_an_alarm_asks_for_more_reviews_and_harmless_labels_dismiss_it():
 
 def test_an_alarm_stands_until_its_reviews_in_the_margin_are_answered():
     site = alarmed()
-    site.store.reviews[0] = replace(site.store.reviews[0], why=reviews.MARGINAL)
+    site.store.reviews[0] = replace(site.store.reviews[0], why=ReviewKind.MARGINAL)
     for review in site.store.reviews[1:]:
         site.label(review.id, "benign")
     assert site.loop.standing() == ("alarm", "margin density left its band; 1 more label to judge it")
@@ -181,7 +181,7 @@ def test_a_missed_rotation_is_asked_about_and_becomes_one_case():
     assert not site.domains_in_cases()
     site.live(4, attacked=False, extra=[rotating(4, "10.7.0.2")])
     site.answer()
-    assert [review.why for review in site.store.reviews[-4:]] == [reviews.SAME_HOST] * 4
+    assert [review.why for review in site.store.reviews[-4:]] == [ReviewKind.SAME_HOST] * 4
     site.answer()
     site.retrain()
     found = [(case.clients, len(case.domains)) for case in site.pipeline.cases.all()]
