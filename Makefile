@@ -8,18 +8,25 @@ FOLDERS := sensor detector datasets trainer appliance
 FILES := $(shell find $(FOLDERS) -type f ! -name '*.pyc' | sort | cksum | cut -d' ' -f1)
 LINKED := .venv/linked-$(FILES)
 
+# A file's tests share a worker, and with it their fixtures. Each worker has a core, so BLAS gets one thread.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
+SLOW := process or system or quality
+
+# Without cached bytecode, each process that a test or a benchmark starts is a second slower.
+unexport PYTHONDONTWRITEBYTECODE
+
 BENCHMARKS := speed startup memory live soak console diagnosis fleet
 
-.PHONY: demo test test-fleet lint bench bench-detection bench-loop model clean
+.PHONY: demo test test-all lint bench bench-detection bench-loop model clean
 
 demo: $(LINKED)
 	$(BIN)/exfilwatch demo
 
 test: $(LINKED) .venv/dev
-	$(BIN)/pytest --ignore tests/appliance/fleet $(ARGS)
+	$(PYTEST) -m "not ($(SLOW))" $(ARGS)
 
-test-fleet: $(LINKED) .venv/dev
-	$(BIN)/pytest tests/appliance/fleet $(ARGS)
+test-all: test
+	$(PYTEST) -m "$(SLOW)" $(ARGS)
 
 lint: $(LINKED) .venv/dev
 	$(BIN)/ruff check .

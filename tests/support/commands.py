@@ -1,13 +1,32 @@
-"""The command line, run as a user runs it."""
+"""The command line: called in this process, or as a process of its own."""
 
 import json
 import subprocess
 import sys
+from typing import NamedTuple
+
+from typer.testing import CliRunner
+
+from exfilwatch.appliance.cli.main import app
 
 EXFILWATCH = [sys.executable, "-P", "-c", "from exfilwatch.appliance.cli.main import main; main()"]
 
 
-def run(*arguments, **options):
+class Done(NamedTuple):
+    returncode: int
+    stdout: str
+    stderr: str
+
+
+def run(*arguments, input=None, env=None):
+    result = CliRunner().invoke(
+        app, list(map(str, arguments)), input, env, catch_exceptions=False, prog_name="exfilwatch"
+    )
+    return Done(result.exit_code, result.stdout, result.stderr)
+
+
+def spawn(*arguments, **options):
+    """For what only a process shows, such as pipes and signals. Mark the test `process`."""
     return subprocess.run([*EXFILWATCH, *map(str, arguments)], capture_output=True, text=True, **options)
 
 
