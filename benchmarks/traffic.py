@@ -53,7 +53,15 @@ def flood(make: Callable[[Numbers, Generator], tuple[Numbers, list[Label | bytes
         qtype, unlabelled = np.ones(_CHUNK, np.uint16), np.full(_CHUNK, UNLABELLED, np.int8)
         offsets = np.arange(_CHUNK + 1) * wire.shape[1]
         ts = START + serial / FLOOD_RATE
-        yield Batch(ts, client, np.zeros_like(client), qtype, unlabelled, wire.ravel(), offsets)
+        yield Batch(
+            ts=ts,
+            client=client,
+            server=np.zeros_like(client),
+            qtype=qtype,
+            label=unlabelled,
+            names=wire.ravel(),
+            offsets=offsets,
+        )
 
 
 def _with_length(label: Label | bytes) -> Label:

@@ -36,7 +36,6 @@ from exfilwatch.sensor.features.novelty import ECHO, RELAYED
 STATE_FORMAT = 1
 _CHANNELS_OF_CASE = 32
 _ALIASES_KEPT = 1 << 17
-_HELD_COLUMNS = ("ts", "client", "server", "qtype", "label", "names", "offsets")
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class Pipeline:
 
     def flush(self) -> Scored:
         """Score the few queries held after a leap in time: at the end of a stream, or when it is idle."""
-        return self._score(self._clock.admit(Batch.join([]), flush=True))
+        return self._score(self._clock.admit(Batch.empty(), flush=True))
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Scored]:
         """A whole stream, to its end."""
@@ -196,7 +195,7 @@ class Pipeline:
             "aliases": list(self.aliases.items()),
             "cases": self.cases.to_list(),
         }
-        held = {f"held_{name}": getattr(clock.held, name) for name in _HELD_COLUMNS}
+        held = clock.held.to_arrays("held_")
         return self._arrays() | held | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
 
     @classmethod
@@ -213,7 +212,7 @@ class Pipeline:
         for name, array in pipeline._arrays().items():
             array[:] = saved[name]
         pipeline._clock.now, pipeline._clock.wild = rest["clock"]
-        pipeline._clock.held = Batch(*(saved[f"held_{name}"].copy() for name in _HELD_COLUMNS))  # type: ignore[arg-type]
+        pipeline._clock.held = Batch.from_arrays(saved, "held_")
         pipeline._counts.update(rest["counts"])
         pipeline.aliases.update(rest["aliases"])
         pipeline.cases.restore(rest["cases"])

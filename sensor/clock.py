@@ -22,7 +22,7 @@ class Clock:
     def __init__(self) -> None:
         self.now = float("nan")  # of the last query let through
         self.wild = 0
-        self.held = Batch.join([])
+        self.held = Batch.empty()
 
     def admit(self, batch: Batch, flush: bool = False) -> Batch:
         """The queries whose time is settled. With `flush`, none is held back."""

@@ -35,7 +35,7 @@ class Story:
         self.hosts = self._traffic.hosts
         self.start = (time.time() // DAY - HIDING_DAY - _DAYS_AHEAD) * DAY
         self.hiding_since = self.start + (HIDING_DAY - 1) * DAY
-        self._now, self._days, self._left = self.start, 0, Batch.join([])
+        self._now, self._days, self._left = self.start, 0, Batch.empty()
         self._polled = time.monotonic()
 
     def first_model(self) -> tuple[Model, TrainingSet]:
@@ -58,7 +58,7 @@ class Story:
         return batch if cut else None
 
     def close(self) -> None:
-        self._left = Batch.join([])
+        self._left = Batch.empty()
 
     def _advance(self, seconds: float) -> None:
         rush_ends = self.hiding_since + DAY - _WALK

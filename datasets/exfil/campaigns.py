@@ -104,7 +104,16 @@ class Campaign:
         addresses = np.array([hosts.from_text(text, aliases) for text in self.clients], np.uint64)[client]
         qtype = rng.choice(np.array(dialect.qtypes, np.uint16), size)
         label = np.full(size, EXFIL, np.int8)
-        return Batch(self._times(rng), addresses, resolvers(addresses), qtype, label, names, offsets, aliases)
+        return Batch(
+            ts=self._times(rng),
+            client=addresses,
+            server=resolvers(addresses),
+            qtype=qtype,
+            label=label,
+            names=names,
+            offsets=offsets,
+            aliases=aliases,
+        )
 
     def _times(self, rng: Generator) -> Floats:
         gaps = self.gap * (1 + self.jitter * rng.uniform(-1, 1, self.queries))

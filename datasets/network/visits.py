@@ -111,13 +111,13 @@ class Directory:
         _copy(names, offsets[row], self._people.scrambles[client], random_keys(rng, 1)[0], buffer, places)
         addresses = self._people.addresses
         return Batch(
-            midnight + (packed >> bits) / 1e6,
-            addresses.take(client, axis=0),
-            resolvers(addresses).take(client, axis=0),
-            qtype[order].astype(np.uint16),
-            np.full(len(row), BENIGN, np.int8),
-            buffer,
-            places,
+            ts=midnight + (packed >> bits) / 1e6,
+            client=addresses.take(client, axis=0),
+            server=resolvers(addresses).take(client, axis=0),
+            qtype=qtype[order].astype(np.uint16),
+            label=np.full(len(row), BENIGN, np.int8),
+            names=buffer,
+            offsets=places,
         )
 
     def _search_chance(self, client: Numbers, service: Numbers) -> Floats:

@@ -19,7 +19,7 @@ def attacked_days(
     `share` is exfiltration's part of all queries. What a campaign sends after midnight comes with
     the next day, and the last day runs on until every campaign has ended.
     """
-    late = Batch.join([])
+    late = Batch.empty()
     for day in range(days):
         rng = np.random.default_rng([network.seed, _ATTACKS, day])
         benign = network.day(day)

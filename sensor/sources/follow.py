@@ -111,7 +111,7 @@ class Follower:
             chunk = b""
         if chunk is None:  # truncated: the rest may be in a copy
             self.close()
-            return Batch.join([])
+            return Batch.empty()
         if file.place.offset or not self._modified:
             self._modified = file.status().st_mtime_ns
         if chunk:

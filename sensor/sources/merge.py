@@ -10,7 +10,6 @@ import heapq
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -82,7 +81,7 @@ def _merge(
                     batches = _in_steps(batches, _STEP)
                     batches = _from_disk(batches) if starts[number].is_text else batches
                 else:
-                    batches = spill.through(map(_with_own_aliases, _in_steps(batches, _SPILLED_STEP)))
+                    batches = spill.through(map(Batch.with_own_aliases, _in_steps(batches, _SPILLED_STEP)))
                 sources[number] = _with_horizons(batches)
             if step := next(sources[number], None):
                 pool.add(step[0])
@@ -96,7 +95,7 @@ def _merge(
 
 def _from_disk(batches: Iterator[Batch]) -> Iterator[Batch]:
     with closing(Spill()) as spill:
-        yield from spill.through(map(_with_own_aliases, batches))
+        yield from spill.through(map(Batch.with_own_aliases, batches))
 
 
 def _with_horizons(batches: Iterator[Batch]) -> Iterator[tuple[Batch, float]]:
@@ -137,20 +136,10 @@ class _Pool:
             count, stray_count = len(pooled), len(strays)
             if _OVERFLOW not in self._tally.warnings:
                 self._tally.warnings.append(_OVERFLOW)
-        kept = _with_own_aliases(pooled.take(order[count:]).with_strays(strays[stray_count:]))
+        kept = pooled.take(order[count:]).with_strays(strays[stray_count:]).with_own_aliases()
         self._batches = [kept]
         self._size = self._kept = len(kept) + len(kept.strays)
         return pooled.take(order[:count]).with_strays(strays[:stray_count])
-
-
-def _with_own_aliases(batch: Batch) -> Batch:
-    if not batch.aliases:
-        return batch
-    hosts = np.concatenate([batch.client, batch.server, batch.strays["client"], batch.strays["server"]])
-    numbers = np.unique(hosts[:, 1]).tolist()
-    return replace(
-        batch, aliases={number: batch.aliases[number] for number in numbers if number in batch.aliases}
-    )
 
 
 def _in_steps(batches: Iterator[Batch], size: int) -> Iterator[Batch]:

@@ -12,7 +12,7 @@ STEADY = [START + second for second in range(12)]
 def settled(times, size=100):
     clock, whole = Clock(), Batch.from_queries(Query(ts, HOST, f"n{at}") for at, ts in enumerate(times))
     parts = [clock.admit(whole.slice(start, start + size)) for start in range(0, len(times), size)]
-    out = Batch.join([*parts, clock.admit(Batch.join([]), flush=True)])
+    out = Batch.join([*parts, clock.admit(Batch.empty(), flush=True)])
     assert out.names.tobytes() == whole.names.tobytes()
     return out.ts.tolist(), clock.wild
 

@@ -113,7 +113,7 @@ def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed
         return TrainingSet(features[kept], label, weight, group, np.where(label == EXFIL, family, ""))
 
     parts = [sample(clock.admit(batch)) for batch in batches]
-    return TrainingSet.join([*parts, sample(clock.admit(Batch.join([]), flush=True))])
+    return TrainingSet.join([*parts, sample(clock.admit(Batch.empty(), flush=True))])
 
 
 def without_reputation(batch: Batch) -> Batch:

@@ -50,7 +50,7 @@ class Sensor:
         with ExitStack() as stack:
             stack.enter_context(locked(folder))
             self.spool = Spool(folder, settings.fleet.spool_megabytes << 20)
-            partitioner.partition_of(Batch.join([]), 1)  # compile while no query waits
+            partitioner.partition_of(Batch.empty(), 1)  # compile while no query waits
             stack.callback(self.link.close)
             stack.enter_context(
                 heartbeats.Pulse(self.link, heartbeats.SENSORS.format(self.site), self._beat).beating()

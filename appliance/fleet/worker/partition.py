@@ -92,10 +92,10 @@ class Partition:
             if not hosts.SITE.fullmatch(site):
                 raise ValueError("no site has such a name")
             if not self._is_new(site, about["sender"][:_LONGEST_SENDER].lower(), int(about["serial"])):
-                return Batch.join([])
+                return Batch.empty()
         except wire.DAMAGE:
             entry["counts"][_DAMAGED] = 1
-            return Batch.join([])
+            return Batch.empty()
         # One site's clock must not move the whole fleet's time, which would close every case.
         wild = batch.ts > message.arrived + _AHEAD
         batch.ts[wild] = message.arrived

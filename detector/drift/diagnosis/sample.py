@@ -5,7 +5,6 @@ the sample keeps the lowest ranks. What is put out by either rule could never ha
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +30,6 @@ ROW = np.dtype(
         ("is_evidence", "?"),
     ]
 )
-_COLUMNS = ("ts", "client", "server", "qtype", "label", "names", "offsets")
 _NO_BAR = np.iinfo(np.int64).max
 _MOST_WAITING = 256  # batches
 
@@ -74,7 +72,7 @@ class Sample:
     def __init__(self, size: int, fewest: int, most: int) -> None:
         self._size, self._fewest, self._most = size, fewest, most
         self._bar = _NO_BAR
-        self._kept = Drawn(Batch.join([]), np.zeros(0, ROW))
+        self._kept = Drawn(Batch.empty(), np.zeros(0, ROW))
         self._waiting: list[Drawn] = []
         self._waiting_rows = 0
 
@@ -89,7 +87,7 @@ class Sample:
             rows[field] = scored.facts[field][chosen]
         rows["rank"], rows["draw"], rows["features"] = rank[chosen], draw[chosen], scored.features[chosen]
         rows["score"], rows["is_evidence"] = scored.scores[chosen], scored.evidence[chosen] != 0
-        self._waiting.append(Drawn(_with_own_aliases(scored.batch.take(chosen)), rows))
+        self._waiting.append(Drawn(scored.batch.take(chosen).with_own_aliases(), rows))
         self._waiting_rows += len(rows)
         if self._waiting_rows > self._size or len(self._waiting) > _MOST_WAITING:
             self.drawn()
@@ -99,12 +97,12 @@ class Sample:
         if self._waiting:
             pool = Drawn.join([self._kept, *self._waiting])
             batch, rows = pool.take(self._choose(pool.rows["channel"], pool.rows["rank"], pool.rows["draw"]))
-            self._kept, self._waiting, self._waiting_rows = Drawn(_with_own_aliases(batch), rows), [], 0
+            self._kept, self._waiting, self._waiting_rows = Drawn(batch.with_own_aliases(), rows), [], 0
         return self._kept
 
     def save(self, prefix: str) -> dict[str, NDArray[Any]]:
         batch, rows = self.drawn()
-        return {f"{prefix}_{name}": getattr(batch, name) for name in _COLUMNS} | {
+        return batch.to_arrays(f"{prefix}_") | {
             f"{prefix}_rows": rows,
             f"{prefix}_alias_numbers": np.array(list(batch.aliases), np.uint64),
             f"{prefix}_alias_texts": np.array(list(batch.aliases.values()), str),
@@ -112,8 +110,8 @@ class Sample:
 
     def restore(self, saved: Mapping[str, NDArray[Any]], prefix: str) -> None:
         numbers, texts = (saved[f"{prefix}_alias_{part}"].tolist() for part in ("numbers", "texts"))
-        columns: dict[str, Any] = {name: saved[f"{prefix}_{name}"].copy() for name in _COLUMNS}
-        batch = Batch(**columns, aliases=dict(zip(numbers, texts, strict=True)))
+        batch = Batch.from_arrays(saved, f"{prefix}_")
+        batch.aliases.update(zip(numbers, texts, strict=True))
         self._kept = Drawn(batch, saved[f"{prefix}_rows"].astype(ROW))
 
     def _choose(self, channel: Numbers, rank: Numbers, draw: Numbers) -> NDArray[np.intp]:
@@ -125,12 +123,3 @@ class Sample:
             kept = kept[np.argsort(rank[kept], kind="stable")[: self._size]]
             self._bar = min(self._bar, int(rank[kept[-1]]))
         return np.sort(kept)
-
-
-def _with_own_aliases(batch: Batch) -> Batch:
-    if not batch.aliases:
-        return batch
-    used = set(batch.client[batch.client[:, 0] == hosts.ALIAS_PREFIX, 1].tolist())
-    return replace(
-        batch, aliases={number: batch.aliases[number] for number in used if number in batch.aliases}
-    )

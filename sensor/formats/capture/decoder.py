@@ -73,13 +73,13 @@ class Decoder:
             self._tally.skipped[REASONS[-index]] += int(self._counts[index])
         self._counts[:] = 0
         return Batch(
-            columns.ts[:count],
-            columns.client[:count],
-            columns.server[:count],
-            columns.qtype[:count],
-            np.full(count, UNLABELLED, np.int8),
-            columns.names[: columns.offsets[count]].copy(),
-            columns.offsets[: count + 1],
+            ts=columns.ts[:count],
+            client=columns.client[:count],
+            server=columns.server[:count],
+            qtype=columns.qtype[:count],
+            label=np.full(count, UNLABELLED, np.int8),
+            names=columns.names[: columns.offsets[count]].copy(),
+            offsets=columns.offsets[: count + 1],
             strays=strays[:stray_count].copy(),
         )
 

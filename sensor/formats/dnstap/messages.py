@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.batch import UNLABELLED, Batch
+from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.dns_message import CUT, NOT_DNS, QUERY, read_question
 from exfilwatch.sensor.formats.logs.skips import NO_CLIENT, NO_TIME, NOT_A_QUERY, RESPONSE, Ledger
 from exfilwatch.sensor.formats.logs.times import LAST_SECOND
@@ -70,9 +70,15 @@ class Decoder:
         for verdict, reason in REASONS.items():
             ledger.ignore(reason, counts[verdict])
         rows = counts[USED]
-        ts, client, server, qtype = (column[:rows].copy() for column in out[:4])
-        names, offsets = out.names[: out.offsets[rows]].copy(), out.offsets[: rows + 1].copy()
-        return Batch(ts, client, server, qtype, np.full(rows, UNLABELLED, np.int8), names, offsets), at  # type: ignore[arg-type]
+        batch = Batch(
+            ts=out.ts[:rows].copy(),
+            client=out.client[:rows].copy(),
+            server=out.server[:rows].copy(),
+            qtype=out.qtype[:rows].copy(),
+            names=out.names[: out.offsets[rows]].copy(),
+            offsets=out.offsets[: rows + 1].copy(),
+        )
+        return batch, at
 
 
 @checked_kernel

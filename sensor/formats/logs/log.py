@@ -88,13 +88,13 @@ class Log:
         for row in np.flatnonzero(~valid).tolist():
             self._ledger.reject(rows[row][0], BAD_NAME, records[row].name or b"")
         batch = Batch(
-            np.array([ts for _, ts, _ in rows], np.float64),
-            np.array([known[record.client] for record in records], np.uint64).reshape(-1, 2),
-            np.array([known[record.server] for record in records], np.uint64).reshape(-1, 2),
-            np.array([values.qtype(record.qtype) or 0 for record in records], np.uint16),
-            np.full(len(rows), UNLABELLED, np.int8),
-            names,
-            offsets,
-            aliases,
+            ts=np.array([ts for _, ts, _ in rows], np.float64),
+            client=np.array([known[record.client] for record in records], np.uint64).reshape(-1, 2),
+            server=np.array([known[record.server] for record in records], np.uint64).reshape(-1, 2),
+            qtype=np.array([values.qtype(record.qtype) or 0 for record in records], np.uint16),
+            label=np.full(len(rows), UNLABELLED, np.int8),
+            names=names,
+            offsets=offsets,
+            aliases=aliases,
         )
         return (batch if valid.all() else batch.take(valid)).with_strays(np.array(strays, STRAY))

@@ -45,7 +45,7 @@ class Parser:
         block = self._skip_head(block if self.lines else block.removeprefix(codecs.BOM_UTF8))
         if self._table:
             block, self._waiting = broken_rows.mend(block, self._table.separator, self._table.width, last)
-        batch = (self._table or self._log).parse(block, self.lines + 1) if block else Batch.join([])
+        batch = (self._table or self._log).parse(block, self.lines + 1) if block else Batch.empty()
         self.lines = 0 if last else self.lines + block.count(b"\n")
         self.found += len(batch) + len(batch.strays)
         return batch

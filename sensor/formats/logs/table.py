@@ -96,7 +96,14 @@ class Table:
             LABEL, values.label, UNLABELLED, "is neither exfil nor benign; such rows stay unlabelled"
         )
         batch = Batch(
-            ts, client, server, qtype.astype(np.uint16), label.astype(np.int8), names, offsets, aliases
+            ts=ts,
+            client=client,
+            server=server,
+            qtype=qtype.astype(np.uint16),
+            label=label.astype(np.int8),
+            names=names,
+            offsets=offsets,
+            aliases=aliases,
         )
         return batch if rows.good.all() else batch.take(rows.good)
 

@@ -130,7 +130,7 @@ def strays_from(client):
     strays = np.zeros(30, STRAY)
     strays["ts"], strays["size"] = NOW + np.arange(30), 200
     strays["client"], strays["server"] = (np.array(hosts.from_text(one, {}), "u8") for one in (client, "::9"))
-    return Batch.join([]).with_strays(strays)
+    return Batch.empty().with_strays(strays)
 
 
 def test_traffic_that_is_not_dns_opens_a_case_at_its_site():

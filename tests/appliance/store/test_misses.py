@@ -1,9 +1,9 @@
-from exfilwatch.detector.cases.case import Origin
 from dataclasses import replace
 
 import pytest
 
 from exfilwatch.appliance.store import cases, labels, misses, queue, reviews
+from exfilwatch.detector.cases.case import Origin
 from exfilwatch.detector.drift.review import Review, ReviewKind
 from support.stored import START, case_and_evidence
 

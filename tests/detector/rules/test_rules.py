@@ -165,7 +165,7 @@ def test_random_domains_asked_of_the_sites_own_resolver_reach_no_attacker(server
 def strays(count, size=200, gap=1.0, servers=1):
     client, to = hosts.from_text(HOST, {}), [hosts.from_text(f"192.0.2.{n + 1}", {}) for n in range(servers)]
     rows = [(START + at * gap, client, to[at % servers], size) for at in range(count)]
-    return Batch.join([]).with_strays(np.array(rows, STRAY))
+    return Batch.empty().with_strays(np.array(rows, STRAY))
 
 
 def test_sustained_traffic_that_is_not_dns_is_one_case():
