@@ -8,46 +8,56 @@ from threadpoolctl import threadpool_limits
 
 from exfilwatch.detector.drift.diagnosis import movers, performance, quality
 from exfilwatch.detector.drift.diagnosis.embedding import Names, compare_names
-from exfilwatch.detector.drift.diagnosis.findings import TELLING, Measured, findings, flags_moved, sentence
+from exfilwatch.detector.drift.diagnosis.findings import Measured, findings, flags_moved, sentence
 from exfilwatch.detector.drift.diagnosis.result import Diagnosis, Label, Shift, Traffic
 from exfilwatch.detector.drift.diagnosis.sample import Drawn
 from exfilwatch.detector.drift.diagnosis.shifts import Separation, separate, shifts
+from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.drift.diagnosis.window import Window
 from exfilwatch.detector.model.file import FLAGGED
 from exfilwatch.sensor.batch import EXFIL, UNLABELLED
 from exfilwatch.sensor.features.registry import WIDTH
 
-_FEWEST_ROWS = 2
-_CONFIDENCE_BINS = 20
+_FEWEST_ROWS = 2  # sampled queries of each window, without which no statistic is defined
+_CONFIDENCE_BINS = 20  # bars in the histogram of scores
 
 
 def diagnose(
     reference: Window, current: Window, labels: Iterable[tuple[float, float, bool]] = ()
 ) -> Diagnosis:
-    """`labels` are analysts' (time, score, is_exfil), one a channel.
+    """Measure how the current window differs from the reference, and say what kind of drift that is.
 
-    Those from the start of the current window on are compared with all that are earlier. Without
-    any, the labels that came with the queries are used.
+    `labels` are analysts' (time, score, is_exfil), one a channel. Labels from the start of the
+    current window on are compared with all earlier ones. Without any, the labels that came with
+    the queries are used.
     """
     given = [Label(*row) for row in labels]
-    earlier, later = ([one for one in given if (one.ts >= current.start) == side] for side in (False, True))
-    before, after = reference.by_channel.drawn().balanced(), current.by_channel.drawn().balanced()
-    separation, names = Separation(0.0, np.zeros(WIDTH), np.zeros(len(after.rows))), Names({}, [], [])
+    earlier = [label for label in given if label.ts < current.start]
+    later = [label for label in given if label.ts >= current.start]
+    before = reference.by_channel.drawn().balanced()
+    after = current.by_channel.drawn().balanced()
+    separation = Separation(0.0, np.zeros(WIDTH), np.zeros(len(after.rows)))
+    names = Names({}, [], [])
     features: list[Shift] = []
     if min(len(before.rows), len(after.rows)) >= _FEWEST_ROWS:
         with threadpool_limits(1):  # the other cores are scoring
-            separation, names = separate(before, after), compare_names(reference, current)
+            separation = separate(before, after)
+            names = compare_names(reference, current)
         features = shifts(before, after, separation.shares)
-    traffic = _traffic(reference, earlier), _traffic(current, later)
-    # A classifier that is no better than chance is still sure of some rows, and would blame their hosts.
-    unlike = separation.unlike * (separation.score >= TELLING)
+    old_traffic = _traffic(reference, earlier)
+    new_traffic = _traffic(current, later)
+    unlike = separation.unlike
+    if separation.score < THRESHOLDS.drift_score:
+        # A classifier that is no better than chance is still sure of some rows, and would blame their hosts.
+        unlike = np.zeros_like(unlike)
     measured = Measured(
-        *traffic,
-        separation.score,
-        _without_exfil(before, after, features, flags_moved(*traffic)),
-        movers.domains(reference, current, unlike),
-        earlier if given else performance.labels_in(reference),
-        later if given else performance.labels_in(current),
+        reference=old_traffic,
+        current=new_traffic,
+        score=separation.score,
+        benign_features=_without_exfil(before, after, features, flags_moved(old_traffic, new_traffic)),
+        domains=movers.domains(reference, current, unlike),
+        earlier_labels=earlier if given else performance.labels_in(reference),
+        labels=later if given else performance.labels_in(current),
     )
     found = findings(measured)
     return Diagnosis(
@@ -55,16 +65,18 @@ def diagnose(
         sentence(found, measured),
         separation.score,
         features,
-        *names,
+        names.distances,
+        names.clusters,
+        names.map,
         measured.domains,
         movers.hosts(reference, current, unlike),
-        measured.reference,
-        measured.current,
+        old_traffic,
+        new_traffic,
     )
 
 
 def _without_exfil(before: Drawn, after: Drawn, features: list[Shift], by_flags: bool) -> list[Shift]:
-    """More exfiltration moves the features too, but that is label drift.
+    """The shifts of the other queries. More exfiltration moves the features too, but is label drift.
 
     With `by_flags`, a channel with a flagged query that has no label is taken for exfiltration.
     """
@@ -74,7 +86,9 @@ def _without_exfil(before: Drawn, after: Drawn, features: list[Shift], by_flags:
         is_suspect = np.isin(drawn.rows["channel"], drawn.rows["channel"][is_flagged & by_flags])
         return drawn.take((drawn.batch.label != EXFIL) & ~is_suspect)
 
-    size, before, after = len(before.rows) + len(after.rows), rest(before), rest(after)
+    size = len(before.rows) + len(after.rows)
+    before = rest(before)
+    after = rest(after)
     if len(before.rows) + len(after.rows) == size:
         return features
     if min(len(before.rows), len(after.rows)) < _FEWEST_ROWS:
@@ -83,7 +97,8 @@ def _without_exfil(before: Drawn, after: Drawn, features: list[Shift], by_flags:
 
 
 def _traffic(window: Window, labels: list[Label]) -> Traffic:
-    timeline, queries = window.timeline, max(window.queries, 1)
+    timeline = window.timeline
+    queries = max(window.queries, 1)
     judged = performance.timeline_of(labels) if labels else timeline
     benign, exfil = timeline.labelled().sum((0, 2)).tolist()
     return Traffic(

@@ -12,7 +12,8 @@ _EMPTY_BIN = 1e-4  # the share that stands in for none, whose logarithm would be
 
 def psi(reference: Values, current: Values) -> float:
     """The population stability index of two sets of shares over the same bins."""
-    before, after = np.maximum(reference, _EMPTY_BIN), np.maximum(current, _EMPTY_BIN)
+    before = np.maximum(reference, _EMPTY_BIN)
+    after = np.maximum(current, _EMPTY_BIN)
     return float(((after - before) * np.log(after / before)).sum())
 
 

@@ -18,17 +18,23 @@ from sklearn.utils.extmath import randomized_svd
 from exfilwatch.detector.drift.diagnosis.distances import Values, frechet, mmd
 from exfilwatch.detector.drift.diagnosis.result import Cluster, Point
 from exfilwatch.detector.drift.diagnosis.sample import Drawn
+from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.drift.diagnosis.window import Window
 from exfilwatch.detector.model.file import MARGIN
 from exfilwatch.sensor import names
 
 _UNIFORM = 1000  # names of each window, drawn by channel, that the distances rest on
-_HASHES, _DIMENSIONS = 1 << 12, 128
+_HASHES = 1 << 12  # columns that n-grams are hashed into
+_DIMENSIONS = 128  # axes of the embedding
 _MAIN_AXES = 32  # for the distances: a thousand names fix no larger covariance
-_NEIGHBOURS = 4  # a name is new if so many of its own window are nearer than any of the reference
-_SMALLEST, _MOST_CLUSTERS, _LISTED = 6, 8, 5
-_MAPPED, _MAPPED_OF_CLUSTER, _PERPLEXITY, _STEPS = 250, 15, 25, 400
-_FEWEST_MAPPED = 10
+_MOST_CLUSTERS = 8  # in a diagnosis
+_SCORE_FLOOR = 0.01  # added to a cluster's score, so that size still ranks those that score 0
+_LISTED = 5  # names, domains or clients shown for a cluster or a mover
+_MAPPED = 250  # names of each window on the map
+_MAPPED_OF_CLUSTER = 15  # names of each cluster on the map
+_FEWEST_MAPPED = 10  # distinct points, below which there is no map
+_PERPLEXITY = 25  # of t-SNE, in neighbours
+_STEPS = 400  # iterations of t-SNE
 _FIRST_SHAPE = 0x100  # past Latin-1, so that no name spells a shape
 
 # Random names of one encoding share few n-grams, but their outlines share many.
@@ -46,17 +52,18 @@ class Names(NamedTuple):
 
 
 def compare_names(reference: Window, current: Window) -> Names:
-    """Each window needs two sampled queries."""
+    """Distances, new clusters and a map. Each window needs two sampled queries."""
     uniform = [_uniform(window) for window in (reference, current)]
     others = [Drawn.join([one.suspects.drawn(), one.by_query.drawn()]) for one in (reference, current)]
-    parts = [*uniform, *others]
-    pool, part = Drawn.join(parts), np.arange(len(parts)).repeat([len(one.rows) for one in parts])
-    texts = np.array(
-        list(map(_subdomain, map(pool.batch.name, range(len(part))), pool.rows["data_end"])), object
-    )
-    points, is_current = embed(texts), part % 2 == 1
+    parts = uniform + others  # reference, current, reference, current
+    pool = Drawn.join(parts)
+    part = np.arange(len(parts)).repeat([len(one.rows) for one in parts])
+    is_current = part % 2 == 1
+    ends = pool.rows["data_end"]
+    texts = np.array([_subdomain(pool.batch.name(row), end) for row, end in enumerate(ends)], object)
+    points = embed(texts)
     groups = _new_groups(points, texts, is_current)
-    groups = sorted(groups, key=lambda rows: -(pool.rows["score"][rows].mean() + 0.01) * np.log(len(rows)))
+    groups.sort(key=lambda rows: -(pool.rows["score"][rows].mean() + _SCORE_FLOOR) * np.log(len(rows)))
     groups = groups[:_MOST_CLUSTERS]
     shown = np.concatenate([np.flatnonzero(part == side)[:_MAPPED] for side in (0, 1)])
     return Names(
@@ -93,12 +100,13 @@ def _subdomain(name: bytes, end: int) -> bytes:
 
 
 def _distances(before: Values, after: Values) -> dict[str, float]:
-    centres = before.mean(0), after.mean(0)
+    old_centre = before.mean(0)
+    new_centre = after.mean(0)
     return {
         "mmd": mmd(before, after),
         "frechet": frechet(before, after),
-        "centroid_cosine": float(distance.cosine(*centres)),
-        "centroid_euclidean": float(distance.euclidean(*centres)),
+        "centroid_cosine": float(distance.cosine(old_centre, new_centre)),
+        "centroid_euclidean": float(distance.euclidean(old_centre, new_centre)),
     }
 
 
@@ -106,16 +114,21 @@ def _new_groups(
     points: Values, texts: NDArray[np.object_], is_current: NDArray[np.bool_]
 ) -> list[NDArray[np.intp]]:
     """The rows of each set of new names that are linked by being each other's neighbours."""
-    rows = np.flatnonzero(is_current)[np.unique(texts[is_current], return_index=True)[1]]
-    if len(rows) <= _NEIGHBOURS:
+    _, firsts = np.unique(texts[is_current], return_index=True)
+    rows = np.flatnonzero(is_current)[firsts]
+    if len(rows) <= THRESHOLDS.new_name_neighbours:
         return []
-    to_reference = NearestNeighbors(n_neighbors=1).fit(points[~is_current]).kneighbors(points[rows])[0][:, 0]
-    to_own, neighbours = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(points[rows]).kneighbors()
-    is_new = to_own[:, -1] < to_reference
+    to_reference, _ = NearestNeighbors(n_neighbors=1).fit(points[~is_current]).kneighbors(points[rows])
+    to_own, neighbours = (
+        NearestNeighbors(n_neighbors=THRESHOLDS.new_name_neighbours).fit(points[rows]).kneighbors()
+    )
+    is_new = to_own[:, -1] < to_reference[:, 0]
     source, place = np.nonzero(is_new[:, None] & is_new[neighbours])
     links = coo_array((np.ones(len(source)), (source, neighbours[source, place])), (len(rows),) * 2)
-    group = csgraph.connected_components(links, directed=False)[1]
-    return [rows[group == number] for number in np.flatnonzero(np.bincount(group) >= _SMALLEST)]
+    _, group = csgraph.connected_components(links, directed=False)
+    return [
+        rows[group == number] for number in np.flatnonzero(np.bincount(group) >= THRESHOLDS.smallest_cluster)
+    ]
 
 
 def _cluster(members: Drawn) -> Cluster:
@@ -135,6 +148,7 @@ def _cluster(members: Drawn) -> Cluster:
 
 
 def commonest(texts: Iterable[str]) -> list[str]:
+    """The few most frequent texts that are not empty."""
     return [text for text, _ in Counter(filter(None, texts)).most_common(_LISTED)]
 
 
@@ -143,7 +157,8 @@ def _map(
 ) -> list[Point]:
     clusters: dict[int, int | None] = dict.fromkeys(shown.tolist())
     for number, rows in enumerate(groups):
-        clusters |= dict.fromkeys(rows[:: -(-len(rows) // _MAPPED_OF_CLUSTER)].tolist(), number)
+        step = math.ceil(len(rows) / _MAPPED_OF_CLUSTER)
+        clusters |= dict.fromkeys(rows[::step].tolist(), number)
     distinct, inverse = np.unique(points[list(clusters)], axis=0, return_inverse=True)
     if len(distinct) < _FEWEST_MAPPED:
         return []

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from exfilwatch.sensor.tally import Tally
 
 # A fleet's sensor loses queries for these two reasons.
-NO_ROOM, UNREADABLE = "dropped: the spool had no room", "dropped: a file of the spool was damaged"
+NO_ROOM = "dropped: the spool had no room"
+UNREADABLE = "dropped: a file of the spool was damaged"
 
 # The reasons are spelled out, since importing every reader would slow the start. A test compares them.
 FAULTS = {
@@ -38,7 +39,8 @@ def faults(tally: Tally, counts: Mapping[str, int]) -> Counter[str]:
     Give `Window.add_faults` the difference of two of these.
     """
     lost = {fault: sum(tally.skipped[reason] for reason in reasons) for fault, reasons in FAULTS.items()}
-    return +Counter(lost | {WILD: counts.get(WILD, 0)})
+    lost[WILD] = counts.get(WILD, 0)
+    return Counter({fault: count for fault, count in lost.items() if count > 0})
 
 
 def shares(counted: Counter[str], queries: int) -> dict[str, float]:

@@ -172,7 +172,8 @@ class Diagnosis:
 
     def measures(self) -> dict[str, float]:
         """Those of `MEASURES` that could be measured."""
-        now, usual = self.current, self.reference.rate
+        now = self.current
+        usual = self.reference.rate
         numeric = [shift for shift in self.features if shift.test == "ks"]
         found: dict[str, float | None] = {
             "score": self.score if self.features else None,

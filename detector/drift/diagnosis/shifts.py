@@ -20,10 +20,14 @@ from exfilwatch.detector.drift.diagnosis.sample import Drawn
 from exfilwatch.detector.formatting import figure
 from exfilwatch.sensor.features.registry import FEATURES, WIDTH
 
-_BINS = 10
-_TYPES = 7  # the commonest; the rest are one category
-_FOLDS, _TREES, _DEPTH, _LEAF = 3, 30, 8, 3
-_FEWEST_DOMAINS = 30
+_BINS = 10  # of a feature's histogram
+_TYPES = 7  # the commonest query types; the rest are one category
+# The classifier that tells the windows apart.
+_FOLDS = 3  # of cross-validation
+_TREES = 30
+_DEPTH = 8  # levels of a tree
+_LEAF = 3  # fewest queries in a leaf
+_FEWEST_DOMAINS = 30  # in each window, for folds to go by domain
 
 
 class Separation(NamedTuple):
@@ -33,10 +37,13 @@ class Separation(NamedTuple):
 
 
 def separate(reference: Drawn, current: Drawn) -> Separation:
+    """Fit a classifier to tell the windows apart. Its AUC on held-out queries gives the drift score."""
     features = np.concatenate([reference.rows["features"], current.rows["features"]])
     is_current = np.arange(len(features)) >= len(reference.rows)
     folds = _folds(reference, current)
-    belief, aucs, shares = np.full(len(features), 0.5), [], []
+    belief = np.full(len(features), 0.5)
+    aucs = []
+    shares = []
     for fold in range(_FOLDS):
         held = folds == fold
         if len(set(is_current[held])) == len(set(is_current[~held])) == 2:
@@ -54,7 +61,8 @@ def separate(reference: Drawn, current: Drawn) -> Separation:
 def _folds(reference: Drawn, current: Drawn) -> NDArray[np.int64]:
     """By domain, since its channels share some features. Failing that, by channel or by time."""
     for field, fewest in (("domain", _FEWEST_DOMAINS), ("channel", _FOLDS)):
-        old, new = np.unique(reference.rows[field]), np.unique(current.rows[field])
+        old = np.unique(reference.rows[field])
+        new = np.unique(current.rows[field])
         if min(len(old), len(new)) >= fewest:
             # Dealt out in turn, so that each fold gets some of each window.
             dealt = np.concatenate([np.setdiff1d(old, new), np.intersect1d(old, new), np.setdiff1d(new, old)])
@@ -65,7 +73,7 @@ def _folds(reference: Drawn, current: Drawn) -> NDArray[np.int64]:
 
 
 def shifts(reference: Drawn, current: Drawn, shares: Values) -> list[Shift]:
-    """Largest effect first."""
+    """The shift of each feature and of the query types, largest effect first."""
     channels = reference.channels, current.channels
     columns = zip(FEATURES, reference.rows["features"].T, current.rows["features"].T, shares, strict=True)
     found = [numeric(name, before, after, channels, float(share)) for name, before, after, share in columns]
@@ -78,8 +86,10 @@ def shifts(reference: Drawn, current: Drawn, shares: Values) -> list[Shift]:
 
 
 def numeric(name: str, before: Values, after: Values, channels: tuple[int, int], share: float) -> Shift:
+    """One feature's shift, by the Kolmogorov-Smirnov test. `channels` are those of each window."""
     effect = float(stats.ks_2samp(before, after, method="asymp").statistic)
-    p_value = float(stats.kstwo.sf(effect, max(round(channels[0] * channels[1] / sum(channels)), 1)))
+    sample_size = max(round(channels[0] * channels[1] / sum(channels)), 1)
+    p_value = float(stats.kstwo.sf(effect, sample_size))
     # With few channels that approximation reaches 0, though chance alone could part them entirely.
     p_value = max(p_value, 2 / float(special.comb(sum(channels), channels[0])))
     # Deciles of both windows together, so that a move past the reference's range is still resolved.
@@ -102,14 +112,27 @@ def numeric(name: str, before: Values, after: Values, channels: tuple[int, int],
 
 
 def of_types(before: NDArray[Any], after: NDArray[Any], channels: tuple[int, int]) -> Shift:
+    """The shift in the mix of query types, by the chi-square test."""
     types, counts = np.unique(np.concatenate([before, after]), return_counts=True)
     common = types[np.argsort(-counts, kind="stable")[:_TYPES]]
     bins = [dns.rdatatype.to_text(qtype) for qtype in common.tolist()]
     shares = np.array([(values[:, None] == common).mean(0) for values in (before, after)])
     if len(types) > _TYPES:
-        shares, bins = np.column_stack([shares, np.maximum(1 - shares.sum(1), 0)]), [*bins, "other"]
+        shares = np.column_stack([shares, np.maximum(1 - shares.sum(1), 0)])
+        bins = [*bins, "other"]
     p_value = float(stats.chi2_contingency(shares * np.array(channels)[:, None], correction=False).pvalue)
     # Cramér's V as if the windows were of one size; otherwise a small window could never move it.
     effect = float(np.sqrt(stats.chi2_contingency(shares, correction=False).statistic / 2))
     reference, current = shares.tolist()
-    return Shift(QUERY_TYPE, "chi-square", effect, psi(*shares), p_value, 0.0, [], bins, reference, current)
+    return Shift(
+        QUERY_TYPE,
+        "chi-square",
+        effect,
+        psi(shares[0], shares[1]),
+        p_value,
+        0.0,
+        [],
+        bins,
+        reference,
+        current,
+    )

@@ -71,7 +71,8 @@ class Timeline:
         if len(starts):
             if starts[0] <= earliest and latest < starts[-1] + self.width:
                 return
-            earliest, latest = min(earliest, int(starts[0])), max(latest, int(starts[-1]))
+            earliest = min(earliest, int(starts[0]))
+            latest = max(latest, int(starts[-1]))
         while latest // self.width - earliest // self.width >= MOST_BUCKETS:
             self.width = next((width for width in _WIDTHS if width > self.width), 2 * self.width)
         self.first = earliest // self.width
