@@ -1,5 +1,6 @@
 """Simulated exfiltration: who sends names of which dialect, where and when."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -25,33 +26,34 @@ from exfilwatch.datasets.patterns.pattern import NOTHING, Numbers, Patterns, der
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import EXFIL, Batch
 
-__all__ = [
-    "Campaign",
-    "Dialect",
-    "Obfuscation",
-    "any_dialect",
-    "daily_campaigns",
-    "fresh_domain",
-    "loud",
-    "obfuscated",
-    "random_campaign",
-]
-
 Rhythm = Literal["steady", "poisson", "bursty"]
 Kind = Literal["loud", "obfuscated", "mixed"]
 
-_FEWEST, _MOST = 5, 4000  # queries of a random campaign
-_QUICKEST, _SLOWEST = 0.001, 2 * HOUR  # its gaps
-_ROOM = 0.8 * DAY  # that a drawn campaign is expected to take at most
-_MOST_LOUD = 5000  # queries from one host
-_BURST, _PAUSE = 12, 200  # queries in a burst, and how many of its gaps make the pause after it
-_RUN = 8  # names, at most, for which a tunnel keeps polling or keeps uploading
-_MAX_TRIES, _LATEST_RETRY = 6, 60  # seconds
+# Random campaigns
+_FEWEST_QUERIES = 5
+_FEWEST_BOOK_QUERIES = 40  # a book's names carry a few bits each, so fewer would say nothing
+_MOST_SMALL_QUERIES = 300
+_MOST_QUERIES = 4000
+_LARGE_SHARE = 0.4  # of campaigns, whose size is drawn up to the larger limit
+_SHORTEST_GAP = 0.001  # seconds
+_LONGEST_GAP = 2 * HOUR  # seconds
+_MOST_DOMAINS = 30  # in a rotation
+_MOST_CLIENTS = 200
+
+_LONGEST_DURATION = 0.8 * DAY  # seconds that a drawn campaign is expected to take
+_OVERRUN = 1.2  # times its expected duration that a campaign is given before midnight
+_MOST_HOST_QUERIES = 5000  # from one host of the study
+_BURST = 12  # mean queries in a burst
+_PAUSE = 200  # a burst's gaps that make the pause after it
+_LONGEST_STREAK = 8  # names for which a tunnel keeps polling, or keeps uploading
+_MAX_TRIES = 6  # of one name
+_RETRY_WAIT = (0.02, 60)  # seconds, least and most
+_PAIR_WAIT = (1e-4, 2e-3)  # seconds from an A query to its AAAA, least and most
 
 
 @dataclass(frozen=True)
 class Campaign:
-    """With no domains, the data runs up to the last label of the name."""
+    """One tunnel's plan. With no domains, the data runs up to the last label of the name."""
 
     dialect: Dialect
     domains: tuple[str, ...]
@@ -74,29 +76,34 @@ class Campaign:
         sent = self._names(rng)
         types = 2 if self.dialect.paired else 1
         tries = np.minimum(rng.geometric(1 - self.dialect.retry_share, len(sent)), _MAX_TRIES)
-        row, place = (column[: self.queries] for column in positions(tries * types))
-        attempt, second = np.divmod(place, types)
-        batch = sent.take(row)
-        batch.ts[:] += attempt * log_uniform(rng, 0.02, _LATEST_RETRY) + second * rng.uniform(
-            1e-4, 2e-3, len(row)
-        )
+        row, place = positions(tries * types)
+        attempt, type_index = np.divmod(place[: self.queries], types)
+        is_aaaa = type_index == 1
+        batch = sent.take(row[: self.queries])
+        retry_wait = attempt * log_uniform(rng, *_RETRY_WAIT)
+        pair_wait = np.where(is_aaaa, rng.uniform(*_PAIR_WAIT, len(batch)), 0)
+        batch.ts[:] += retry_wait + pair_wait
         batch.ts[:] = batch.ts.round(6)
-        batch.qtype[second == 1] = AAAA
+        batch.qtype[is_aaaa] = AAAA
         return batch.in_time_order()
 
     def _names(self, rng: Generator) -> Batch:
         """As many new names as there are queries, each asked for once."""
-        dialect, size = self.dialect, self.queries
+        dialect = self.dialect
+        size = self.queries
         patterns = Patterns({"data": dialect.symbols})
         forms = np.array([patterns.add(dialect.pattern), patterns.add(dialect.idle_pattern)])
         zones = np.array([patterns.add(domain) for domain in self.domains] or [NOTHING])
-        idle = (rng.random(size) < dialect.idle_share)[np.arange(size) // between(rng, 1, _RUN)]
+        is_idle_streak = rng.random(size) < dialect.idle_share
+        streak = np.arange(size) // between(rng, 1, _LONGEST_STREAK)
+        idle = is_idle_streak[streak]
         zone = np.arange(size) % len(zones) if self.in_turn else rng.integers(0, len(zones), size)
         client = rng.permutation(np.arange(size) % len(self.clients))
         campaign = random_keys(rng, 1).repeat(size)
         session = derive(campaign, client)
         transfer, count = np.divmod(_counts(client), dialect.transfer or size + 1)
-        item, once = random_keys(rng, size), random_keys(rng, size)
+        item = random_keys(rng, size)
+        once = random_keys(rng, size)
         keys = np.stack([campaign, item, session, derive(session, transfer), once], axis=1)
         parts = np.stack([forms[idle.astype(np.intp)], zones[zone]], axis=1)
         names, offsets = patterns.spell(parts, keys, dialect.first_count + count)
@@ -120,9 +127,8 @@ class Campaign:
         if self.rhythm == "poisson":
             gaps *= rng.exponential(1, self.queries)
         elif self.rhythm == "bursty":
-            gaps *= (
-                np.where(rng.random(self.queries) < 1 / _BURST, _PAUSE, 1) * _BURST / (_PAUSE + _BURST - 1)
-            )
+            stretch = np.where(rng.random(self.queries) < 1 / _BURST, _PAUSE, 1)
+            gaps *= stretch * _BURST / (_PAUSE + _BURST - 1)  # scaled to keep the mean gap
         gaps[:1] = 0
         return self.start + np.cumsum(gaps)
 
@@ -152,18 +158,19 @@ def fresh_domain(rng: Generator) -> str:
 def random_campaign(rng: Generator, network: Network, day: int) -> Campaign:
     """Any dialect, size, pace and placement. It starts on that day, and seldom runs into the next."""
     dialect = any_dialect(rng)
-    gap = log_uniform(rng, _QUICKEST, _SLOWEST)
-    fewest = _FEWEST * 8 if dialect.family in BOOKS else _FEWEST  # or too few to say anything
-    queries = round(log_uniform(rng, fewest, _MOST if rng.random() < 0.4 else 300))
-    queries = max(min(queries, int(_ROOM / gap)), fewest)
-    gap = min(gap, _ROOM / queries)
+    gap = log_uniform(rng, _SHORTEST_GAP, _LONGEST_GAP)
+    fewest = _FEWEST_BOOK_QUERIES if dialect.family in BOOKS else _FEWEST_QUERIES
+    most = _MOST_QUERIES if rng.random() < _LARGE_SHARE else _MOST_SMALL_QUERIES
+    queries = round(log_uniform(rng, fewest, most))
+    queries = max(min(queries, int(_LONGEST_DURATION / gap)), fewest)
+    gap = min(gap, _LONGEST_DURATION / queries)
     campaign = Campaign(
         dialect,
-        (fresh_domain(rng),),
-        (pick(rng, network.clients),),
-        _start(rng, network, day, queries * gap),
-        queries,
-        gap,
+        domains=(fresh_domain(rng),),
+        clients=(pick(rng, network.clients),),
+        start=_start(rng, network, day, queries * gap),
+        queries=queries,
+        gap=gap,
         jitter=pick(rng, [0.002, 0.02, 0.1, 0.3, 0.5, 1]),
         rhythm=weighted(rng, {"steady": 5, "poisson": 2, "bursty": 2}),
         in_turn=rng.random() < 0.5,
@@ -172,6 +179,7 @@ def random_campaign(rng: Generator, network: Network, day: int) -> Campaign:
 
 
 def _placed(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
+    """The campaign as it is, or moved to unusual domains or clients."""
     dialect = campaign.dialect
     if dialect.family == "ip6.arpa":
         return replace(campaign, domains=(example("{hex:8~.}.{1.0.0.2|0.0.6.2|1.0.a.2}.ip6.arpa", rng),))
@@ -180,7 +188,7 @@ def _placed(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
         shares = {"": 4, "rotation": 1}
     campaign = replace(campaign, placement=weighted(rng, shares))
     if campaign.placement == "rotation":
-        count = min(round(log_uniform(rng, 2, 30)), campaign.queries // 2)
+        count = min(round(log_uniform(rng, 2, _MOST_DOMAINS)), campaign.queries // 2)
         return replace(campaign, domains=tuple(fresh_domain(rng) for _ in range(count)))
     if campaign.placement == "no domain":
         if rng.random() < 0.25:
@@ -190,7 +198,7 @@ def _placed(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
         account = example(pick(rng, ["", "{brand:1-2}", "{brand}-{term}", "d{base36:13}"]), rng)
         return replace(campaign, domains=(f"{account}.{pick(rng, network.popular_domains)}".lstrip("."),))
     if campaign.placement == "many clients":
-        count = min(max(campaign.queries // between(rng, 2, 8), 2), len(network.clients), 200)
+        count = min(max(campaign.queries // between(rng, 2, 8), 2), len(network.clients), _MOST_CLIENTS)
         chosen = rng.choice(len(network.clients), count, replace=False)
         return replace(campaign, clients=tuple(network.clients[index] for index in chosen))
     return campaign
@@ -205,13 +213,15 @@ def daily_campaigns(
         if kind == "mixed":
             campaign = random_campaign(rng, network, day)
         elif kind == "loud":
-            campaign = _study_campaign(
-                rng, network, day, loud(rng), queries, log_uniform(rng, 0.02, 1), 0.2, 1
-            )
+            dialect = loud(rng)
+            gap = log_uniform(rng, 0.02, 1)
+            campaign = _study_campaign(rng, network, day, dialect, queries, gap, jitter=0.2, domains=1)
         else:
             hiding = hiding or Obfuscation()
             dialect = obfuscated(rng, hiding.length, hiding.words)
-            campaign = _study_campaign(rng, network, day, dialect, queries, hiding.gap, 1, hiding.domains)
+            campaign = _study_campaign(
+                rng, network, day, dialect, queries, hiding.gap, jitter=1, domains=hiding.domains
+            )
         campaigns.append(replace(campaign, queries=min(campaign.queries, queries)))
         queries -= campaign.queries
     return campaigns
@@ -228,12 +238,13 @@ def _study_campaign(
     domains: int,
 ) -> Campaign:
     """One host's even part of the queries that are left."""
-    hosts_needed = -(-left // max(1, min(_MOST_LOUD, int(_ROOM / gap))))
-    queries = -(-left // hosts_needed)
+    most_per_host = max(1, min(_MOST_HOST_QUERIES, int(_LONGEST_DURATION / gap)))
+    hosts_needed = math.ceil(left / most_per_host)
+    queries = math.ceil(left / hosts_needed)
     names = tuple(fresh_domain(rng) for _ in range(domains))
     start = _start(rng, network, day, queries * gap)
     return Campaign(dialect, names, (pick(rng, network.clients),), start, queries, gap, jitter)
 
 
 def _start(rng: Generator, network: Network, day: int, duration: float) -> float:
-    return network.midnight(day) + rng.random() * max(DAY - 1.2 * duration, 0)
+    return network.midnight(day) + rng.random() * max(DAY - _OVERRUN * duration, 0)

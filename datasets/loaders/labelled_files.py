@@ -49,14 +49,19 @@ def sources(paths: Iterable[Path], tunnels: Sequence[str] = ()) -> list[Source]:
     for path in paths:
         files.can_reread(path)
         name = files.source_name(Path(path.name))
-        found += _listed(path, tunnels) if path.is_dir() else [Source(path, name, tuple(tunnels))]
+        if path.is_dir():
+            found += _read_manifest(path, tunnels)
+        else:
+            found.append(Source(path, name, tuple(tunnels)))
     return found
 
 
 def read_labelled(
     path: Path, tally: Tally, options: TextOptions | None = None, tunnels: Sequence[str] = ()
 ) -> Iterator[Batch]:
-    """A file's own labels stand. Given `tunnels`, its other queries are exfil if they lie under one
+    """A file's queries with their labels, in time order.
+
+    A file's own labels stand. Given `tunnels`, its other queries are exfil if they lie under one
     of those, and benign if not. Raises InputError for a file that ends up with no label at all.
 
     `ziza.is_antivirus` tells which queries are that data set's anti-virus lookups.
@@ -64,10 +69,13 @@ def read_labelled(
     zones = [b"" if text == ALL_TUNNEL else _zone(text) for text in tunnels if text != NO_TUNNEL]
     ledger = Ledger(files.source_name(path), tally)
     head = _head(path)
-    if separator := ziza.separator_of(head):
+    separator = ziza.separator_of(head)
+    if separator:
         return ziza.read(_chunks(path, ledger), separator, ledger, options or TextOptions())
     batches = merge.read_all([path], tally, options)
-    return _fill(batches, zones, ledger) if tunnels else _insist(batches, head, ledger)
+    if tunnels:
+        return _label_by_zone(batches, zones, ledger)
+    return _require_labels(batches, head, ledger)
 
 
 def _zone(text: str) -> bytes:
@@ -80,8 +88,9 @@ def _zone(text: str) -> bytes:
         raise InputError(f"tunnel {text!r} is not one domain name") from None
 
 
-def _fill(batches: Iterable[Batch], zones: list[bytes], ledger: Ledger) -> Iterator[Batch]:
-    tunnels, is_found = Zones(zones), False
+def _label_by_zone(batches: Iterable[Batch], zones: list[bytes], ledger: Ledger) -> Iterator[Batch]:
+    tunnels = Zones(zones)
+    is_found = False
     for batch in batches:
         under = tunnels.hold(batch)
         is_found = is_found or bool(under.any())
@@ -93,7 +102,7 @@ def _fill(batches: Iterable[Batch], zones: list[bytes], ledger: Ledger) -> Itera
         ledger.warn("unused", f"no query lies under {' or '.join(map(names.to_text, zones))}")
 
 
-def _insist(batches: Iterable[Batch], head: bytes, ledger: Ledger) -> Iterator[Batch]:
+def _require_labels(batches: Iterable[Batch], head: bytes, ledger: Ledger) -> Iterator[Batch]:
     """A file that can have no label column is refused at its first batch, and any other at its end."""
     is_unknown = not head or head.startswith(_GZIP)
     may_have = is_unknown or (b"label" in head.lower() and not capture.recognises(head))
@@ -129,7 +138,7 @@ def _chunks(path: Path, ledger: Ledger) -> Generator[bytes, None, None]:
         raise ledger.error(str(error.strerror).lower()) from None
 
 
-def _listed(folder: Path, tunnels: Sequence[str]) -> list[Source]:
+def _read_manifest(folder: Path, tunnels: Sequence[str]) -> list[Source]:
     manifest = folder / MANIFEST
     name = files.source_name(manifest)
     try:
@@ -146,7 +155,9 @@ def _listed(folder: Path, tunnels: Sequence[str]) -> list[Source]:
     if start is None:
         raise InputError(f"{name}: it needs the columns file and kind, with tabs between them")
     found = [
-        _entry(dict(zip(headings[start], row, strict=False)), folder, tunnels, f"{name}, line {number}")
+        _source_of_row(
+            dict(zip(headings[start], row, strict=False)), folder, tunnels, f"{name}, line {number}"
+        )
         for number, row in enumerate(rows[start + 1 :], start + 2)
         if any(row)
     ]
@@ -155,13 +166,20 @@ def _listed(folder: Path, tunnels: Sequence[str]) -> list[Source]:
     return found
 
 
-def _entry(row: dict[str, str], folder: Path, tunnels: Sequence[str], place: str) -> Source:
-    kind, file = row.get("kind", "").lower(), row.get("file", "")
+def _source_of_row(row: dict[str, str], folder: Path, tunnels: Sequence[str], place: str) -> Source:
+    kind = row.get("kind", "").lower()
+    file = row.get("file", "")
     if kind not in KINDS:
         raise InputError(f"{place}: kind {kind!r} is none of {', '.join(KINDS)}")
     if "\0" in file or not (folder / file).is_file():
         raise InputError(f"{place}: there is no file {file!r}")
     own = row.get("tunnel_domains", "").replace(",", " ").split()
-    family = row.get("family") or (Path(file).name if kind == "exfil" else kind)
-    named = (own or tunnels) if kind == "exfil" else [NO_TUNNEL]
-    return Source(folder / file, family if family.isprintable() else ascii(family), tuple(named))
+    if kind == "exfil":
+        family = row.get("family") or Path(file).name
+        named = own or tunnels
+    else:
+        family = row.get("family") or kind
+        named = [NO_TUNNEL]
+    if not family.isprintable():
+        family = ascii(family)
+    return Source(folder / file, family, tuple(named))

@@ -31,7 +31,8 @@ RUN = 500_000  # queries sorted at once
 
 _PIECES = 256  # of a run. One piece of each run must fit in a run, so this many runs merge exactly
 _HEADINGS = (b"client", b"domain", b"timestamp", b"label", b"qname", *[b"feature"] * 17)
-_FIRST_LINES = 20
+_FIRST_LINES = 20  # that are searched for a row
+# The client, the domain, a number, and True or False. The group is the separator between them.
 _ROW = re.compile(rb'[^,;\t|]+([,;\t|])[^,;\t|]*\1[ "]*\d[^;\t|]*?\1[ "]*(?:true|false)[ "]*\1', re.I)
 _ROW_START = 1024  # bytes that hold a row's first four cells
 
@@ -41,7 +42,8 @@ def separator_of(head: bytes) -> bytes | None:
     for line in head.split(b"\n", _FIRST_LINES)[:_FIRST_LINES]:
         if not Header(line).missing:
             break
-        if (row := _ROW.match(line, 0, _ROW_START)) and line.count(row[1]) >= len(_HEADINGS) - 1:
+        row = _ROW.match(line, 0, _ROW_START)
+        if row and line.count(row[1]) >= len(_HEADINGS) - 1:
             return row[1]
     return None
 
@@ -96,7 +98,8 @@ def _runs(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
         count += len(batch)
         if count >= size:
             yield Batch.join(held).in_time_order()
-            held, count = [], 0
+            held = []
+            count = 0
     if held:
         yield Batch.join(held).in_time_order()
 

@@ -22,6 +22,7 @@ class Zones:
         self._keys = np.unique(np.array(keys, np.int64))
 
     def hold(self, batch: Batch) -> NDArray[np.bool_]:
+        """For each query, whether its name lies under one of the zones."""
         found = np.zeros(len(batch), np.bool_)
         if len(self._keys):
             _find(batch.names, batch.offsets, self._keys, scratch(), found)
@@ -36,11 +37,16 @@ def _key(name: Bytes, room: Keys) -> int:
 
 @kernel
 def _find(names: Bytes, offsets: Keys, zones: Keys, room: Keys, found: NDArray[np.bool_]) -> None:
+    """Look up each suffix of each name among the sorted keys of the zones."""
     for row in range(len(found)):
         labels = suffix_keys(0, names[offsets[row] : offsets[row + 1]], room[0], room[1])
         for at in range(labels + 1):
-            low, high = 0, len(zones) - 1
+            low = 0
+            high = len(zones) - 1
             while low < high:
                 middle = (low + high) // 2
-                low, high = (middle + 1, high) if zones[middle] < room[1, at] else (low, middle)
+                if zones[middle] < room[1, at]:
+                    low = middle + 1
+                else:
+                    high = middle
             found[row] |= zones[low] == room[1, at]

@@ -11,6 +11,8 @@ from exfilwatch.datasets.network.services import ADDRESSES, ALIASES, CLOUD, MADE
 from exfilwatch.datasets.patterns.draws import log_uniform, pick, weighted
 from exfilwatch.datasets.patterns.pattern import example
 
+_LONGEST_POLL = 43_200  # seconds that one visit of polling lasts, on average
+
 
 def catalogue(rng: Generator, home: str) -> dict[str, list[Service]]:
     """Every activity's services, for a network whose own domain is `home`."""
@@ -37,6 +39,7 @@ def catalogue(rng: Generator, home: str) -> dict[str, list[Service]]:
 
 
 def new_cdn(rng: Generator, domain: str) -> Service:
+    """A service whose host names are hashes, to add to a network that has not seen it."""
     return Service((grammar.hashed(rng),), domain, pool=2000, burst=2, plain=0.1)
 
 
@@ -69,7 +72,9 @@ def _giant(rng: Generator) -> Service:
     """The maker of an operating system or office suite, which every host calls all day."""
     patterns = _estate(rng).patterns + tuple(grammar.structured(rng) for _ in range(20))
     domain = example(MADE_UP, rng)
-    return Service(patterns, domain, _pool(rng, 300, 20_000), log_uniform(rng, 1.2, 4), gap=1, weight=2.5)
+    return Service(
+        patterns, domain, pool=_pool(rng, 300, 20_000), burst=log_uniform(rng, 1.2, 4), gap=1, weight=2.5
+    )
 
 
 def _machine_made(rng: Generator) -> Service:
@@ -151,7 +156,7 @@ def _poll(rng: Generator) -> Service:
     return replace(
         service,
         pool=pick(rng, [1, 1, 1, 2, 4, 8]),
-        burst=min(log_uniform(rng, 10, 150), 43_200 / gap),
+        burst=min(log_uniform(rng, 10, 150), _LONGEST_POLL / gap),
         gap=gap,
         jitter=pick(rng, [0.001, 0.02, 0.3]),
         qtype=weighted(rng, {ADDRESSES: 12, TXT: 1, SRV: 0.5}),
@@ -182,4 +187,6 @@ def _survey(rng: Generator) -> Service:
     style = weighted(rng, {grammar.shard: 6, grammar.structured: 3, grammar.address: 1})
     pool = _pool(rng, 10, 600)
     burst = min(log_uniform(rng, 6, 80), pool)
-    return Service((style(rng),), MADE_UP, pool, burst, log_uniform(rng, 0.002, 5), plain=0.05, even=True)
+    return Service(
+        (style(rng),), MADE_UP, pool=pool, burst=burst, gap=log_uniform(rng, 0.002, 5), plain=0.05, even=True
+    )

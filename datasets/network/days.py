@@ -18,25 +18,29 @@ from exfilwatch.sensor.errors import InputError
 __all__ = ["DAY", "QUERIES_PER_HOST", "REPUTATION_ZONES", "START", "Network"]
 
 START = 1_736_121_600.0  # Monday 6 January 2025, 00:00 UTC
-QUERIES_PER_HOST = 330
+QUERIES_PER_HOST = 330  # a day
 MAX_QUERIES_PER_DAY = 20_000_000  # a day is made in memory
 
 # Activities that a person sets off, and so follow the clock and the week.
 _HUMAN = {"site", "tenant", "niche", "slip", "probe", "antivirus", "directory"}
-_WEEK = (1.2, 1.25, 1.25, 1.2, 1.1, 0.5, 0.5)
+_WEEK = (1.2, 1.25, 1.25, 1.2, 1.1, 0.5, 0.5)  # times the mean of those activities, from Monday on
 # Activities that range over all the world's domains, and the share of visits to one never seen before.
 _ROAMING = {"site": 0.03, "niche": 0.1, "walk": 0.5, "slip": 0.5, "mail": 0.1}
 _WORLD = 2_000_000  # domains
-_FAVOURITES, _LOYALTY = 60, 0.55  # a host's own domains, and their share of its visits
+_FAVOURITES = 60  # domains that a host keeps returning to
+_LOYALTY = 0.55  # share of a host's visits that go to its favourites
 # How many services of an activity one host has; it may use any of those that are not listed.
 _HABITS = {"app": 40, "poll": 5, "tenant": 4, "survey": 3, "junk": 2, "antivirus": 1}
-_THIRD_PARTIES, _CACHED = 9, 0.4  # on an average page, and the share of them that needs no query
+_THIRD_PARTIES = 9  # on an average page
+_CACHED = 0.4  # share of third parties that need no query
 _MENU = 1 << 14  # places in the table from which an activity's services are drawn
 _PILOT = 3000  # visits from which an activity's queries per visit are estimated
 _SET_UP, _DAYS, _ADDED = range(3)  # streams of random numbers
 
 
 class _Addition(NamedTuple):
+    """A service that `Network.add_service` added."""
+
     first_day: int
     share: float
     directory: Directory
@@ -44,12 +48,13 @@ class _Addition(NamedTuple):
 
 
 class Network:
-    """`queries_per_day` is for the whole network, and is the mean over a week."""
+    """Hosts and the services that they use. `queries_per_day` is their total, as a weekly mean."""
 
     def __init__(
         self, hosts: int, seed: int = 0, queries_per_day: float | None = None, start: float = START
     ) -> None:
-        self.seed, self.start = seed, start
+        self.seed = seed
+        self.start = start
         self.queries_per_day = hosts * QUERIES_PER_HOST if queries_per_day is None else queries_per_day
         if not 1 <= hosts <= MAX_HOSTS:
             raise InputError(f"a simulated network has 1 to {MAX_HOSTS:,} hosts, not {hosts:,}")
@@ -59,7 +64,8 @@ class Network:
             )
         rng = np.random.default_rng([seed, _SET_UP])
         self.popular_domains = list(POPULAR_DOMAINS)
-        self.home_domain = home = example("{brand:2}.{com|com|org|net|edu|local|lan}", rng)
+        home = example("{brand:2}.{com|com|org|net|edu|local|lan}", rng)
+        self.home_domain = home
         self._people = Population(hosts, rng)
         self._search_lists = [
             [home],
@@ -78,7 +84,7 @@ class Network:
         self._domains = random_keys(rng, len(services))
         self._salts = {activity: random_keys(rng, 1) for activity in self._menus}
         self._shares = {name: np.cumsum(share) for name, share in self._people.shares.items() if share.any()}
-        self._cost = {
+        self._queries_per_visit = {
             activity: self._directory.count(self._visits(activity, _PILOT, rng)) / _PILOT
             for activity in self._shares
         }
@@ -99,7 +105,9 @@ class Network:
         visits = []
         for activity, shares in self._shares.items():
             wanted = queries * shares[-1] * (weekday if activity in _HUMAN else 1)
-            visits.append(self._visits(activity, rng.poisson(wanted / self._cost[activity]), rng))
+            visits.append(
+                self._visits(activity, rng.poisson(wanted / self._queries_per_visit[activity]), rng)
+            )
         batches = [self._directory.queries(Visits.join(visits), self.midnight(n), rng)]
         for addition in self._additions:
             if n >= addition.first_day:
@@ -117,11 +125,12 @@ class Network:
     def _added(self, addition: _Addition, queries: float, day: int, rng: Generator) -> Batch:
         def visits(count: int) -> Visits:
             client = self._clients("site", count, rng)
-            ts, service = self._people.working_times(client, rng), np.zeros(count, np.int64)
+            ts = self._people.working_times(client, rng)
+            service = np.zeros(count, np.int64)
             return Visits(ts, client, service, addition.domain.repeat(count), random_keys(rng, count))
 
-        cost = addition.directory.count(visits(_PILOT)) / _PILOT
-        count = rng.poisson(queries * addition.share / cost)
+        queries_per_visit = addition.directory.count(visits(_PILOT)) / _PILOT
+        count = rng.poisson(queries * addition.share / queries_per_visit)
         return addition.directory.queries(visits(count), self.midnight(day), rng)
 
     def _clients(self, activity: str, count: int, rng: Generator) -> Numbers:
@@ -141,10 +150,11 @@ class Network:
             domain = self._roam(activity, taste, rng)
             service = self._service(activity, domain)
         else:
-            habit = zipf(rng.random(count), _HABITS[activity]) if activity in _HABITS else None
-            service = self._service(
-                activity, random_keys(rng, count) if habit is None else derive(taste, habit)
-            )
+            if activity in _HABITS:
+                keys = derive(taste, zipf(rng.random(count), _HABITS[activity]))
+            else:
+                keys = random_keys(rng, count)
+            service = self._service(activity, keys)
             domain = self._domains[service]
         visits = Visits(ts, client, service, domain, random_keys(rng, count))
         if activity == "app":  # which mostly returns to the same few endpoints
@@ -161,15 +171,14 @@ class Network:
 
     def _pages(self, sites: Visits, rng: Generator) -> Visits:
         """Visits to sites, with the third parties that their pages name and the aliases behind both."""
-        weight = -np.log1p(-fraction(derive(sites.domain, -2))) * _THIRD_PARTIES
+        third_parties = -np.log1p(-fraction(derive(sites.domain, -2))) * _THIRD_PARTIES
         parts = [sites]
-        for activity, slots in (
-            ("embed", weight),
-            ("alias", (1 + weight) * self._people.resolves[sites.client]),
-        ):
+        aliases = np.where(self._people.resolves[sites.client], 1 + third_parties, 0)
+        for activity, slots in (("embed", third_parties), ("alias", aliases)):
             page, slot = positions(slots.astype(np.int64))
             asked = rng.random(len(page)) > _CACHED
-            page, choice = page[asked], derive(sites.domain[page[asked]] ^ self._salts[activity], slot[asked])
+            page = page[asked]
+            choice = derive(sites.domain[page] ^ self._salts[activity], slot[asked])
             service = self._service(activity, choice)
             ts = sites.ts[page] + rng.lognormal(-0.5, 1.2, len(page))
             parts.append(Visits(ts, sites.client[page], service, self._domains[service], choice))

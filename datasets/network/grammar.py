@@ -46,6 +46,7 @@ def scoped(pattern: str, scope: str) -> str:
 
 
 def under(*labels: str) -> str:
+    """The labels that are not empty, joined by dots."""
     return ".".join(filter(None, labels))
 
 
@@ -72,9 +73,13 @@ def shard(rng: Generator) -> str:
 
 def structured(rng: Generator) -> str:
     """A name that a deployment tool put together from roles, stages and regions."""
-    sizes = [weighted(rng, {1: 4, 2: 3, 3: 2, 4: 1, 6: 0.3}) for _ in range(pick(rng, [1, 2, 2, 3, 3, 4, 5]))]
-    first, *rest = (_compound(rng, size) for size in sizes)
-    return under(first, *(label.replace("}", f"%{pick(rng, [1, 1, 2, 5, 20])}}}") for label in rest))
+    count = pick(rng, [1, 2, 2, 3, 3, 4, 5])
+    sizes = [weighted(rng, {1: 4, 2: 3, 3: 2, 4: 1, 6: 0.3}) for _ in range(count)]
+    labels = [_compound(rng, size) for size in sizes]
+    for index in range(1, count):  # only the first label takes many values in a domain
+        variety = pick(rng, [1, 1, 2, 5, 20])
+        labels[index] = labels[index].replace("}", f"%{variety}}}")
+    return under(*labels)
 
 
 def identifier(rng: Generator) -> str:
@@ -137,9 +142,8 @@ def chained(rng: Generator) -> tuple[str, ...]:
 
 def name_server(rng: Generator) -> str:
     shapes = ["ns{1-4}", "ns-{1-2047}", "dns{1-9}.p{01-40}", "{letter}.ns", "{brand}.ns", "ns{1-4}-{01-39}"]
-    return pick(
-        rng, [*shapes, "a{1-28}-{64-200}", "n{0-7}{letter:1-4}", "{letter}{0-2}.{tld}", "pdns{1-200}"]
-    )
+    shapes += ["a{1-28}-{64-200}", "n{0-7}{letter:1-4}", "{letter}{0-2}.{tld}", "pdns{1-200}"]
+    return pick(rng, shapes)
 
 
 def _compound(rng: Generator, size: int) -> str:

@@ -10,17 +10,21 @@ from exfilwatch.sensor.hosts import IPV4_MAPPED
 
 Floats = NDArray[np.float64]
 
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
+DAY = 86_400
 MAX_HOSTS = 1_000_000
 
 _FIRST_IPV4 = IPV4_MAPPED | 0x0A000100  # 10.0.1.0
 _IPV6_PREFIX = 0xFD00 << 48
-_RESOLVER_IPV4, _RESOLVER_IPV6 = (0, IPV4_MAPPED | 0x0A000035), (_IPV6_PREFIX, 0x53)  # 10.0.0.53, fd00::53
+_RESOLVER_IPV4 = (0, IPV4_MAPPED | 0x0A000035)  # 10.0.0.53
+_RESOLVER_IPV6 = (_IPV6_PREFIX, 0x53)  # fd00::53
+_IPV6_SHARE = 0.04  # of hosts
 _HOSTS_IN_SUBNET = 240
 
-# Activity by hour in an office, and the sittings in which one person's day of it falls.
+# Relative activity in an office, by hour.
 _HOURLY = np.array([2, 1, 1, 1, 1, 2, 4, 9, 18, 24, 25, 24, 19, 22, 24, 23, 20, 14, 9, 7, 6, 5, 4, 3])
-_SITTINGS, _SITTING_SECONDS = 14, 420
+_SITTINGS = 14  # in which one person's activity of a day falls
+_SITTING_SECONDS = 420  # mean distance of a visit from its sitting's centre
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,16 @@ class _Role:
 
 _PERSON = {"site": 58, "app": 16, "poll": 8, "niche": 4, "tenant": 1.5, "survey": 1, "slip": 0.7, "junk": 0.3}
 _DESK = _PERSON | {"directory": 9, "probe": 1.5, "reverse": 1, "antivirus": 1}
-_OTHERS = {"site": 120, "app": 40, "probe": 10, "junk": 5, "slip": 3, "mail": 3, "reverse": 4, "walk": 1}
+_RELAYED = {"site": 120, "app": 40, "probe": 10, "junk": 5, "slip": 3, "mail": 3, "reverse": 4, "walk": 1}
+_SERVER = {"poll": 40.0, "app": 20, "directory": 20, "reverse": 15, "niche": 5, "junk": 2}
 _ROLES = (
-    _Role(0.58, 1, _DESK, resolves=0.08),
-    _Role(0.17, 0.6, _PERSON | {"app": 45, "niche": 8}),  # phone
-    _Role(0.03, 2, _DESK | {"walk": 20, "reverse": 12}, resolves=0.3),  # administrator
-    _Role(0.02, 6, _DESK | _OTHERS, resolves=1),  # resolver, proxy
-    _Role(
-        0.10, 1, {"poll": 40, "app": 20, "directory": 20, "reverse": 15, "niche": 5, "junk": 2}, resolves=0.2
-    ),
-    _Role(0.01, 4, {"mail": 40, "blocklist": 35, "reverse": 20, "poll": 5}),  # mail server
-    _Role(0.09, 0.3, {"poll": 75, "app": 20, "niche": 5, "junk": 1}),  # printer, camera
+    _Role(share=0.58, volume=1, mix=_DESK, resolves=0.08),
+    _Role(share=0.17, volume=0.6, mix=_PERSON | {"app": 45, "niche": 8}),  # phone
+    _Role(share=0.03, volume=2, mix=_DESK | {"walk": 20, "reverse": 12}, resolves=0.3),  # administrator
+    _Role(share=0.02, volume=6, mix=_DESK | _RELAYED, resolves=1),  # resolver, proxy
+    _Role(share=0.10, volume=1, mix=_SERVER, resolves=0.2),
+    _Role(share=0.01, volume=4, mix={"mail": 40, "blocklist": 35, "reverse": 20, "poll": 5}),  # mail server
+    _Role(share=0.09, volume=0.3, mix={"poll": 75, "app": 20, "niche": 5, "junk": 1}),  # printer, camera
 )
 
 
@@ -52,7 +55,7 @@ class Population:
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self.keys = random_keys(rng, size)
-        self.addresses = _addresses(self.keys, ipv6=rng.random(size) < 0.04)
+        self.addresses = _addresses(self.keys, ipv6=rng.random(size) < _IPV6_SHARE)
         role = rng.choice(len(_ROLES), size, p=[role.share for role in _ROLES])
         role[0] = 0  # so that the smallest network has someone at a desk
         volume = np.array([role.volume for role in _ROLES])[role] * rng.lognormal(0, 0.9, size)
@@ -96,5 +99,6 @@ def _addresses(keys: Keys, ipv6: NDArray[np.bool_]) -> Keys:
     subnet, host = np.divmod(np.arange(len(keys), dtype=np.uint64), np.uint64(_HOSTS_IN_SUBNET))
     addresses = np.zeros((len(keys), 2), np.uint64)
     addresses[:, 1] = _FIRST_IPV4 + subnet * np.uint64(256) + host + np.uint64(10)
-    addresses[ipv6, 0], addresses[ipv6, 1] = _IPV6_PREFIX + 1, keys[ipv6]
+    addresses[ipv6, 0] = _IPV6_PREFIX + 1
+    addresses[ipv6, 1] = keys[ipv6]
     return addresses

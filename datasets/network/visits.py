@@ -28,8 +28,11 @@ from exfilwatch.datasets.patterns.pattern import (
 from exfilwatch.sensor.batch import BENIGN, Batch
 from exfilwatch.sensor.kernels.compile import kernel
 
-_PLAIN_HOSTS = 4
+_PLAIN_HOSTS = 4  # ordinary host names in a zone of machine-made ones
 _MAX_BURST = 254  # so that a sweep stays within its subnet
+_SEARCH_WAIT = 0.004  # seconds from one search suffix to the next
+_TYPE_WAIT = 0.0004  # median seconds from an A query to its AAAA or HTTPS
+_RETRY_WAITS = (0.0001, 0.03, 1, 2, 5)  # seconds
 _CASE_BIT = 0x20
 
 
@@ -87,11 +90,13 @@ class Directory:
 
     def count(self, visits: Visits) -> float:
         """How many queries to expect of these visits."""
-        people, client, service = self._people, visits.client, visits.service
+        people = self._people
+        client = visits.client
+        service = visits.service
         burst = self._traits["burst"][service]
         lookups = burst * (1 - (1 - 1 / burst) ** _MAX_BURST)
         searches = self._search_chance(client, service) * self._suffix_count[people.search_list[client]]
-        types = (self._traits["qtype"][service] == ADDRESSES) * (people.aaaa + people.https)[client]
+        types = np.where(self._is_address(service), (people.aaaa + people.https)[client], 0)
         return float(np.sum(lookups * (1 + searches) * (1 + types) * (1 + people.retries[client])))
 
     def queries(self, visits: Visits, midnight: float, rng: Generator) -> Batch:
@@ -108,7 +113,8 @@ class Directory:
         client = lookups.client[row]
         places = np.concatenate([[0], np.cumsum(np.diff(offsets)[row])])
         buffer = np.empty(places[-1], np.uint8)
-        _copy(names, offsets[row], self._people.scrambles[client], random_keys(rng, 1)[0], buffer, places)
+        case_key = random_keys(rng, 1)[0]
+        _copy(names, offsets[row], self._people.scrambles[client], case_key, buffer, places)
         addresses = self._people.addresses
         return Batch(
             ts=midnight + (packed >> bits) / 1e6,
@@ -120,32 +126,40 @@ class Directory:
             offsets=places,
         )
 
+    def _is_address(self, service: Numbers) -> NDArray[np.bool_]:
+        return np.asarray(self._traits["qtype"][service] == ADDRESSES)
+
     def _search_chance(self, client: Numbers, service: Numbers) -> Floats:
-        habit = self._people.searches[client] * (self._traits["qtype"][service] == ADDRESSES)
+        habit = np.where(self._is_address(service), self._people.searches[client], 0)
         return np.where(self._traits["searched"][service], 1.0, habit)
 
     def _lookups(self, visits: Visits, rng: Generator) -> _Lookups:
         traits = self._traits
-        visit, place = positions(np.minimum(rng.geometric(1 / traits["burst"][visits.service]), _MAX_BURST))
-        size, service, client = len(visit), visits.service[visit], visits.client[visit]
-        elapsed = np.cumsum(
-            traits["gap"][service] * np.exp(traits["jitter"][service] * rng.normal(size=size))
-        )
+        bursts = rng.geometric(1 / traits["burst"][visits.service])
+        visit, place = positions(np.minimum(bursts, _MAX_BURST))
+        size = len(visit)
+        service = visits.service[visit]
+        client = visits.client[visit]
+        gaps = traits["gap"][service] * np.exp(traits["jitter"][service] * rng.normal(size=size))
+        elapsed = np.cumsum(gaps)
         ts = visits.ts[visit] + elapsed - elapsed[np.arange(size) - place]
 
-        drawn, pool = fraction(derive(visits.choice[visit], place)), traits["pool"][service]
+        drawn = fraction(derive(visits.choice[visit], place))
+        pool = traits["pool"][service]
         plain = rng.random(size) < traits["plain"][service]
         item = zipf(drawn, np.where(plain, _PLAIN_HOSTS, pool))
         item = np.where(traits["even"][service], (drawn * pool).astype(np.int64), item)
         form = self._forms[self._first_form[service] + item % self._form_count[service]]
         parts = np.full((size, 3), NOTHING)
-        parts[:, 0], parts[:, 1] = np.where(plain, self._plain_form, form), self._zone[service]
+        parts[:, 0] = np.where(plain, self._plain_form, form)
+        parts[:, 1] = self._zone[service]
         domain = visits.domain[visit]
         device = derive(domain ^ self._people.keys[client], 0)
         session = random_keys(rng, len(visits.ts))[visit]
         keys = np.stack([domain, derive(domain, item), device, session, random_keys(rng, size)], axis=1)
         lookups = _Lookups(ts, client, traits["qtype"][service], parts, keys, place + 1)
-        return self._search(lookups, np.flatnonzero(rng.random(size) < self._search_chance(client, service)))
+        is_searched = rng.random(size) < self._search_chance(client, service)
+        return self._search(lookups, np.flatnonzero(is_searched))
 
     def _search(self, lookups: _Lookups, rows: Numbers) -> _Lookups:
         """These rows once more with each of their host's search suffixes."""
@@ -153,21 +167,27 @@ class Directory:
         run, place = positions(self._suffix_count[search_list])
         more = _Lookups(*(column[rows[run]] for column in lookups))  # type: ignore[arg-type]
         more.parts[:, 2] = self._suffixes[self._first_suffix[search_list[run]] + place]
-        more.ts[:] += 0.004 * (place + 1)
+        more.ts[:] += _SEARCH_WAIT * (place + 1)
         return _Lookups(*(np.concatenate(pair) for pair in zip(lookups, more, strict=True)))
 
     def _repeats(self, lookups: _Lookups, rng: Generator) -> tuple[Numbers, Floats, Numbers]:
         """The lookup, time and type of every query."""
-        people, size = self._people, len(lookups.ts)
+        people = self._people
+        size = len(lookups.ts)
         addresses = lookups.qtype == ADDRESSES
-        rows, times, types = [np.arange(size)], [lookups.ts], [np.where(addresses, A, lookups.qtype)]
+        rows = [np.arange(size)]
+        times = [lookups.ts]
+        types = [np.where(addresses, A, lookups.qtype)]
         for qtype, habit in ((AAAA, people.aaaa), (HTTPS, people.https)):
-            rows.append(np.flatnonzero(addresses & (rng.random(size) < habit[lookups.client])))
-            times.append(lookups.ts[rows[-1]] + rng.lognormal(np.log(0.0004), 1.5, len(rows[-1])))
-            types.append(np.full(len(rows[-1]), qtype))
-        row, ts, qtypes = np.concatenate(rows), np.concatenate(times), np.concatenate(types)
+            also = np.flatnonzero(addresses & (rng.random(size) < habit[lookups.client]))
+            rows.append(also)
+            times.append(lookups.ts[also] + rng.lognormal(np.log(_TYPE_WAIT), 1.5, len(also)))
+            types.append(np.full(len(also), qtype))
+        row = np.concatenate(rows)
+        ts = np.concatenate(times)
+        qtypes = np.concatenate(types)
         again = np.flatnonzero(rng.random(len(row)) < people.retries[lookups.client[row]])
-        wait = rng.choice([0.0001, 0.03, 1, 2, 5], len(again)) * rng.uniform(1, 1.05, len(again))
+        wait = rng.choice(_RETRY_WAITS, len(again)) * rng.uniform(1, 1.05, len(again))
         return np.append(row, row[again]), np.append(ts, ts[again] + wait), np.append(qtypes, qtypes[again])
 
 
@@ -177,11 +197,12 @@ def _copy(
 ) -> None:
     """Gather names, some in random letter case. No length of a label is as high as a letter."""
     for row in range(len(starts)):
-        name, place = names[starts[row] :], out[offsets[row] : offsets[row + 1]]
+        name = names[starts[row] :]
+        place = out[offsets[row] : offsets[row + 1]]
         for at in range(len(place)):
             place[at] = name[at]
         if scrambled[row]:
             for at in range(len(place)):
                 key = mix(key)
-                if 0x61 <= place[at] | _CASE_BIT <= 0x7A and key >> np.uint64(63):
+                if ord("a") <= place[at] | _CASE_BIT <= ord("z") and key >> np.uint64(63):
                     place[at] ^= _CASE_BIT

@@ -10,10 +10,12 @@ Option = TypeVar("Option")
 
 
 def pick(rng: Generator, options: Sequence[Option]) -> Option:
+    """Each place is as likely as any other, so repeating an option favours it."""
     return options[int(rng.random() * len(options))]
 
 
 def weighted(rng: Generator, weights: Mapping[Option, float]) -> Option:
+    """One of the keys, with a chance in proportion to its weight."""
     left = rng.random() * sum(weights.values())
     for option, weight in weights.items():
         left -= weight

@@ -18,7 +18,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -41,11 +41,25 @@ _FIELD = re.compile(
     r"\{(?P<source>[^:/~%@}]+)(?::(?P<low>\d+)(?:-(?P<high>\d+))?)?(?:/(?P<width>\d+))?"
     r"(?:~(?P<joint>.))?(?:%(?P<variety>\d+))?(?:@(?P<scope>\w+))?\}"
 )
-_TEXT, _ENTRIES, _NUMBER, _COUNTER = range(4)
+_TEXT, _ENTRIES, _NUMBER, _COUNTER = range(4)  # kinds of field
+# The columns of the table of fields, in the order of `_Field`.
 _KIND, _FIRST, _SIZE, _LOW, _HIGH, _WIDTH, _JOINT, _VARIETY, _SCOPE, _SALT = range(10)
 _DOT = ord(".")
 _MAX_DIGITS = 64
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+class _Field(NamedTuple):
+    kind: int
+    first: int  # the entry at which its list starts
+    size: int  # entries in its list
+    low: int = 0  # the least count of entries, or the least number
+    high: int = 0
+    width: int = 0  # characters of a label, or digits of a number
+    joint: int = 0  # the byte between entries
+    variety: int = 0  # values in each domain; 0 for no limit
+    scope: int = 0  # an index into SCOPES
+    salt: int = 0  # makes equal fields of one pattern differ
 
 
 class _Program(NamedTuple):
@@ -61,8 +75,9 @@ class Patterns:
     def __init__(self, lists: Mapping[str, Sequence[str]] | None = None) -> None:
         self._lists: dict[str, Sequence[str]] = {**LISTS, **(lists or {})}
         self._numbers = {"": NOTHING}
-        self._starts, self._longest = [0, 0], [0]
-        self._fields: list[tuple[int, ...]] = []
+        self._starts = [0, 0]
+        self._longest = [0]
+        self._fields: list[_Field] = []
         self._entries: list[str] = []
         self._stored: dict[tuple[str, bool], tuple[int, int, int]] = {}
         self._program: _Program | None = None
@@ -101,31 +116,41 @@ class Patterns:
         _spell(self._program, parts, keys, counters, names, offsets)
         return names[: offsets[-1]].copy(), offsets
 
-    def _parse(self, part: str, salt: int) -> tuple[tuple[int, ...], int]:
+    def _parse(self, part: str, salt: int) -> tuple[_Field, int]:
         """A row of the table of fields, and the most characters that it can give."""
         if "{" not in part and "}" not in part:
             first, size, longest = self._store(part, literal=True)
-            return (_TEXT, first, size, 1, 1, 0, 0, 0, 0, salt), longest
-        field = _FIELD.fullmatch(part)
-        if not field or (field["scope"] or "item") not in SCOPES:
+            return _Field(_TEXT, first, size), longest
+        match = _FIELD.fullmatch(part)
+        if not match or (match["scope"] or "item") not in SCOPES:
             raise ValueError(f"{part!r} is not a field of a pattern")
-        source, scope = field["source"], SCOPES.index(field["scope"] or "item")
-        chance = (int(field["variety"] or 0), scope, salt)
-        if span := re.fullmatch(r"(\d+)-(\d+)", source):
-            first, size, _ = self._store("digit")
-            return (_NUMBER, first, size, int(span[1]), int(span[2]), len(span[1]), 0, *chance), len(source)
-        first, size, longest = self._store(source.removeprefix("#"))
+        source = match["source"]
+        variety = int(match["variety"] or 0)
+        scope = SCOPES.index(match["scope"] or "item")
+        span = re.fullmatch(r"(\d+)-(\d+)", source)
+        first, size, longest = self._store("digit" if span else source.removeprefix("#"))
+        field = partial(_Field, first=first, size=size, variety=variety, scope=scope, salt=salt)
+        if span:
+            return field(_NUMBER, low=int(span[1]), high=int(span[2]), width=len(span[1])), len(source)
         if source.startswith("#"):
-            width = int(field["low"] or 0)
-            return (_COUNTER, first, size, 0, 0, width, 0, *chance), (width or _MAX_DIGITS) * longest
-        low, high = int(field["low"] or 1), int(field["high"] or field["low"] or 1)
-        layout = (int(field["width"] or 0), ord(field["joint"] or "\0"))
-        return (_ENTRIES, first, size, low, high, *layout, *chance), max(low, high) * (longest + 1)
+            digits = int(match["low"] or 0)
+            return field(_COUNTER, width=digits), (digits or _MAX_DIGITS) * longest
+        low = int(match["low"] or 1)
+        high = int(match["high"] or low)
+        width = int(match["width"] or 0)
+        joint = ord(match["joint"] or "\0")
+        return field(_ENTRIES, low=low, high=high, width=width, joint=joint), max(low, high) * (longest + 1)
 
     def _store(self, source: str, literal: bool = False) -> tuple[int, int, int]:
         """Where a list starts among the entries, its size, and the length of its longest entry."""
         if (source, literal) not in self._stored:
-            entries = [source] if literal else source.split("|") if "|" in source else self._lists.get(source)
+            entries: Sequence[str]
+            if literal:
+                entries = [source]
+            elif "|" in source:
+                entries = source.split("|")
+            else:
+                entries = self._lists.get(source, ())
             if not entries:
                 raise ValueError(f"{source!r} is not a list that patterns know")
             self._stored[source, literal] = len(self._entries), len(entries), max(map(len, entries))
@@ -135,7 +160,7 @@ class Patterns:
 
 def examples(pattern: str, rng: np.random.Generator, count: int) -> list[str]:
     """Names of the pattern from one domain, as text."""
-    patterns = _alone(pattern)
+    patterns = _table_for(pattern)
     keys = random_keys(rng, count * len(SCOPES)).reshape(count, -1)
     keys[:, 0] = keys[0, 0]
     names, offsets = patterns.spell(np.full((count, 1), patterns.add(pattern)), keys, np.arange(count))
@@ -144,11 +169,13 @@ def examples(pattern: str, rng: np.random.Generator, count: int) -> list[str]:
 
 
 def example(pattern: str, rng: np.random.Generator) -> str:
+    """One name of the pattern, as text."""
     return examples(pattern, rng, 1)[0]
 
 
 @lru_cache(maxsize=64)
-def _alone(pattern: str) -> Patterns:
+def _table_for(pattern: str) -> Patterns:
+    """A table for this pattern alone, kept so that the pattern is parsed once."""
     return Patterns()
 
 
@@ -194,7 +221,8 @@ def _put(out: Bytes, head: int, at: int, byte: int) -> tuple[int, int]:
     """Add a character to the label whose length belongs at `head`; a dot closes it."""
     if (byte == _DOT or at - head > MAX_LABEL) and at - head > 1:
         out[head] = at - head - 1
-        head, at = at, at + 1
+        head = at
+        at += 1
     if byte != _DOT:
         out[at] = byte
         at += 1
@@ -215,7 +243,9 @@ def _put_entries(
     for index in range(field[_LOW] + below(key, max(field[_HIGH] - field[_LOW], 0) + 1)):
         key = mix(key)
         entry = field[_FIRST] + below(key, field[_SIZE])
-        length = program.edges[entry + 1] - program.edges[entry] + (field[_JOINT] > 0)
+        length = program.edges[entry + 1] - program.edges[entry]
+        if field[_JOINT]:
+            length += 1
         if index and field[_WIDTH] and at - head - 1 + length > field[_WIDTH]:
             head, at = _put(out, head, at, _DOT)
         elif index and field[_JOINT]:
@@ -228,7 +258,8 @@ def _put_entries(
 def _put_number(
     program: _Program, field: Numbers, value: int, out: Bytes, head: int, at: int
 ) -> tuple[int, int]:
-    base, unit = max(field[_SIZE], 2), 1
+    base = max(field[_SIZE], 2)
+    unit = 1
     for _ in range(field[_WIDTH] - 1):
         unit *= base
     if field[_KIND] == _NUMBER or not field[_WIDTH]:
@@ -267,7 +298,8 @@ def _spell(
 ) -> None:
     for row in range(len(parts)):
         start = offsets[row]
-        head, at = start, start + 1
+        head = start
+        at = start + 1
         for part in range(parts.shape[1]):
             head, at = _put_pattern(program, parts[row, part], keys[row], counters[row], out, head, at)
         kept = start

@@ -102,13 +102,16 @@ def _abbreviate(rng: random.Random) -> str:
 
 
 def _regions() -> list[str]:
-    areas, sides = ["us", "us", "eu", "eu", "ap", "sa", "ca"], ["east", "west", "central", "north", "south"]
+    areas = ["us", "us", "eu", "eu", "ap", "sa", "ca"]
+    sides = ["east", "west", "central", "north", "south"]
     spellings = ["{0}-{1}-{2}", "{0}-{1}-{2}", "{0}-{1}{2}", "{1}{0}", "{1}{0}{2}", "{0}{1[0]}{2}", "{0}{2}"]
     found = [s.format(area, side, n) for s in spellings for area in areas for side in sides for n in (1, 2)]
     return found + ["us", "eu", "na", "emea", "apac", "global", "us-east-1", "eu-west-1"] * 15
 
 
-ENGLISH, SHORT, HOSTS = _ENGLISH.split(), _SHORT.split(), _HOSTS.split()
+ENGLISH = _ENGLISH.split()
+SHORT = _SHORT.split()
+HOSTS = _HOSTS.split()
 SYLLABLES = [onset + vowel for onset in _ONSETS.split() for vowel in _VOWELS.split()]
 
 _rng = random.Random(0)

@@ -23,8 +23,14 @@ def attacked_days(
     for day in range(days):
         rng = np.random.default_rng([network.seed, _ATTACKS, day])
         benign = network.day(day)
-        campaigns = daily_campaigns(rng, network, day, kind, round(len(benign) * share / (1 - share)), hiding)
-        attacks = Batch.join([late, *(one.traffic(int(rng.integers(1 << 63))) for one in campaigns)])
-        due = attacks.ts < (network.midnight(day + 1) if day + 1 < days else np.inf)
-        late = attacks.take(~due)
-        yield Batch.join([benign, attacks.take(due)]).in_time_order() if due.any() else benign, campaigns
+        queries = round(len(benign) * share / (1 - share))
+        campaigns = daily_campaigns(rng, network, day, kind, queries, hiding)
+        sent = [campaign.traffic(int(rng.integers(1 << 63))) for campaign in campaigns]
+        attacks = Batch.join([late, *sent])
+        end = network.midnight(day + 1) if day + 1 < days else np.inf
+        is_due = attacks.ts < end
+        late = attacks.take(~is_due)
+        if is_due.any():
+            yield Batch.join([benign, attacks.take(is_due)]).in_time_order(), campaigns
+        else:
+            yield benign, campaigns

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from exfilwatch.datasets.exfil.campaigns import Campaign, Dialect, fresh_domain, loud
+from exfilwatch.datasets.exfil.campaigns import Campaign, fresh_domain
+from exfilwatch.datasets.exfil.dialects import Dialect, loud
 from exfilwatch.datasets.network.days import DAY, Network
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import Batch, Query
@@ -16,11 +17,14 @@ from exfilwatch.sensor.tally import Tally
 
 SCENARIOS = ("covariate", "label", "concept", "data quality", None)
 
-_TUNNELS, _QUERIES = 12, 40  # on an ordinary day, and of each
+_TUNNELS = 12  # on an ordinary day
+_QUERIES = 40  # of each tunnel
+_GAP = 30  # mean seconds between those queries
 _OUTBREAK = 8  # times as many tunnels
 _UPDATED = 0.5  # of queries
 _SNAP = 24  # bytes of a name that a too short snap length leaves room for
-_NAMES, _CHANNELS = 1500, 150
+_NAMES = 1500  # that `random_names` gives
+_CHANNELS = 150  # over which those names are spread
 _STREAM = 2000  # of random numbers that the network does not use
 _PLAIN_NAMES = Dialect("host words", "{www|mail|api|cdn|img|app|login|static}")
 
@@ -40,39 +44,39 @@ def two_days(kind: str | None, network: Network, days: tuple[int, int] = (1, 2))
     """
     rng = np.random.default_rng([network.seed, _STREAM])
     reference = _attacked(rng, network, days[0], network.day(days[0]), _TUNNELS)
-    benign, tally = network.day(days[1]), Tally()
+    benign = network.day(days[1])
+    tally = Tally()
     if kind == "covariate":
         benign = prefixed(benign, b"edge-eu-west", rng.random(len(benign)) < _UPDATED)
     tunnels = _TUNNELS * _OUTBREAK if kind == "label" else _TUNNELS
     current = _attacked(rng, network, days[1], benign, tunnels, _PLAIN_NAMES if kind == "concept" else None)
     if kind == "data quality":
         cut = np.diff(current.offsets) > _SNAP
-        current, tally = (
-            current.take(~cut),
-            Tally(skipped=Counter({"cut by the snap length": int(cut.sum())})),
-        )
+        current = current.take(~cut)
+        tally = Tally(skipped=Counter({"cut by the snap length": int(cut.sum())}))
     return Day(reference, Tally()), Day(current, tally)
 
 
 def random_names(seed: int, lengths: tuple[int, int], gap: float = 20) -> Batch:
     """Random letters, `gap` seconds apart, on 150 channels. The upper length is left out."""
-    rng, letters = np.random.default_rng(seed), list(ascii_lowercase)
-    labels = ("".join(rng.choice(letters, rng.integers(*lengths))) for _ in range(_NAMES))
-    return Batch.from_queries(
-        Query(1e9 + number * gap, f"10.0.0.{channel % 7}", f"{label}.site{channel}.com")
-        for number, (label, channel) in enumerate(
-            zip(labels, rng.integers(0, _CHANNELS, _NAMES), strict=True)
-        )
-    )
+    rng = np.random.default_rng(seed)
+    letters = list(ascii_lowercase)
+    queries = []
+    for number, channel in enumerate(rng.integers(0, _CHANNELS, _NAMES)):
+        label = "".join(rng.choice(letters, rng.integers(*lengths)))
+        queries.append(Query(1e9 + number * gap, f"10.0.0.{channel % 7}", f"{label}.site{channel}.com"))
+    return Batch.from_queries(queries)
 
 
 def prefixed(batch: Batch, label: bytes, chosen: np.typing.NDArray[np.bool_]) -> Batch:
     """With one more label before each chosen name that has room for it."""
-    prefix, sizes = np.frombuffer(names.from_labels([label]), np.uint8), np.diff(batch.offsets)
+    prefix = np.frombuffer(names.from_labels([label]), np.uint8)
+    sizes = np.diff(batch.offsets)
     chosen = chosen & (sizes + len(prefix) <= names.MAX_NAME)
     places = batch.offsets[:-1][chosen]
     buffer = np.insert(batch.names, places.repeat(len(prefix)), np.tile(prefix, len(places)))
-    return replace(batch, names=buffer, offsets=np.append(0, np.cumsum(sizes + chosen * len(prefix))))
+    sizes[chosen] += len(prefix)
+    return replace(batch, names=buffer, offsets=np.append(0, np.cumsum(sizes)))
 
 
 def _attacked(
@@ -80,7 +84,9 @@ def _attacked(
 ) -> Batch:
     batches = [benign]
     for _ in range(tunnels):
-        client, start = str(rng.choice(network.clients)), network.midnight(day) + rng.random() * DAY / 2
-        campaign = Campaign(dialect or loud(rng), (fresh_domain(rng),), (client,), start, _QUERIES, 30, 1)
+        client = str(rng.choice(network.clients))
+        start = network.midnight(day) + rng.random() * DAY / 2
+        spelling = dialect or loud(rng)
+        campaign = Campaign(spelling, (fresh_domain(rng),), (client,), start, _QUERIES, _GAP, jitter=1)
         batches.append(campaign.traffic(int(rng.integers(1 << 63))))
     return Batch.join(batches).in_time_order()

@@ -20,6 +20,10 @@ _CHUNK = 1 << 16  # queries
 _COLUMNS = ("ts", "client", "qname", "qtype", "label")
 _LABELS = {UNLABELLED: "", BENIGN: "benign", EXFIL: "exfil"}
 _ESCAPE = 4  # characters of \DDD
+_DOT = ord(".")
+_BACKSLASH = ord("\\")
+_NEWLINE = ord("\n")
+_ZERO = ord("0")
 # Bytes that stand for themselves. The first must not start a formula in a spreadsheet either.
 _PLAIN = np.array([0x20 < byte < 0x7F and chr(byte) not in '.\\",;()@$' for byte in range(256)])
 _PLAIN_FIRST = _PLAIN & np.array([chr(byte) not in "=+-" for byte in range(256)])
@@ -36,14 +40,16 @@ def writer_for(path: Path) -> Callable[[Path, Iterable[Batch]], int]:
 def write_table(path: Path, batches: Iterable[Batch]) -> int:
     """Commas for a name in .csv, otherwise tabs. Returns the number of queries."""
     separator = "," if _format(path) == ".csv" else "\t"
-    row = separator.join(["%.6f", "%s", "%s", "%d", "%s"]) + "\n"
+    line = separator.join(["%.6f", "%s", "%s", "%d", "%s"]) + "\n"
     written = 0
     with _created(path) as file:
         file.write((separator.join(_COLUMNS) + "\n").encode())
         for chunk, _ in _chunks(batches):
             labels = map(_LABELS.get, chunk.label.tolist())
-            columns = chunk.ts.tolist(), _clients(chunk), _names(chunk), chunk.qtype.tolist(), labels
-            file.write("".join(map(row.__mod__, zip(*columns, strict=True))).encode())
+            rows = zip(
+                chunk.ts.tolist(), _clients(chunk), _names(chunk), chunk.qtype.tolist(), labels, strict=True
+            )
+            file.write("".join([line % row for row in rows]).encode())
             written += len(chunk)
     return written
 
@@ -105,7 +111,8 @@ def _clients(batch: Batch) -> list[str]:
 
 def _names(batch: Batch) -> list[str]:
     out = np.empty(_ESCAPE * len(batch.names) + 2 * len(batch), np.uint8)
-    return out[: _escape(batch.names, batch.offsets, out)].tobytes().decode().splitlines()
+    size = _escape(batch.names, batch.offsets, out)
+    return out[:size].tobytes().decode().splitlines()
 
 
 @kernel
@@ -113,27 +120,27 @@ def _escape(names: Bytes, offsets: Numbers, out: Bytes) -> int:
     """One name a line."""
     at = 0
     for row in range(len(offsets) - 1):
-        start = head = offsets[row]
+        start = offsets[row]
+        head = start  # where the next label's length is
         for place in range(start, offsets[row + 1]):
             byte = names[place]
             if place == head:
                 head += 1 + byte
-                out[at] = 0x2E
-                at += place > start
+                if place > start:
+                    out[at] = _DOT
+                    at += 1
             elif _PLAIN_FIRST[byte] if place == start + 1 else _PLAIN[byte]:
                 out[at] = byte
                 at += 1
             else:
-                out[at] = 0x5C
-                out[at + 1], out[at + 2], out[at + 3] = (
-                    0x30 + byte // 100,
-                    0x30 + byte // 10 % 10,
-                    0x30 + byte % 10,
-                )
+                out[at] = _BACKSLASH
+                out[at + 1] = _ZERO + byte // 100
+                out[at + 2] = _ZERO + byte // 10 % 10
+                out[at + 3] = _ZERO + byte % 10
                 at += _ESCAPE
         if head == start:  # the root
-            out[at] = 0x2E
+            out[at] = _DOT
             at += 1
-        out[at] = 0x0A
+        out[at] = _NEWLINE
         at += 1
     return at

@@ -14,14 +14,40 @@ from exfilwatch.sensor.kernels.compile import inline, kernel
 # Microseconds, version 2.4, no zone, a snap length of 65,535, Ethernet.
 FILE_HEADER = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
 
-_RECORD, _ETHERNET, _IPV4, _IPV6, _UDP = 16, 14, 20, 40, 8  # bytes of each header
+# Bytes of each header
+_RECORD = 16
+_ETHERNET = 14
+_IPV4 = 20
+_IPV6 = 40
+_UDP = 8
+
 _MOST_BESIDE_NAME = 256  # bytes of a record
-_PROTOCOL_UDP, _PORT = 17, 53
-_A, _NS, _CNAME, _SOA, _NULL, _PTR, _MX, _TXT, _AAAA, _SRV, _OPT = 1, 2, 5, 6, 10, 12, 15, 16, 28, 33, 41
-_QUERY, _RESPONSE, _NXDOMAIN = 0x0100, 0x8180, 3  # flags, with recursion desired and available
+_PROTOCOL_UDP = 17
+_PORT = 53
+
+# Record types, as plain numbers for the kernels
+_A = 1
+_NS = 2
+_CNAME = 5
+_SOA = 6
+_NULL = 10
+_PTR = 12
+_MX = 15
+_TXT = 16
+_AAAA = 28
+_SRV = 33
+_OPT = 41
+
+_QUERY = 0x0100  # flags, with recursion desired
+_RESPONSE = 0x8180  # flags, with recursion desired and available
+_NXDOMAIN = 3
+_EDNS_SIZE = 1232  # bytes of UDP that a message offers to take
+_FIRST_PORT = 32768  # of Linux's ephemeral range
+_PORTS = 28232  # in that range
 _QUESTION = 0xC00C  # a pointer to the name that was asked for
 _LONGEST_TO_EXTEND = 240  # a longer name has no room for one more label
-_QUICKEST, _SLOWEST = 200, 120_000  # microseconds to a response
+_QUICKEST = 200  # microseconds to a response
+_SLOWEST = 120_000  # likewise
 
 
 class _Exchanges(NamedTuple):
@@ -49,7 +75,8 @@ def records(batch: Batch, first: int, until: float) -> Bytes:
     times = np.stack([asked, answered.astype(np.int64)], axis=1).ravel()
     out = np.empty(2 * (len(batch.names) + len(batch) * _MOST_BESIDE_NAME), np.uint8)
     exchanges = _Exchanges(batch.client, server, ipv4, batch.qtype, batch.names, batch.offsets, keys)
-    return out[: _write(exchanges, times, np.argsort(times, kind="stable"), out)]
+    size = _write(exchanges, times, np.argsort(times, kind="stable"), out)
+    return out[:size]
 
 
 @kernel
@@ -89,13 +116,17 @@ def _put_label(out: Bytes, at: int, length: int, key: np.uint64) -> int:
 
 @kernel
 def _put_record(out: Bytes, at: int, rtype: int, name_length: int, key: np.uint64) -> int:
-    at = _put(out, at, _QUESTION << 32 | rtype << 16 | 1, 6)
-    data = at = _put(out, at, 20 + below(key, 3580), 4) + 2
+    """A resource record of this type for the name that was asked for, with random data."""
+    at = _put(out, at, _QUESTION << 32 | rtype << 16 | 1, 6)  # name, type and class
+    at = _put(out, at, 20 + below(key, 3580), 4)  # TTL
+    at += 2  # the length of the data, which is filled in last
+    data = at
     key = mix(key)
     if rtype == _A:
         at = _put(out, at, 0xC6120000 + below(key, 1 << 17), 4)  # 198.18.0.0/15, kept for benchmarks
     elif rtype == _AAAA:
-        at = _put(out, _put(out, at, 0x20010DB8 << 32, 8), below(key, 1 << 32), 8)
+        at = _put(out, at, 0x20010DB8 << 32, 8)  # 2001:db8::/32, kept for documentation
+        at = _put(out, at, below(key, 1 << 32), 8)
     elif rtype in (_TXT, _NULL):
         at = _put_label(out, at, 8 + below(key, 90), key)
     elif rtype == _SOA:
@@ -103,7 +134,10 @@ def _put_record(out: Bytes, at: int, rtype: int, name_length: int, key: np.uint6
         for value in (1 + below(key, 1 << 30), 7200, 900, 1_209_600, 300):
             at = _put(out, at, value, 4)
     else:
-        at = _put(out, at, 10, 2 if rtype == _MX else 6 if rtype == _SRV else 0)
+        if rtype == _MX:
+            at = _put(out, at, 10, 2)  # preference
+        elif rtype == _SRV:
+            at = _put(out, at, 10, 6)  # priority, weight and port
         if name_length <= _LONGEST_TO_EXTEND:
             at = _put_label(out, at, 3 + below(key, 8), key)
         at = _put(out, at, _QUESTION, 2)
@@ -120,8 +154,14 @@ def _put_message(out: Bytes, at: int, name: Bytes, qtype: int, response: int, ke
         answers = 1 + below(key, 3)
     elif response and exists and qtype in (_NS, _CNAME, _SOA, _NULL, _PTR, _MX, _TXT, _SRV):
         answers = 1
-    authorities, edns = int(response and not answers), below(mix(key), 2)
-    flags = (_RESPONSE if exists else _RESPONSE | _NXDOMAIN) if response else _QUERY
+    authorities = int(response and not answers)
+    edns = below(mix(key), 2)
+    if not response:
+        flags = _QUERY
+    elif exists:
+        flags = _RESPONSE
+    else:
+        flags = _RESPONSE | _NXDOMAIN
     at = _put(out, at, (np.int64(key) & 0xFFFF) << 16 | flags, 4)  # type: ignore[arg-type]
     at = _put(out, at, 1 << 48 | answers << 32 | authorities << 16 | edns, 8)
     for place in range(len(name)):
@@ -131,7 +171,8 @@ def _put_message(out: Bytes, at: int, name: Bytes, qtype: int, response: int, ke
         key = mix(key)
         at = _put_record(out, at, qtype if answers else _SOA, len(name), key)
     if edns:
-        at = _put(out, _put(out, at, _OPT << 16 | 1232, 5), 0, 6)
+        at = _put(out, at, _OPT << 16 | _EDNS_SIZE, 5)
+        at = _put(out, at, 0, 6)  # no flags and no options
     return at
 
 
@@ -146,7 +187,8 @@ def _put_ip(
     if ipv4:
         at = _put(out, start, 0x4500 << 48 | (_IPV4 + length) << 32 | serial << 16 | 0x4000, 8)
         at = _put(out, at, 64 << 24 | _PROTOCOL_UDP << 16, 4)
-        _put(out, _put(out, at, source[1], 4), target[1], 4)
+        _put(out, at, source[1], 4)
+        _put(out, at + 4, target[1], 4)
         _put(out, at - 2, _checksum(out, start, start + _IPV4, 0), 2)
     else:
         at = _put(out, start, 6 << 60 | length << 16 | _PROTOCOL_UDP << 8 | 64, 8)
@@ -159,17 +201,22 @@ def _write(exchanges: _Exchanges, times: Numbers, order: Numbers, out: Bytes) ->
     """Packet 2n is the query of row n, and packet 2n + 1 its response."""
     at = 0
     for packet in order:
-        row, response = packet >> 1, packet & 1
-        ipv4, key = exchanges.ipv4[row], exchanges.keys[row]
+        row = packet >> 1
+        response = packet & 1
+        ipv4 = exchanges.ipv4[row]
+        key = exchanges.keys[row]
         name = exchanges.names[exchanges.offsets[row] : exchanges.offsets[row + 1]]
         udp = at + _RECORD + _ETHERNET + (_IPV4 if ipv4 else _IPV6)
         end = _put_message(out, udp + _UDP, name, int(exchanges.qtype[row]) or _A, response, key)
-        client, server = exchanges.client[row].view(np.int64), exchanges.server[row].view(np.int64)
+        client = exchanges.client[row].view(np.int64)
+        server = exchanges.server[row].view(np.int64)
         source, target = (server, client) if response else (client, server)
-        _put_ip(out, at + _RECORD, source, target, ipv4, end - udp, below(mix(np.uint64(packet)), 1 << 16))
-        port = 32768 + below(mix(~key), 28232)
+        serial = below(mix(np.uint64(packet)), 1 << 16)
+        _put_ip(out, at + _RECORD, source, target, ipv4, end - udp, serial)
+        port = _FIRST_PORT + below(mix(~key), _PORTS)
         ports = _PORT << 16 | port if response else port << 16 | _PORT
-        _put(out, _put(out, udp, ports, 4), (end - udp) << 16, 4)
+        _put(out, udp, ports, 4)
+        _put(out, udp + 4, (end - udp) << 16, 4)  # length, and a checksum of 0 for now
         # The addresses end both IP headers, so they and the datagram are summed in one run.
         checksum = _checksum(out, udp - (8 if ipv4 else 32), end, _PROTOCOL_UDP + end - udp)
         _put(out, udp + 6, checksum or 0xFFFF, 2)

@@ -14,7 +14,8 @@ from exfilwatch.sensor.kernels.compile import kernel
 from exfilwatch.sensor.kernels.hashing import mix
 from exfilwatch.sensor.kernels.lru_index import NEVER, Index, claim, table, to_ticks, touch
 
-_NAMES_KEPT, _DOMAINS_KEPT = 1 << 21, 1 << 19
+_NAMES_KEPT = 1 << 21  # slots of the table of distinct names
+_DOMAINS_KEPT = 1 << 19  # slots of the table of totals
 _TOTAL = np.dtype([("window", "i8"), ("amount", "i8")])
 
 
@@ -26,10 +27,10 @@ class Baseline(NamedTuple):
 
 
 BASELINES = (
-    Baseline("100 subdomains", 100, False, math.inf),  # RITA's lowest threshold
+    Baseline("100 subdomains", threshold=100, counts_bytes=False, window=math.inf),  # RITA's lowest threshold
     # The idea of Akamai's ibHH, with a quiet and a keen threshold.
-    Baseline("over 1,588 B in 120 s", 1589, True, 120.0),
-    Baseline("over 84 B in 120 s", 85, True, 120.0),
+    Baseline("over 1,588 B in 120 s", threshold=1589, counts_bytes=True, window=120.0),
+    Baseline("over 84 B in 120 s", threshold=85, counts_bytes=True, window=120.0),
 )
 
 
@@ -53,9 +54,10 @@ class Counting:
         name: NDArray[np.int64],
         size: NDArray[np.int64],
     ) -> NDArray[np.bool_]:
-        """Takes the keys of each query's domain and name, and the bytes of its subdomain."""
+        """Which queries are flagged. `domain` and `name` are keys, and `size` is bytes of subdomain."""
         amounts = size if self._baseline.counts_bytes else np.minimum(size, 1)
-        windows, totals = (ts / self._baseline.window).astype(np.int64), np.empty(len(ts), np.int64)
+        windows = (ts / self._baseline.window).astype(np.int64)
+        totals = np.empty(len(ts), np.int64)
         _count(ts, windows, domain, name, amounts, self._tables, totals)
         return totals >= self._baseline.threshold
 
@@ -76,11 +78,13 @@ def _count(
         total = tables.totals[slot]
         # A slightly late query counts in the window that has begun; one from long ago starts over.
         if age == NEVER or not 0 <= total["window"] - windows[row] <= 1:
-            total["window"], total["amount"] = windows[row], 0
+            total["window"] = windows[row]
+            total["amount"] = 0
         if amounts[row]:
             key = mix(mix(names[row], total["window"]), domains[row])
             name_slot, name_age = claim(tables.names, key, now)
             touch(tables.names, name_slot, now, 0)
-            total["amount"] += amounts[row] * (name_age == NEVER)
+            if name_age == NEVER:
+                total["amount"] += amounts[row]
         touch(tables.domains, slot, now, int(total["amount"] > amounts[row]))
         totals[row] = total["amount"]

@@ -1,7 +1,7 @@
 """What an evaluation finds, as plain data. docs/evaluation.md defines each measure."""
 
 import statistics
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Self
 
 
@@ -30,7 +30,11 @@ class Rates:
         return cls(exfil, Ratio(exfil.part, exfil.part + benign.part), benign)
 
     def __add__(self, other: Self) -> "Rates":
-        return Rates(*(getattr(self, one.name) + getattr(other, one.name) for one in fields(self)))
+        return Rates(
+            self.recall + other.recall,
+            self.precision + other.precision,
+            self.false_positive_rate + other.false_positive_rate,
+        )
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,8 @@ class Measures:
     median_names: float | None = field(init=False)
 
     def __post_init__(self) -> None:
-        sent, names = [leak.bytes for leak in self.leaks], [leak.names for leak in self.leaks]
+        sent = [leak.bytes for leak in self.leaks]
+        names = [leak.names for leak in self.leaks]
         object.__setattr__(self, "median_bytes", statistics.median(sent) if sent else None)
         object.__setattr__(self, "most_bytes", max(sent, default=None))
         object.__setattr__(self, "median_names", statistics.median(names) if names else None)
@@ -67,13 +72,13 @@ class Measures:
     @classmethod
     def total(cls, parts: "list[Measures]") -> "Measures":
         return cls(
-            sum((part.per_query for part in parts), Rates()),
-            sum((part.per_case for part in parts), Rates()),
-            sum((part.files_caught for part in parts), Ratio()),
-            tuple(leak for part in parts for leak in part.leaks),
-            sum((part.antivirus_flagged for part in parts), Ratio()),
-            sum(part.antivirus_cases for part in parts),
-            sum(part.unlabelled_cases for part in parts),
+            per_query=sum((part.per_query for part in parts), Rates()),
+            per_case=sum((part.per_case for part in parts), Rates()),
+            files_caught=sum((part.files_caught for part in parts), Ratio()),
+            leaks=tuple(leak for part in parts for leak in part.leaks),
+            antivirus_flagged=sum((part.antivirus_flagged for part in parts), Ratio()),
+            antivirus_cases=sum(part.antivirus_cases for part in parts),
+            unlabelled_cases=sum(part.unlabelled_cases for part in parts),
         )
 
 
