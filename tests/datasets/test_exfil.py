@@ -7,14 +7,12 @@ from hypothesis import strategies as st
 
 from exfilwatch.datasets.exfil.campaigns import (
     Campaign,
-    Dialect,
     Obfuscation,
     daily_campaigns,
     fresh_domain,
-    loud,
-    obfuscated,
     random_campaign,
 )
+from exfilwatch.datasets.exfil.dialects import Dialect, loud, obfuscated
 from exfilwatch.datasets.network.days import DAY, Network
 from exfilwatch.datasets.patterns.words import SHORT
 from exfilwatch.sensor import names
@@ -48,7 +46,8 @@ def test_any_campaign_sends_what_it_says(network, seed):
     for query in batch.slice(0, 20).to_queries():
         assert query.client in network.clients
         assert names.from_text(query.qname)
-        assert not campaign.domains or query.qname.endswith(tuple(f".{one}" for one in campaign.domains))
+        if campaign.domains:
+            assert query.qname.endswith(tuple(f".{one}" for one in campaign.domains))
 
 
 def test_random_campaigns_cover_every_family_and_placement(network):
@@ -71,7 +70,8 @@ def test_domains_rotate_in_turn_or_at_random():
     rotating = replace(PLAIN, domains=("a.com", "b.com", "c.com"))
     assert [name[-2] for name in labels(rotating)] == list("abc") * 200
     drawn = [name[-2] for name in labels(replace(rotating, in_turn=False))]
-    assert set(drawn) == set("abc") and drawn != list("abc") * 200
+    assert set(drawn) == set("abc")
+    assert drawn != list("abc") * 200
 
 
 def test_without_a_domain_the_data_is_the_last_label():
@@ -101,7 +101,8 @@ def test_obfuscation_spells_short_names_in_words():
     data = [name[0] for name in labels(replace(PLAIN, dialect=obfuscated(rng, length=30)))]
     assert (min(map(len, data)), max(map(len, data))) == (15, 30)
     words = {text[at : at + 3] for text in data for at in range(0, len(text), 3)}
-    assert len(words) == 32 and words <= set(SHORT)
+    assert len(words) == 32
+    assert words <= set(SHORT)
 
 
 @pytest.mark.parametrize("kind", ["loud", "obfuscated", "mixed"])

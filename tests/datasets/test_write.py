@@ -82,6 +82,7 @@ def test_every_query_gets_a_valid_response_in_time_order(tmp_path, days):
     assert len(ports) > 0.9 * sum(map(len, batches))
 
 
+@pytest.mark.system
 def test_tshark_finds_every_checksum_right_and_nothing_malformed(tmp_path, days):
     count = write_pcap(tmp_path / "out.pcap", days)
     checks = ["-o", "ip.check_checksum:TRUE", "-o", "udp.check_checksum:TRUE"]
@@ -100,6 +101,7 @@ def test_tshark_finds_every_checksum_right_and_nothing_malformed(tmp_path, days)
     assert len(subprocess.run(command, capture_output=True, check=True).stdout.splitlines()) == 2 * count
 
 
+@pytest.mark.system
 def test_suricata_logs_every_query_and_response(tmp_path, days):
     count = write_pcap(tmp_path / "out.pcap", days[:2])
     (tmp_path / "suricata.yaml").write_text(

@@ -96,6 +96,7 @@ def test_antivirus_lookups_are_in_no_rate():
         assert (measures.antivirus_cases, measures.per_case.precision) == (1, Ratio(0, 0))
 
 
+@pytest.mark.quality
 def test_cases_that_the_pipeline_has_let_go_still_count():
     tunnels = [
         tunnel(f"leak{at}.com", client=f"10.1.{at // 256}.{at % 256}", count=8, start=START + 4 * at)

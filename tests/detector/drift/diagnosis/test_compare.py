@@ -3,11 +3,12 @@ import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 
-from exfilwatch.datasets.exfil.campaigns import Campaign, Dialect
+from exfilwatch.datasets.exfil import Campaign, Dialect
 from exfilwatch.datasets.network.days import Network
 from exfilwatch.datasets.scenarios.shifts import SCENARIOS, random_names, two_days
 from exfilwatch.detector.drift.diagnosis.compare import diagnose
@@ -23,7 +24,9 @@ from exfilwatch.sensor.tally import Tally
 from support.windows import model, network, scenario, unlabelled, window
 
 
+@cache
 def ordinary(day):
+    """Shared between tests, so not to be changed."""
     return window(unlabelled(network().day(day)))
 
 
@@ -42,7 +45,8 @@ def test_without_labels_more_flags_are_not_taken_for_proof():
 
 
 def test_analysts_labels_reveal_a_miss_and_a_broken_input_overrules_them():
-    reference, current = ordinary(1), ordinary(2)
+    reference = ordinary(1)
+    current = window(unlabelled(network().day(2)))
     labels = [(reference.start + n, 0.9, True) for n in range(8)]
     labels += [(current.start + n, 0.1, True) for n in range(6)]
     found = diagnose(reference, current, labels)
@@ -52,6 +56,7 @@ def test_analysts_labels_reveal_a_miss_and_a_broken_input_overrules_them():
     assert (found.kind, found.wants_labels, found.measures()["dropped_share"]) == ("data quality", False, 0.5)
 
 
+@pytest.mark.quality
 def test_tunnels_that_move_the_features_are_label_drift_even_without_labels():
     dialect, start, clients = Dialect("loud", "{hex:60}.{hex:60}"), network().midnight(2), network().clients
     tunnels = [
@@ -68,7 +73,8 @@ def test_tunnels_that_move_the_features_are_label_drift_even_without_labels():
 def test_a_repaired_input_is_no_drift_and_a_lasting_loss_stays_a_fault():
     sound, broken = (window(*day) for day in two_days("data quality", network()))
     repaired = diagnose(broken, sound)
-    assert (repaired.kind in (None, "label"), repaired.wants_labels) == (True, False)
+    assert repaired.kind in (None, "label")
+    assert repaired.wants_labels is False
     assert "of the reference window's records were cut short" in repaired.sentence
     assert diagnose(broken, broken).is_data_quality
 
@@ -102,6 +108,7 @@ def test_hours_of_silence_are_data_quality():
     assert found.measures()["silence_seconds"] == pytest.approx(6 * 3600, rel=0.05)
 
 
+@pytest.mark.quality
 def test_a_sensor_that_has_learned_more_history_is_not_drift():
     pipeline = Pipeline(model())
     days = [Window.of(pipeline, [network().day(day)]) for day in range(5)]
@@ -127,6 +134,7 @@ def test_when_only_pace_changes_timing_ranks_first():
     assert found.features[0].name in ("gap", "mean_gap", "burst")
 
 
+@pytest.mark.quality
 def test_real_traffic_split_at_random_by_channel_scores_low(shared):
     batch = Batch.join(list(read_all([shared / "traffic/train/benign/wrccdc-dns.tsv.gz"], Tally())))
     keys, channel = np.unique(read_names(batch, model().trigrams).facts["channel"], return_inverse=True)
@@ -134,6 +142,7 @@ def test_real_traffic_split_at_random_by_channel_scores_low(shared):
     assert diagnose(window(batch.take(side)), window(batch.take(~side))).score < 0.25
 
 
+@pytest.mark.quality
 def test_a_small_campaign_shows_without_moving_the_statistics():
     large = Network(200, 3)
     dialect = Dialect("small", "{base32:50}.{base32:50}.up")
@@ -147,6 +156,7 @@ def test_a_small_campaign_shows_without_moving_the_statistics():
     assert any(point.cluster == number for point in found.map)
 
 
+@pytest.mark.quality
 def test_a_large_new_service_is_named():
     growing = Network(30, 2)
     domain = growing.add_service(first_day=2, share=0.4)
@@ -179,9 +189,10 @@ def test_a_diagnosis_survives_json_and_gives_every_documented_measure():
     assert "recall" not in replace(found, current=replace(found.current, performance=None)).measures()
 
 
+@pytest.mark.process
 @pytest.mark.parametrize(
-    ("module", "heavy"), [("diagnosis", {"numpy", "scipy"}), ("window", {"scipy.stats", "sklearn", "pandas"})]
+    ("module", "heavy"), [("result", {"numpy", "scipy"}), ("window", {"scipy.stats", "sklearn", "pandas"})]
 )
 def test_what_the_service_imports_is_light(module, heavy):
-    code = f"import sys, exfilwatch.detector.drift.{module}; print(*sys.modules)"
+    code = f"import sys, exfilwatch.detector.drift.diagnosis.{module}; print(*sys.modules)"
     assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
