@@ -1,1 +1,17 @@
-"""The command line, settings and everything else that does I/O for a user."""
+"""Everything that does I/O for a user: the layers below this one compute, and this one runs them.
+
+    cli        the `exfilwatch` command
+    service    `exfilwatch run`: reads sources, drives the pipeline and the loop, writes the store
+    store      all that outlives the service, in SQLite or PostgreSQL
+    web        the console, the JSON API, offline reports, and the charts that those share
+    outputs    events for other systems: a file, syslog, a webhook
+    blocking   response policy zones for the resolver
+    fleet      sensors, workers and a hub, for more traffic than one machine can score
+    demo       a simulated network, for a first look
+
+The parts meet in the store. The service writes cases and its status there; the shell and the console
+write labels and requests there; each output reads events from there. So a command works whether or
+not the service is running, and a slow console or SIEM never holds up scoring.
+
+`settings` joins flags, the environment and the TOML file. `atomic_file` writes a file whole or not at all.
+"""

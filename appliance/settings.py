@@ -33,7 +33,7 @@ _NOT_SETTINGS = ("cache", "state")  # variables that are read elsewhere
 
 
 class Threshold(BaseModel):
-    """On a measure of each diagnosis."""
+    """A limit on one measure of each diagnosis. Passing the limit makes an event."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -51,7 +51,7 @@ class Threshold(BaseModel):
 
 
 class Settings(BaseSettings):
-    """deploy/exfilwatch.toml explains each."""
+    """deploy/exfilwatch.toml explains each setting."""
 
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", extra="forbid")
 
@@ -89,8 +89,10 @@ class Settings(BaseSettings):
     def policy(self) -> Policy:
         shipped = allowlist.reputation_services()
         watched = {entry.zone: entry for entry in allowlist.from_lines(self.watch, "setting watch")}
-        for zone in watched.keys() - {entry.zone for entry in shipped}:
-            raise InputError(f"setting watch: {watched[zone].to_text()} is not a shipped reputation service")
+        shipped_zones = {entry.zone for entry in shipped}
+        for zone, entry in watched.items():
+            if zone not in shipped_zones:
+                raise InputError(f"setting watch: {entry.to_text()} is not a shipped reputation service")
         allowed = [entry for entry in shipped if self.allow_reputation_services and entry.zone not in watched]
         allowed += allowlist.from_lines(self.allow, "setting allow")
         if self.allow_file:
@@ -122,7 +124,12 @@ def load(config: Path | None, **flags: Any) -> Settings:
         }
         cause = causes.get(first["type"]) or f"{first['msg']}, not {first['input']!r}"
         name = first["loc"][0]
-        origin = "flags" if name in given else "environment" if name in environment else config
+        if name in given:
+            origin = "flags"
+        elif name in environment:
+            origin = "environment"
+        else:
+            origin = str(config)
         raise InputError(f"{origin}: {'.'.join(map(str, first['loc']))}: {cause}") from None
 
 
@@ -135,7 +142,7 @@ def _refuse_unknown_variables() -> None:
 
 def _anchored(value: Any, kind: Any, folder: Path) -> Any:
     """A value of the file, with every path in it put under the folder. `kind` is its annotation."""
-    kinds = kind, *get_args(kind)
+    kinds = [kind, *get_args(kind)]  # such as `list[Path]` and `Path`
     if isinstance(value, list):
         return [_anchored(item, kind, folder) for item in value]
     if isinstance(value, dict):

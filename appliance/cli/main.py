@@ -1,7 +1,8 @@
 """The `exfilwatch` command."""
 
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -28,8 +29,32 @@ from exfilwatch.appliance.cli.commands.users import tokens, users
 from exfilwatch.appliance.cli.commands.worker import worker
 from exfilwatch.sensor.errors import ExfilwatchError, InputError
 
+# Every command, under its heading in `--help`.
+TASKS: dict[str, list[Callable[..., None]]] = {
+    "Try it": [demo, simulate],
+    "Investigate files": [replay, drift],
+    "Run the appliance": [run, status],
+    "Respond": [cases, reviews, label, allow, block, blocks, unblock],
+    "Train and measure models": [models, train, evaluate, study],
+    "Administer": [users, tokens, backup],
+    "Run a fleet": [sensor, worker, move],
+}
+_GUTTERS = 6  # columns of `--help` that hold neither a command's name nor its summary
+
 
 class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Typer groups commands only through rich, whose import would slow `--help`."""
+        name_width = max(map(len, self.commands))
+        summary_width = formatter.width - name_width - _GUTTERS
+        for task, functions in TASKS.items():
+            rows = []
+            for function in functions:
+                summary = self.commands[function.__name__].get_short_help_str(summary_width)
+                rows.append((function.__name__.ljust(name_width), summary))
+            with formatter.section(task):
+                formatter.write_dl(rows)
+
     def invoke(self, ctx: Any) -> Any:
         """An error of ours is one line and an exit status, whichever command raises it."""
         try:
@@ -40,33 +65,26 @@ class _Commands(TyperGroup):
 
 
 app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
-app.command()(demo)
-app.command()(replay)
-app.command()(run)
-app.command()(status)
-app.command()(cases)
-app.command()(reviews)
-app.command()(label)
-app.command()(models)
-app.command()(allow)
-app.command()(users)
-app.command()(tokens)
-app.command()(backup)
-app.command()(train)
-app.command()(evaluate)
-app.command()(drift)
-app.command()(study)
-app.command()(simulate)
-app.command()(block)
-app.command()(blocks)
-app.command()(unblock)
-app.command()(sensor)
-app.command()(worker)
-app.command()(move)
+for functions in TASKS.values():
+    for function in functions:
+        app.command()(function)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"exfilwatch {version('exfilwatch')}")
+        raise typer.Exit
 
 
 @app.callback()
-def exfilwatch() -> None:
+def exfilwatch(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
     """Detect data leaving a network through DNS."""
 
 

@@ -63,7 +63,7 @@ DateOrder = Annotated[
 ]
 
 
-def site(
+def policy_and_text_options(
     config: Path | None, allow_file: Path | None, timezone: str | None, date_order: Order | None
 ) -> tuple["Policy", "TextOptions"]:
     """What settings, the environment and these flags say about reading and judging traffic."""
@@ -73,3 +73,8 @@ def site(
         config, allow_file=allow_file, timezone=timezone, date_order=date_order and date_order.value
     )
     return found.policy(), found.text_options()
+
+
+def text_options(timezone: str | None, date_order: Order | None) -> "TextOptions":
+    """How to read logs, for a command that takes no settings file."""
+    return policy_and_text_options(None, None, timezone, date_order)[1]

@@ -10,6 +10,7 @@ from exfilwatch.appliance.store.guide import Guide
 from exfilwatch.appliance.store.queue import Item
 from exfilwatch.datasets.network.days import DAY
 from exfilwatch.detector.cases.case import iso_time
+from exfilwatch.trainer.loop.events import Phase
 from exfilwatch.trainer.loop.machine import FEWEST_LABELS
 from exfilwatch.trainer.loop.ports import Version
 
@@ -20,11 +21,12 @@ _HOW = "Hundreds of names made of three-letter words are exfil (press e). The re
 
 
 def advise(connection: Connection, story: Story) -> Guide:
-    latest, versions = status.read(connection), models.versions(connection)
+    latest = status.read(connection)
+    versions = models.versions(connection)
     assert latest, "a service reports as it starts"
     items = queue.find(connection, "all", Filter(), _ITEMS)
     reviews = [item for item in items if item.kind == "review"]
-    if latest.standing == "training":
+    if latest.standing == Phase.TRAINING:
         text = "A new model is being fitted on your labels. It must pass the gate to replace the old one."
         return Guide(
             _RETRAINING, "Retraining: this takes a few moments", f"{text} Scoring goes on meanwhile."
@@ -51,7 +53,7 @@ def _before_reviews(now: float, story: Story) -> Guide:
 
 
 def _labelling(latest: status.Status, newest: Version) -> Guide:
-    if latest.standing != "drift":
+    if latest.standing != Phase.DRIFT:
         title = f"The attacker has changed tactics: label {FEWEST_LABELS} reviews"
         return Guide(
             _HIDING, title, f"The model misses the new tunnels, but asks for reviews. {_HOW}", *_REVIEWS
@@ -65,16 +67,18 @@ def _labelling(latest: status.Status, newest: Version) -> Guide:
 
 def _correction(reviews: list[Item], latest: status.Status, story: Story) -> Guide | None:
     """The simulation knows the truth, so it can point out what would keep the model from recovering."""
-    is_stuck = latest.standing != "drift" and sum(bool(item.verdict) for item in reviews) >= FEWEST_LABELS
+    labelled = [item for item in reviews if item.verdict]
+    is_stuck = latest.standing != Phase.DRIFT and len(labelled) >= FEWEST_LABELS
     is_found = any(item.verdict == "exfil" and _hides(item, story) for item in reviews)
     for item in reviews:
-        name, place = "".join(item.domains) or "That one", (f"/cases/{item.id}", "Open it")
+        name = item.domains[0] if item.domains else "That one"
+        path = f"/cases/{item.id}"
         if item.verdict == "exfil" and not _hides(item, story):
             text = "In this simulation it is ordinary traffic. Labels can be corrected: label it benign."
-            return Guide(_HIDING, f"Look again at {name}", text, *place)
+            return Guide(_HIDING, f"Look again at {name}", text, path, "Open it")
         if _hides(item, story) and (item.verdict in ("benign", "unsure") or (is_stuck and not is_found)):
             text = "In this simulation it is a tunnel: its names spell out data. Label it exfil."
-            return Guide(_HIDING, f"Look again at {name}", text, *place)
+            return Guide(_HIDING, f"Look again at {name}", text, path, "Open it")
     return None
 
 

@@ -1,6 +1,6 @@
 """`exfilwatch demo --serve`: the real service and console on a simulated network, with a guide.
 
-`story` is the traffic, and `guiding` tells the newcomer what is happening. Nothing is staged beyond
+`story` is the traffic, and `advice` tells the newcomer what is happening. Nothing is staged beyond
 those: reviews, retraining, the gate and the swap are the service's own.
 """
 
@@ -19,7 +19,8 @@ from exfilwatch.appliance.store.database import StoreError
 from exfilwatch.trainer.loop.machine import DAILY_REVIEWS
 
 _USER = "demo"
-_GUIDE_SECONDS = 0.5
+_GUIDE_SECONDS = 0.5  # between updates of the guide
+_HOLD_SECONDS = 7200  # of traffic into the hiding day, by when that day's own reviews would have been chosen
 
 
 def serve(listen: str | None) -> None:
@@ -62,11 +63,13 @@ def _run(service: Service, story: Story) -> None:
 
 def _guide(service: Service, story: Story, ended: threading.Event) -> None:
     while not ended.wait(_GUIDE_SECONDS):
-        if story.is_held and service.loop.now >= story.hiding_since + 7200:  # past that day's own reviews
-            service.loop.daily_reviews, story.is_held = DAILY_REVIEWS, False
+        if story.is_held and service.loop.now >= story.hiding_since + _HOLD_SECONDS:
+            service.loop.daily_reviews = DAILY_REVIEWS
+            story.is_held = False
         try:
             with service.database.reading() as connection:
-                shown, latest = guide.read(connection), advice.advise(connection, story)
+                shown = guide.read(connection)
+                latest = advice.advise(connection, story)
             if latest != shown:
                 with service.database.writing() as connection:
                     guide.write(connection, latest)

@@ -17,8 +17,10 @@ from exfilwatch.trainer.training.fitting import fit
 
 HIDING_DAY = 5
 _TRAINING_DAYS = 7
-_LOUD_SHARE, _HIDDEN_SHARE = 0.008, 0.03  # of a day's queries
-_RUSH, _WALK = DAY / 3, 60.0  # seconds of traffic in a second: up to the end of HIDING_DAY, and after it
+_LOUD_SHARE = 0.008  # of a day's queries, before HIDING_DAY
+_HIDDEN_SHARE = 0.03  # of a day's queries, from HIDING_DAY on
+_RUSH = DAY / 3  # seconds of traffic in a second, up to the end of HIDING_DAY
+_WALK = 60.0  # seconds of traffic in a second, after HIDING_DAY
 _DAYS_AHEAD = 2  # of walking, before the story reaches the present and goes on in real time
 _STEP_SECONDS = 0.1
 
@@ -35,7 +37,9 @@ class Story:
         self.hosts = self._traffic.hosts
         self.start = (time.time() // DAY - HIDING_DAY - _DAYS_AHEAD) * DAY
         self.hiding_since = self.start + (HIDING_DAY - 1) * DAY
-        self._now, self._days, self._left = self.start, 0, Batch.empty()
+        self._now = self.start
+        self._days = 0
+        self._left = Batch.empty()
         self._polled = time.monotonic()
 
     def first_model(self) -> tuple[Model, TrainingSet]:
@@ -46,14 +50,16 @@ class Story:
 
     def poll(self, timeout: float) -> Batch | None:
         time.sleep(timeout)
-        if (passed := time.monotonic() - self._polled) < _STEP_SECONDS:
+        passed = time.monotonic() - self._polled
+        if passed < _STEP_SECONDS:
             return None
         self._polled += passed
         self._advance(min(passed, 1.0))
         while self._now >= self.start + self._days * DAY:
             self._left = Batch.join([self._left, self._next_day()])
         cut = int(np.searchsorted(self._left.ts, self._now))
-        batch, self._left = self._left.slice(0, cut), self._left.slice(cut, len(self._left))
+        batch = self._left.slice(0, cut)
+        self._left = self._left.slice(cut, len(self._left))
         self.tally.queries += cut
         return batch if cut else None
 

@@ -15,19 +15,21 @@ def to_text(message: Message) -> str:
     """One line. Nothing from the traffic is in its header."""
     title = message.action.replace("-", " ").capitalize()
     header = [PRODUCT, PRODUCT, RELEASE, message.action, title, str(_SEVERITIES[message.severity])]
-    fields = {
+    fields: dict[str, object] = {
         "rt": _milliseconds(message.last.ts),
         "externalId": message.id,
         "dvchost": socket.gethostname(),
-        **(_of_cases(message) if message.cases else {}),
-        "msg": message.text[:_LONGEST],
     }
+    if message.cases:
+        fields |= _of_cases(message)
+    fields["msg"] = message.text[:_LONGEST]
     extension = " ".join(f"{key}={str(value).translate(_IN_VALUE)}" for key, value in fields.items())
     return "|".join(["CEF:0", *(part.translate(_IN_HEADER) for part in header), extension])
 
 
 def _of_cases(message: Message) -> dict[str, object]:
-    cases, gravest = message.cases, message.cases[0]
+    cases = message.cases
+    gravest = message.cases[0]
     fields: dict[str, object] = {
         "app": "DNS",
         "start": _milliseconds(min(case.first for case in cases)),
@@ -49,14 +51,20 @@ def _of_cases(message: Message) -> dict[str, object]:
         "cfp1": ("score", gravest.score),
     }
     for key, (label, value) in custom.items():
-        fields |= {f"{key}Label": label, key: value} if value != "" else {}
+        if value != "":
+            fields[f"{key}Label"] = label
+            fields[key] = value
     return fields | {"reason": "; ".join(gravest.reasons)[:_LONGEST]}
 
 
 def _host(host: str, ipv4: str, ipv6: str, ipv6_label: str, named: str) -> dict[str, object]:
-    for address in addresses([host]):
-        return {f"{ipv6}Label": ipv6_label, ipv6: address} if ":" in address else {ipv4: address}
-    return {named: host}
+    """The host under the key for its kind: `ipv4`, `ipv6`, or `named` if it is no address."""
+    found = addresses([host])
+    if not found:
+        return {named: host}
+    if ":" in found[0]:
+        return {f"{ipv6}Label": ipv6_label, ipv6: found[0]}
+    return {ipv4: found[0]}
 
 
 def _listed(items: list[str], longest: int) -> str:

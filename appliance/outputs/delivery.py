@@ -2,7 +2,6 @@
 
 import logging
 import math
-import ssl
 import threading
 import time
 from contextlib import suppress
@@ -10,35 +9,34 @@ from functools import reduce
 from pathlib import Path
 
 from exfilwatch.appliance.outputs import pacing
-from exfilwatch.appliance.outputs.file import File
-from exfilwatch.appliance.outputs.message import Message, Output
+from exfilwatch.appliance.outputs.base import Output
+from exfilwatch.appliance.outputs.message import Message
 from exfilwatch.appliance.outputs.settings import OutputSettings
-from exfilwatch.appliance.outputs.syslog import Syslog
-from exfilwatch.appliance.outputs.webhook import Webhook
 from exfilwatch.appliance.store import deliveries, events
 from exfilwatch.appliance.store.database import Database, StoreError
-from exfilwatch.sensor.errors import InputError
 
-FILE_NAME = "events.jsonl"
 POLL_SECONDS = 0.5
-LONGEST_PAUSE = 60.0  # between attempts
+LONGEST_PAUSE = 60.0  # seconds between attempts
 GATHER_SECONDS = 30.0  # that a digest waits for more notices
 _STOP_SECONDS = 2.0  # after which a send is abandoned, and made again at the next start
-_READ = 2 * pacing.LARGEST_DIGEST
+_READ = 2 * pacing.LARGEST_DIGEST  # events at a time
 
 _log = logging.getLogger(__name__)
 
 
 class Delivery:
     def __init__(self, database: Database, settings: OutputSettings, state_folder: Path) -> None:
-        self._database, self._outputs = database, _outputs(settings, state_folder)
+        self._database = database
+        self._outputs = settings.outputs(state_folder, settings.tls_context())
+        self._notices_per_minute = settings.notices_per_minute
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
 
     def start(self) -> None:
         with self._database.writing() as connection:
             positions = deliveries.enrol(connection, list(self._outputs))
-        for name, (output, rate) in self._outputs.items():
+        for name, output in self._outputs.items():
+            rate = self._notices_per_minute if output.takes_digests else math.inf
             courier = Courier(self._database, name, output, rate, positions[name])
             thread = threading.Thread(target=courier.run, args=[self._stopping], name=name, daemon=True)
             thread.start()
@@ -55,16 +53,22 @@ class Courier:
     """Serves one output. It keeps its place in memory too, so that a full disk doubles nothing."""
 
     def __init__(self, database: Database, name: str, output: Output, rate: float, position: int) -> None:
-        self._database, self._name, self._output, self._rate = database, name, output, rate
-        self._position, self._spent, self._error = position, pacing.Spent(), ""
+        self._database = database
+        self._name = name
+        self._output = output
+        self._rate = rate
+        self._position = position
+        self._spent = pacing.Spent()
+        self._error = ""
         self._gathering_since: float | None = None
 
     def run(self, stopping: threading.Event) -> None:
         pause = POLL_SECONDS
         while True:
             is_last = stopping.wait(pause)
-            pause = POLL_SECONDS if self.deliver(math.inf if is_last else time.monotonic()) else pause * 2
-            pause = min(pause, LONGEST_PAUSE)
+            now = math.inf if is_last else time.monotonic()  # at the stop, no digest waits for more
+            has_worked = self.deliver(now)
+            pause = POLL_SECONDS if has_worked else min(pause * 2, LONGEST_PAUSE)
             if is_last:
                 return
 
@@ -99,7 +103,8 @@ class Courier:
     def _send(self, messages: list[Message]) -> None:
         self._output.send(messages)
         sent = [event for message in messages for event in message.events]
-        self._position, self._spent = sent[-1].id, reduce(pacing.Spent.after, sent, self._spent)
+        self._position = sent[-1].id
+        self._spent = reduce(pacing.Spent.after, sent, self._spent)
         self._gathering_since = None
         if self._error:
             _log.info("output %s works again", self._name)
@@ -113,19 +118,3 @@ class Courier:
             self._error = error
         with suppress(StoreError), self._database.writing() as connection:
             deliveries.fail(connection, self._name, error)
-
-
-def _outputs(settings: OutputSettings, state_folder: Path) -> dict[str, tuple[Output, float]]:
-    """Each with the rate past which it gets digests. The file is the whole record, and gets none."""
-    file = File(settings.file, 0o640) if settings.file else File(state_folder / FILE_NAME, 0o600)
-    found: dict[str, tuple[Output, float]] = {"file": (file, math.inf)}
-    try:
-        tls = ssl.create_default_context(cafile=settings.ca_file)
-    except OSError as error:
-        raise InputError(f"outputs.ca_file: {settings.ca_file}: {error.strerror}") from None
-    if settings.syslog:
-        found["syslog"] = Syslog(settings.syslog, tls), settings.notices_per_minute
-    if settings.webhook:
-        webhook = Webhook(settings.webhook, settings.webhook_authorization, tls)
-        found["webhook"] = webhook, settings.notices_per_minute
-    return found

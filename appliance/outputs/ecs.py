@@ -47,7 +47,8 @@ def to_dict(message: Message) -> dict[str, Any]:
     }
     if message.is_digest:
         return document | _parties(message) | {PRODUCT: {"digest": _notices(message)}}
-    if case := message.last.case:
+    case = message.last.case
+    if case:
         event |= {"start": iso_time(case.first), "end": iso_time(case.last), "risk_score": case.score * 100}
         event["reason"] = "; ".join(case.reasons)
         fields = {name: _shortened(value) for name, value in case.to_dict().items()}
@@ -77,10 +78,15 @@ def _first(**lists: list[str]) -> dict[str, str]:
 
 def _notices(message: Message) -> list[dict[str, Any]]:
     return [
-        {"sequence": event.id, "kind": event.kind, "case": case.id, "severity": case.severity}
-        | {"message": event.message}
+        {
+            "sequence": event.id,
+            "kind": event.kind,
+            "case": event.case.id,
+            "severity": event.case.severity,
+            "message": event.message,
+        }
         for event in message.events
-        if (case := event.case)
+        if event.case
     ]
 
 

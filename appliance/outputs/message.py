@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
-from exfilwatch.appliance.store.events import Event
 from exfilwatch.detector.cases.case import SEVERITIES, Case, CaseEvent
 from exfilwatch.sensor.hosts import address_of
 
+if TYPE_CHECKING:  # the settings import every output, and `replay` should not wait for SQLAlchemy
+    from exfilwatch.appliance.store.events import StoredEvent
+
 PRODUCT = "exfilwatch"
 RELEASE = version(PRODUCT)
-TIMEOUT = 10.0  # seconds that a server may take over any one step
+
 
 _ALERTS = {
     CaseEvent.OPENED,
@@ -24,10 +26,10 @@ _ALERTS = {
 class Message(NamedTuple):
     """One event, or a digest of several notices."""
 
-    events: Sequence[Event]
+    events: Sequence["StoredEvent"]
 
     @property
-    def last(self) -> Event:
+    def last(self) -> "StoredEvent":
         return self.events[-1]
 
     @property
@@ -41,7 +43,9 @@ class Message(NamedTuple):
 
     @property
     def action(self) -> str:
-        words = "digest" if self.is_digest else f"case {self.last.kind}" if self.cases else self.last.kind
+        if self.is_digest:
+            return "digest"
+        words = f"case {self.last.kind}" if self.cases else self.last.kind
         return words.replace(" ", "-")
 
     @property
@@ -68,13 +72,6 @@ class Message(NamedTuple):
     def joined(self, field: str) -> list[str]:
         """The domains, clients, servers or samples of all its cases."""
         return list(dict.fromkeys(item for case in self.cases for item in getattr(case, field)))
-
-
-class Output(Protocol):
-    at_once: int  # the most messages to give to one `send`
-
-    def send(self, messages: Sequence[Message]) -> None:
-        """Raises OSError unless all were taken. The error's text holds no secret."""
 
 
 def addresses(hosts: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from exfilwatch.appliance.outputs.message import Message
-from exfilwatch.appliance.store.events import Event
+from exfilwatch.appliance.store.events import StoredEvent
 
 LARGEST_DIGEST = 200  # notices
 
@@ -18,16 +18,16 @@ class Spent(NamedTuple):
     minute: int = 0
     notices: int = 0
 
-    def after(self, event: Event) -> "Spent":
+    def after(self, event: StoredEvent) -> "Spent":
         if not event.case:
             return self
         minute = int(event.recorded // 60)
         return Spent(minute, self.notices + 1 if minute == self.minute else 1)
 
 
-def arrange(events: Sequence[Event], spent: Spent, rate: float) -> tuple[list[Message], bool]:
+def arrange(events: Sequence[StoredEvent], spent: Spent, rate: float) -> tuple[list[Message], bool]:
     """The messages, and whether the last is a digest with room for more. Only notices are gathered."""
-    groups: list[list[Event]] = []
+    groups: list[list[StoredEvent]] = []
     has_room = False
     for event in events:
         spent = spent.after(event)
@@ -37,4 +37,4 @@ def arrange(events: Sequence[Event], spent: Spent, rate: float) -> tuple[list[Me
         else:
             groups.append([event])
         has_room = is_excess and len(groups[-1]) < LARGEST_DIGEST
-    return [*map(Message, groups)], has_room
+    return [Message(group) for group in groups], has_room

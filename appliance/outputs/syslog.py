@@ -8,28 +8,52 @@ import socket
 import ssl
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import Self
 from urllib.parse import urlsplit
 
-from exfilwatch.appliance.outputs import cef
-from exfilwatch.appliance.outputs.message import PRODUCT, TIMEOUT, Message
-from exfilwatch.appliance.outputs.settings import SYSLOG_PORTS
-from exfilwatch.detector.cases.case import iso_time
+from pydantic import model_validator
 
+from exfilwatch.appliance.outputs import cef
+from exfilwatch.appliance.outputs.base import TIMEOUT, Output, SharedSettings, is_url
+from exfilwatch.appliance.outputs.message import PRODUCT, Message
+from exfilwatch.detector.cases.case import iso_time
+from exfilwatch.sensor.errors import InputError
+
+_PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
 _FACILITY = 16  # local0
 _LEVELS = {"low": 5, "medium": 4, "high": 3, "critical": 2}  # notice, warning, error, critical
 _REFUSAL_SECONDS = 0.2  # for ICMP to say that nobody listens
 
 
+class SyslogSettings(SharedSettings):
+    syslog: str | None = None
+
+    @model_validator(mode="after")
+    def _check_syslog(self) -> Self:
+        if self.syslog and not is_url(self.syslog, list(_PORTS)):
+            raise InputError(f"outputs.syslog: give udp://, tcp:// or tls://HOST:PORT, not {self.syslog!r}")
+        return self
+
+    def outputs(self, state_folder: Path, tls: ssl.SSLContext) -> dict[str, Output]:
+        found = super().outputs(state_folder, tls)
+        if self.syslog:
+            found["syslog"] = Syslog(self.syslog, tls)
+        return found
+
+
 class Syslog:
     at_once = 20  # few enough for a server's UDP buffer
+    takes_digests = True
 
     def __init__(self, url: str, tls: ssl.SSLContext) -> None:
         parts = urlsplit(url)
-        self._scheme, self._tls = parts.scheme, tls
-        self._address = parts.hostname or "", parts.port or SYSLOG_PORTS[parts.scheme]
+        self._scheme = parts.scheme
+        self._tls = tls
+        self._address = parts.hostname or "", parts.port or _PORTS[parts.scheme]
 
     def send(self, messages: Sequence[Message]) -> None:
-        lines = [*map(_line, messages)]
+        lines = [_line(message) for message in messages]
         if self._scheme == "udp":
             self._send_datagrams(lines)
             return
@@ -56,6 +80,7 @@ class Syslog:
 
 
 def _line(message: Message) -> bytes:
-    priority, sent = _FACILITY * 8 + _LEVELS[message.severity], iso_time(message.last.recorded)
+    priority = _FACILITY * 8 + _LEVELS[message.severity]
+    sent = iso_time(message.last.recorded)
     line = f"<{priority}>1 {sent} {socket.gethostname()} {PRODUCT} - - - {cef.to_text(message)}"
     return line.encode(errors="replace")

@@ -6,6 +6,16 @@ connection, so that a caller decides what happens in one transaction:
     with database.writing() as connection:
         labels.add(connection, case_id, "exfil", who)
 
+The modules, by what they hold:
+
+    What the detector found   cases, reviews, context, drift, events; `queue` joins cases and reviews
+    What people decided       labels, misses, allowed, blocks, requests
+    The service               status, models, loop_store, deliveries, guide
+    Who may, and who did      users, audit
+    Underneath                schema, migrations, keyvalue, blobs, retention, to_postgres
+
+Bad input raises `InputError`. A store that can't be read or written raises `StoreError`, an outage.
+
 Times are seconds since the epoch. Those of cases, reviews, readings, versions and diagnoses are the
 traffic's; those of what people do are the wall clock's.
 """

@@ -13,11 +13,12 @@ from exfilwatch.detector.pipeline import Policy
 from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError
 
-SHIPPED, SETTINGS = "shipped", "settings"
+SHIPPED = "shipped"
+SETTINGS = "settings"
 _POLICY = "policy"
 
 
-class Entry(NamedTuple):
+class AllowEntry(NamedTuple):
     entry: str
     reason: str
     who: str  # or SHIPPED or SETTINGS
@@ -31,7 +32,8 @@ def add(connection: Connection, text: str, reason: str, who: str) -> Allow:
             f"{allow.to_text()} is a public suffix: anyone could register a tunnel's name under it"
         )
     refuse_whole_forwarders([allow], (keyvalue.get(connection, _POLICY) or {}).get("forwarders", []))
-    entry, reason = allow.to_text(), reason.strip() or allow.reason
+    entry = allow.to_text()
+    reason = reason.strip() or allow.reason
     if entry in (known.entry for known in listed(connection)):
         raise InputError(f"{entry} is on the allow-list already")
     connection.execute(allowed.insert(), {"entry": entry, "reason": reason, "who": who, "ts": time.time()})
@@ -53,14 +55,14 @@ def remove(connection: Connection, text: str, who: str) -> Allow:
     return allow
 
 
-def added(connection: Connection) -> list[Entry]:
-    return [Entry(*row) for row in connection.execute(select(allowed).order_by(allowed.c.entry))]
+def added(connection: Connection) -> list[AllowEntry]:
+    return [AllowEntry(*row) for row in connection.execute(select(allowed).order_by(allowed.c.entry))]
 
 
-def listed(connection: Connection) -> list[Entry]:
+def listed(connection: Connection) -> list[AllowEntry]:
     """All that are in force, given the settings that the service last started with."""
     fixed = (keyvalue.get(connection, _POLICY) or {}).get("allowed", [])
-    return added(connection) + [Entry(entry, reason, origin, None) for entry, reason, origin in fixed]
+    return added(connection) + [AllowEntry(entry, reason, origin, None) for entry, reason, origin in fixed]
 
 
 def note_policy(connection: Connection, policy: Policy) -> None:

@@ -12,7 +12,7 @@ from exfilwatch.appliance.store.schema import audit
 SERVICE = "exfilwatch"  # who, for what the service does by itself
 
 
-class Entry(NamedTuple):
+class AuditEntry(NamedTuple):
     id: int
     ts: float
     who: str
@@ -32,7 +32,9 @@ def add(connection: Connection, who: str, action: str, detail: str) -> None:
     connection.execute(audit.insert(), {"ts": time.time(), "who": who, "action": action, "detail": detail})
 
 
-def latest(connection: Connection, limit: int, before: int | None = None) -> list[Entry]:
+def latest(connection: Connection, limit: int, before: int | None = None) -> list[AuditEntry]:
     """Newest first; `before` is the id at which the last page ended."""
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
-    return [Entry(*row) for row in connection.execute(query.where(audit.c.id < before) if before else query)]
+    return [
+        AuditEntry(*row) for row in connection.execute(query.where(audit.c.id < before) if before else query)
+    ]

@@ -14,6 +14,7 @@ from exfilwatch.sensor import hosts
 
 TIMELINE_POINTS = 128
 UNLABELLED = "none"  # as a filter's verdict
+_FEW = 500  # cases that are quickest fetched by their ids
 
 _ORDERS = {
     "urgency": (cases.c.severity.desc(), cases.c.bytes.desc(), cases.c.id.desc()),
@@ -21,7 +22,7 @@ _ORDERS = {
 }
 
 
-class Stored(NamedTuple):
+class StoredCase(NamedTuple):
     case: Case
     verdict: str | None  # of the label in force on the whole case
 
@@ -46,20 +47,32 @@ class Filter:
     since: float | None = None  # it had queries between these times
     until: float | None = None
 
-    def conditions(self) -> list[ColumnElement[bool]]:
-        name, found = case_parties.c.name, []
+    @property
+    def domains(self) -> list[str]:
+        """The name in `domain` and each name above it, since any of those may be a case's domain."""
+        labels = self.domain.strip().strip(".").lower().split(".")
+        return [".".join(labels[at:]) for at in range(len(labels))]
+
+    @property
+    def search_text(self) -> str:
+        return self.text.strip().lower()
+
+    def conditions(self, connection: Connection) -> list[ColumnElement[bool]]:
+        """The filter as conditions on the table of cases."""
+        party = case_parties.c
+        found = []
         if self.state:
             found.append(cases.c.state == self.state)
         if self.verdict:
             found.append(cases.c.verdict == (None if self.verdict == UNLABELLED else self.verdict))
         if self.domain:
-            labels = self.domain.strip().strip(".").lower().split(".")
-            suffixes = [".".join(labels[at:]) for at in range(len(labels))]
-            found.append(_with_party(case_parties.c.role == "domain", name.in_(suffixes)))
+            found.append(_with_party(connection, (party.role == "domain") & party.name.in_(self.domains)))
         if self.client:
-            found.append(_with_party(case_parties.c.role == "client", name == client_text(self.client)))
-        if text := self.text.strip().lower():
-            found.append(_with_party(name.contains(text, autoescape=True) | (case_parties.c.case_id == text)))
+            is_client = (party.role == "client") & (party.name == client_text(self.client))
+            found.append(_with_party(connection, is_client))
+        if self.search_text:
+            has_text = party.name.contains(self.search_text, autoescape=True)
+            found.append(_with_party(connection, has_text) | (cases.c.id == self.search_text))
         if self.since is not None:
             found.append(cases.c.last >= self.since)
         if self.until is not None:
@@ -74,13 +87,16 @@ def client_text(typed: str) -> str:
 
 
 def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) -> Case:
-    """Returns it as stored. With no evidence, that stored before stays."""
+    """Returns the case as stored. If no evidence is given, the evidence that was stored before stays."""
     before = get(connection, case.id)
     if before:
         case = _no_less_than(before.case, case)
     columns = {name: getattr(case, name) for name in ("id", "state", "bytes", "opened", "last")}
     database.put(connection, cases, **columns, severity=SEVERITIES.index(case.severity), details=vars(case))
-    if parties := _parties(case) - (_parties(before.case) if before else set()):
+    parties = _parties(case)
+    if before:
+        parties -= _parties(before.case)
+    if parties:
         rows = [{"case_id": case.id, "role": role, "name": name} for role, name in parties]
         connection.execute(case_parties.insert(), rows)
     points = timeline(connection, case.id) or [Point(case.first, 0, 0)]
@@ -91,7 +107,7 @@ def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) 
     return case
 
 
-def get(connection: Connection, case_id: str) -> Stored | None:
+def get(connection: Connection, case_id: str) -> StoredCase | None:
     row = connection.execute(select(cases.c.details, cases.c.verdict).where(cases.c.id == case_id)).first()
     return _stored(row) if row else None
 
@@ -102,13 +118,15 @@ def find(
     limit: int | None = None,
     offset: int = 0,
     order: Literal["urgency", "latest"] = "urgency",
-) -> list[Stored]:
-    query = select(cases.c.details, cases.c.verdict).where(*wanted.conditions()).order_by(*_ORDERS[order])
-    return [*map(_stored, connection.execute(query.limit(limit).offset(offset)))]
+) -> list[StoredCase]:
+    query = select(cases.c.details, cases.c.verdict).where(*wanted.conditions(connection))
+    query = query.order_by(*_ORDERS[order])
+    return [_stored(row) for row in connection.execute(query.limit(limit).offset(offset))]
 
 
 def count(connection: Connection, wanted: Filter) -> int:
-    return connection.scalar(select(func.count()).select_from(cases).where(*wanted.conditions())) or 0
+    query = select(func.count()).select_from(cases).where(*wanted.conditions(connection))
+    return connection.scalar(query) or 0
 
 
 def verdicts(connection: Connection, case_ids: Collection[str]) -> dict[str, str | None]:
@@ -144,7 +162,9 @@ def _extended(points: list[Point], latest: Point) -> list[Point]:
     if latest != points[-1]:
         points.append(latest)
     if len(points) > TIMELINE_POINTS:
-        del points[min(range(1, len(points) - 1), key=lambda at: points[at + 1].ts - points[at - 1].ts)]
+        inner = range(1, len(points) - 1)
+        most_crowded = min(inner, key=lambda at: points[at + 1].ts - points[at - 1].ts)
+        del points[most_crowded]
     return points
 
 
@@ -152,9 +172,14 @@ def _parties(case: Case) -> set[tuple[str, str]]:
     return {("domain", name) for name in case.domains} | {("client", name) for name in case.clients}
 
 
-def _with_party(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
-    return cases.c.id.in_(select(case_parties.c.case_id).where(*conditions))
+def _with_party(connection: Connection, matches: ColumnElement[bool]) -> ColumnElement[bool]:
+    """A few cases are quickest fetched by id. Of many, a page is quickest found by trying each in order."""
+    matching = select(case_parties.c.case_id).where(matches)
+    ids = list(connection.scalars(matching.limit(_FEW + 1)))
+    if len(ids) <= _FEW:
+        return cases.c.id.in_(ids)
+    return matching.where(case_parties.c.case_id == cases.c.id).exists()
 
 
-def _stored(row: Any) -> Stored:
-    return Stored(Case.from_stored(row.details), row.verdict)
+def _stored(row: Any) -> StoredCase:
+    return StoredCase(Case.from_stored(row.details), row.verdict)

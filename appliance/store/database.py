@@ -14,9 +14,11 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, Programmin
 from exfilwatch.appliance.atomic_file import replacing
 from exfilwatch.sensor.errors import InputError, OutageError
 
-FILE_NAME, URL_FILE = "exfilwatch.db", "database.url"
+FILE_NAME = "exfilwatch.db"
+URL_FILE = "database.url"
 REVISION = "0002"  # the latest migration; named here so that opening a current store needs no Alembic
-BUSY_SECONDS, _BRIEF_SECONDS = 10.0, 0.05
+BUSY_SECONDS = 10.0  # that a write to SQLite waits for another writer
+_BRIEF_SECONDS = 0.05  # the same, inside `Database.impatient`
 _WAL_LIMIT = 8 << 20  # bytes that the log shrinks to after a burst
 _WRITERS_LOCK = 0x6578_6669  # any number that is ours
 _LOCAL_HOSTS = (None, "localhost", "127.0.0.1", "::1")
@@ -32,6 +34,10 @@ _POSTGRESQL = {
 
 class StoreError(OutageError):
     """The store can't be read or written: a full disk, a damaged file, a lock held too long."""
+
+
+class _UnusableFile(StoreError):
+    """SQLite can't open the file, or the file is no database. At the first opening, that is bad input."""
 
 
 class Database:
@@ -68,7 +74,7 @@ class Database:
             if not url:
                 (state / FILE_NAME).touch(0o600)  # SQLite gives its other files the same mode
         except OSError as error:
-            raise StoreError(f"{state / FILE_NAME}: {error.strerror}") from None
+            raise InputError(f"{state / FILE_NAME}: {error.strerror}") from None
         database = cls(url or URL.create("sqlite", database=str(state / FILE_NAME)))
         database.migrate()
         if url:
@@ -91,7 +97,7 @@ class Database:
             raise InputError(f"{state}: {error.strerror}; run this as the service's user") from None
         database = cls(url)
         if database._revision() != REVISION:
-            raise StoreError(f"{database.name}: has an older schema; `exfilwatch run` brings it up to date")
+            raise InputError(f"{database.name}: has an older schema; `exfilwatch run` brings it up to date")
         return database
 
     def close(self) -> None:
@@ -99,7 +105,8 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        if current := getattr(self._thread, "writing", None):
+        current = getattr(self._thread, "writing", None)
+        if current:
             yield current
             return
         with self._connection() as connection:
@@ -110,7 +117,8 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """Writers take turns, so what one reads stays true, and ids become visible in their order."""
-        if current := getattr(self._thread, "writing", None):
+        current = getattr(self._thread, "writing", None)
+        if current:
             yield current
             return
         with self._connection() as connection:
@@ -137,7 +145,8 @@ class Database:
             self._thread.is_impatient = False
 
     def migrate(self) -> None:
-        if (found := self._revision()) == REVISION:
+        found = self._revision()
+        if found == REVISION:
             return
         from alembic import command
         from alembic.config import Config
@@ -153,7 +162,7 @@ class Database:
     def back_up(self, path: Path) -> None:
         """A whole copy of a SQLite store, taken while it is in use."""
         if not self._is_sqlite:
-            raise StoreError(f"{self.name}: is not SQLite; back it up with pg_dump")
+            raise InputError(f"{self.name}: is not SQLite; back it up with pg_dump")
         try:
             path.touch(0o600)
             with closing(sqlite3.connect(self.name)) as source, closing(sqlite3.connect(path)) as target:
@@ -172,12 +181,15 @@ class Database:
             connection.exec_driver_sql(f"PRAGMA {_waiting(BUSY_SECONDS)}")
 
     def _revision(self) -> str | None:
-        with self.reading() as connection:
-            if not inspect(connection).has_table("alembic_version"):
-                return None
-            found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        try:
+            with self.reading() as connection:
+                if not inspect(connection).has_table("alembic_version"):
+                    return None
+                found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        except _UnusableFile as error:
+            raise InputError(str(error)) from None
         if found and found > REVISION:
-            raise StoreError(
+            raise InputError(
                 f"{self.name}: has schema {found}, from a newer release; this one knows up to {REVISION}"
             )
         return found
@@ -190,7 +202,13 @@ class Database:
         except (IntegrityError, ProgrammingError):
             raise  # our mistakes, which no operator can put right
         except DBAPIError as error:
-            raise StoreError(f"{self.name}: {str(error.orig).splitlines()[0]}") from None
+            message = f"{self.name}: {str(error.orig).splitlines()[0]}"
+            if getattr(error.orig, "sqlite_errorcode", None) in (
+                sqlite3.SQLITE_CANTOPEN,
+                sqlite3.SQLITE_NOTADB,
+            ):
+                raise _UnusableFile(message) from None
+            raise StoreError(message) from None
 
 
 def put(connection: Connection, table: Table, **row: Any) -> None:

@@ -10,7 +10,7 @@ from exfilwatch.appliance.store.events import last_id
 from exfilwatch.appliance.store.schema import deliveries, events
 
 
-class Output(NamedTuple):
+class OutputStatus(NamedTuple):
     name: str  # file, syslog or webhook
     waiting: int  # events not yet delivered
     lag_seconds: float  # the age of the oldest of them, or 0
@@ -46,10 +46,12 @@ def delivered_to_all(connection: Connection) -> int:
     return last_id(connection) if lowest is None else int(lowest)
 
 
-def outputs(connection: Connection) -> list[Output]:
-    found, now = [], time.time()
+def outputs(connection: Connection) -> list[OutputStatus]:
+    found = []
+    now = time.time()
     for row in connection.execute(select(deliveries).order_by(deliveries.c.name)).all():
         backlog = select(func.count(), func.min(events.c.recorded)).where(events.c.id > row.event_id)
         waiting, oldest = connection.execute(backlog).one()
-        found.append(Output(row.name, waiting, max(now - (oldest or now), 0), row.delivered, row.error))
+        lag_seconds = max(now - oldest, 0) if oldest else 0.0
+        found.append(OutputStatus(row.name, waiting, lag_seconds, row.delivered, row.error))
     return found

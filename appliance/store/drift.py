@@ -9,8 +9,8 @@ from exfilwatch.detector.drift.diagnosis.result import Diagnosis
 from exfilwatch.detector.drift.margin_monitor import STEP, Reading
 
 
-class Summary(NamedTuple):
-    """Of a diagnosis."""
+class DiagnosisSummary(NamedTuple):
+    """A diagnosis without its details."""
 
     id: int
     ts: float
@@ -43,10 +43,14 @@ def add_diagnosis(connection: Connection, ts: float, occasion: str, found: Diagn
     connection.execute(schema.diagnoses.insert(), row | details)
 
 
-def diagnoses(connection: Connection, limit: int) -> list[Summary]:
+def diagnoses(connection: Connection, limit: int) -> list[DiagnosisSummary]:
     """Newest first."""
-    query = select(*schema.diagnoses.c[Summary._fields]).order_by(schema.diagnoses.c.id.desc()).limit(limit)
-    return [Summary(*row) for row in connection.execute(query)]
+    query = (
+        select(*schema.diagnoses.c[DiagnosisSummary._fields])
+        .order_by(schema.diagnoses.c.id.desc())
+        .limit(limit)
+    )
+    return [DiagnosisSummary(*row) for row in connection.execute(query)]
 
 
 def diagnosis(connection: Connection, diagnosis_id: int) -> Diagnosis | None:

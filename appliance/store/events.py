@@ -7,14 +7,17 @@ from sqlalchemy import Connection, Row, func, select
 
 from exfilwatch.appliance.store.schema import events
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
+from exfilwatch.trainer.loop.events import LoopEvent
+
+_KINDS: dict[str, CaseEvent | LoopEvent] = {kind.value: kind for kind in CaseEvent}
+_KINDS |= {kind.value: kind for kind in LoopEvent}
 
 
-class Event(NamedTuple):
-    """`kind` is that of a `Notice` if there is a case. Otherwise it is that of the loop's `Event`, or
-    diagnosis, diagnosis failed, threshold passed or model damaged."""
+class StoredEvent(NamedTuple):
+    """A notice of a case or of its block, or an event of the loop."""
 
     id: int  # rising, and never used again
-    kind: str
+    kind: CaseEvent | LoopEvent
     ts: float  # the traffic's time
     recorded: float  # the wall clock's
     message: str
@@ -23,7 +26,7 @@ class Event(NamedTuple):
 
 def add(
     connection: Connection,
-    kind: str,
+    kind: CaseEvent | LoopEvent,
     ts: float,
     message: str,
     key: str | None = None,
@@ -32,8 +35,16 @@ def add(
     """Adds nothing, and returns False, if an event has this `key` already."""
     if key and connection.scalar(select(events.c.id).where(events.c.key == key)):
         return False
-    row = {"key": key, "kind": kind, "ts": ts, "recorded": time.time(), "message": message}
-    connection.execute(events.insert(), row | {"case_id": case and case.id, "details": case and vars(case)})
+    row = {
+        "key": key,
+        "kind": kind,
+        "ts": ts,
+        "recorded": time.time(),
+        "message": message,
+        "case_id": case.id if case else None,
+        "details": vars(case) if case else None,
+    }
+    connection.execute(events.insert(), row)
     return True
 
 
@@ -41,23 +52,24 @@ def add_notice(connection: Connection, notice: Notice) -> bool:
     case = notice.case
     amount = f"{case.queries:,} queries, about {case.bytes:,} bytes"
     message = f"case {case.id} {notice.kind}: {route(case)}, {amount}"
-    return add(connection, notice.kind, notice.ts, message, f"{case.id} {notice.kind} {_mark(notice)}", case)
+    key = f"{case.id} {notice.kind} {_mark(notice)}"
+    return add(connection, notice.kind, notice.ts, message, key, case)
 
 
 def route(case: Case) -> str:
     return f"{_some(case.clients)} to {_some(case.domains) or 'no domain'}"
 
 
-def after(connection: Connection, event_id: int, limit: int) -> list[Event]:
+def after(connection: Connection, event_id: int, limit: int) -> list[StoredEvent]:
     """Oldest first."""
     query = select(events).where(events.c.id > event_id).order_by(events.c.id).limit(limit)
-    return [*map(_event, connection.execute(query))]
+    return [_event(row) for row in connection.execute(query)]
 
 
-def of_case(connection: Connection, case_id: str | None, limit: int) -> list[Event]:
+def of_case(connection: Connection, case_id: str | None, limit: int) -> list[StoredEvent]:
     """Newest first. With None, those of no case: of drift and models."""
     query = select(events).where(events.c.case_id == case_id).order_by(events.c.id.desc()).limit(limit)
-    return [*map(_event, connection.execute(query))]
+    return [_event(row) for row in connection.execute(query)]
 
 
 def last_id(connection: Connection) -> int:
@@ -70,14 +82,17 @@ def _mark(notice: Notice) -> object:
         return ""
     if notice.kind == CaseEvent.GAINED_CLIENT:
         return notice.case.clients[-1]
-    return len(str(notice.case.queries)) if notice.kind == CaseEvent.GREW else notice.ts
+    if notice.kind == CaseEvent.GREW:
+        return len(str(notice.case.queries))  # its power of ten
+    return notice.ts
 
 
 def _some(items: list[str]) -> str:
-    return "".join(items[:1]) + (f" and {len(items) - 1:,} more" if items[1:] else "")
+    if len(items) > 1:
+        return f"{items[0]} and {len(items) - 1:,} more"
+    return items[0] if items else ""
 
 
-def _event(row: Row[Any]) -> Event:
-    return Event(
-        row.id, row.kind, row.ts, row.recorded, row.message, row.details and Case.from_stored(row.details)
-    )
+def _event(row: Row[Any]) -> StoredEvent:
+    case = Case.from_stored(row.details) if row.details else None
+    return StoredEvent(row.id, _KINDS[row.kind], row.ts, row.recorded, row.message, case)

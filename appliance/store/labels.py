@@ -20,12 +20,12 @@ LONGEST_COMMENT = 4000
 class Conflict(InputError):
     """The label in force is not the one that the analyst saw."""
 
-    def __init__(self, message: str, in_force: "Entry | None" = None) -> None:
+    def __init__(self, message: str, in_force: "LabelSummary | None" = None) -> None:
         super().__init__(message)
         self.in_force = in_force
 
 
-class Entry(NamedTuple):
+class LabelSummary(NamedTuple):
     """A label without its evidence."""
 
     id: int
@@ -64,8 +64,10 @@ def add(
         raise InputError(f"{verdict!r} is no verdict; give one of {', '.join(get_args(Verdict))}")
     _check_comment(comment)
     of_case, evidence = _subject(connection, subject)
-    narrowed = tuple(sorted(set(map(cases.client_text, clients)))), _zone_text(zone)
-    label = Label(0, subject, of_case, verdict, who, time.time(), tuple(evidence), *narrowed)
+    only_clients = tuple(sorted({cases.client_text(client) for client in clients}))
+    label = Label(
+        0, subject, of_case, verdict, who, time.time(), tuple(evidence), only_clients, _zone_text(zone)
+    )
     _check_replaced(label, history(connection, subject), replaces)
     if verdict != "withdrawn":
         _check_cover(label)
@@ -78,41 +80,34 @@ def add(
     del row["id"]
     label_id: int = connection.execute(labels.insert().returning(labels.c.id), row).scalar_one()
     if label.is_whole:
-        table, shown = (
-            schema.cases if of_case else schema.reviews,
-            None if verdict == "withdrawn" else verdict,
-        )
-        connection.execute(table.update().where(table.c.id == subject).values(verdict=shown))
-        stored = cases.get(connection, subject)
-        for case in [stored.case] if stored else misses.cases_of(connection, subject):
-            misses.pass_on(connection, case)
-    scope = "".join(
-        [*(f", client {client}" for client in label.clients), label.zone and f", zone {label.zone}"]
-    )
+        _show_verdict(connection, label)
+    scope = "".join(f", client {client}" for client in label.clients)
+    if label.zone:
+        scope += f", zone {label.zone}"
     audit.add(connection, who, "label", f"{label_id}: {verdict} for {subject}{scope}")
     return label_id
 
 
-def history(connection: Connection, subject: str) -> list[Entry]:
+def history(connection: Connection, subject: str) -> list[LabelSummary]:
     """Oldest first, corrected and withdrawn ones too."""
-    query = select(*labels.c[Entry._fields]).where(labels.c.subject == subject).order_by(labels.c.id)
-    return [Entry(*row) for row in connection.execute(query)]
+    query = select(*labels.c[LabelSummary._fields]).where(labels.c.subject == subject).order_by(labels.c.id)
+    return [LabelSummary(*row) for row in connection.execute(query)]
 
 
-def by_ids(connection: Connection, ids: Sequence[int]) -> list[Entry]:
+def by_ids(connection: Connection, ids: Sequence[int]) -> list[LabelSummary]:
     """Newest first."""
-    query = select(*labels.c[Entry._fields]).where(labels.c.id.in_(ids)).order_by(labels.c.id.desc())
-    return [Entry(*row) for row in connection.execute(query)]
+    query = select(*labels.c[LabelSummary._fields]).where(labels.c.id.in_(ids)).order_by(labels.c.id.desc())
+    return [LabelSummary(*row) for row in connection.execute(query)]
 
 
-def in_force(entries: Sequence[Entry]) -> list[Entry]:
+def in_force(entries: Sequence[LabelSummary]) -> list[LabelSummary]:
     latest = {(entry.subject, tuple(entry.clients), entry.zone): entry for entry in entries}
     return [entry for entry in latest.values() if entry.verdict != "withdrawn"]
 
 
 def after(connection: Connection, label_id: int) -> list[Label]:
     query = select(labels).where(labels.c.id > label_id).order_by(labels.c.id)
-    return [*map(_label, connection.execute(query))]
+    return [_label(row) for row in connection.execute(query)]
 
 
 def last_id(connection: Connection) -> int:
@@ -133,12 +128,25 @@ def comments_on(connection: Connection, subject: str) -> list[Comment]:
     return [Comment(*row) for row in connection.execute(query)]
 
 
+def _show_verdict(connection: Connection, label: Label) -> None:
+    """Put the verdict on the label's case or review, and on any case that a labelled review made."""
+    table = schema.cases if label.of_case else schema.reviews
+    shown = None if label.verdict == "withdrawn" else label.verdict
+    connection.execute(table.update().where(table.c.id == label.subject).values(verdict=shown))
+    stored = cases.get(connection, label.subject)
+    affected = [stored.case] if stored else misses.cases_of(connection, label.subject)
+    for case in affected:
+        misses.pass_on(connection, case)
+
+
 def _subject(connection: Connection, subject: str) -> tuple[bool, list[Evidence]]:
-    if stored := cases.get(connection, subject):
+    stored = cases.get(connection, subject)
+    if stored:
         if stored.case.merged_into:
             raise InputError(f"case {subject} was merged into {stored.case.merged_into}; label that one")
         return True, cases.evidence(connection, subject)
-    if asked := reviews.get(connection, subject):
+    asked = reviews.get(connection, subject)
+    if asked:
         return False, [asked.review.evidence]
     raise InputError(f"there is no case or review {subject!r}")
 
@@ -156,14 +164,17 @@ def _check_comment(text: str) -> None:
         raise InputError(f"a comment is text of at most {LONGEST_COMMENT:,} characters")
 
 
-def _check_replaced(label: Label, past: list[Entry], replaces: int | None) -> None:
+def _check_replaced(label: Label, past: list[LabelSummary], replaces: int | None) -> None:
     same = [entry for entry in past if (entry.subject, tuple(entry.clients), entry.zone) == label.scope]
-    for entry in in_force(same):
+    current = in_force(same)
+    if current:
+        (entry,) = current
         if entry.id != replaces:
             said = f"{entry.who} has labelled {label.subject} {entry.verdict}, in label {entry.id}"
             raise Conflict(said, entry)
         return
-    if replaces not in (None, *(entry.id for entry in same[-1:])):
+    withdrawal = same[-1].id if same else None
+    if replaces not in (None, withdrawal):
         raise Conflict(f"label {replaces} is not in force on {label.subject} with these clients and zone")
     if label.verdict == "withdrawn":
         raise InputError(f"{label.subject} has no label with these clients and zone to withdraw")
@@ -172,13 +183,15 @@ def _check_replaced(label: Label, past: list[Entry], replaces: int | None) -> No
 def _check_cover(label: Label) -> None:
     covered = {evidence.client for evidence in label.covered()}
     under = f" under {label.zone}" if label.zone else ""
-    for client in sorted(set(label.clients) - covered):
-        raise InputError(f"the evidence of {label.subject} has no query from {client}{under}")
+    absent = set(label.clients) - covered
+    if absent:
+        raise InputError(f"the evidence of {label.subject} has no query from {min(absent)}{under}")
     if under and not covered:
         raise InputError(f"the evidence of {label.subject} has no query{under}")
 
 
 def _label(row: Row[Any]) -> Label:
     evidence = tuple(blobs.unpack_evidence(row.evidence))
-    head = row.id, row.subject, row.of_case, row.verdict, row.who, row.ts
-    return Label(*head, evidence, tuple(row.clients), row.zone)
+    return Label(
+        row.id, row.subject, row.of_case, row.verdict, row.who, row.ts, evidence, tuple(row.clients), row.zone
+    )

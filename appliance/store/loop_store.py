@@ -1,4 +1,4 @@
-"""The store as the loop wants it (see `trainer.store.Store`), for the one process that runs the loop.
+"""The store as the loop wants it (see `trainer.loop.ports`), for the one process that runs the loop.
 
 What the loop writes waits here until `commit`, which stores it together with the loop's state. So
 a swap holds no lock, a crash leaves no half of a step, and a full disk doesn't stop the loop.
@@ -32,7 +32,8 @@ class LoopStore:
         self._unread: list[Label] = []
         self._last_label = 0
         with database.reading() as connection:
-            self._versions, self._current = models.versions(connection), models.current(connection).number
+            self._versions = models.versions(connection)
+            self._current = models.current(connection).number
             self._reviews = stored_reviews.latest(connection, _REVIEWS_KEPT)
             self._saved_state = keyvalue.get(connection, _STATE)
 
@@ -41,21 +42,26 @@ class LoopStore:
 
     def fetch_labels(self, connection: Connection) -> None:
         """The loop sees labels only once they are fetched, so that none of its steps fails halfway."""
-        if found := labels.after(connection, self._last_label):
-            self._unread, self._last_label = self._unread + found, found[-1].id
+        found = labels.after(connection, self._last_label)
+        if found:
+            self._unread = self._unread + found
+            self._last_label = found[-1].id
 
     def defer(self, write: Callable[[Connection], object]) -> None:
         self._unsaved.append(write)
 
     def commit(self, state: State) -> None:
         """After a StoreError, all of it still waits."""
-        if (fields := state.to_dict()) == self._saved_state and not self._unsaved:
+        fields = state.to_dict()
+        if fields == self._saved_state and not self._unsaved:
             return
         with self._database.writing() as connection:
             for write in self._unsaved:
                 write(connection)
             keyvalue.put(connection, _STATE, fields)
-        self._unsaved, self._unsaved_models, self._saved_state = [], {}, fields
+        self._unsaved = []
+        self._unsaved_models = {}
+        self._saved_state = fields
 
     def labels_after(self, label_id: int) -> list[Label]:
         self._unread = [label for label in self._unread if label.id > label_id]
@@ -82,7 +88,8 @@ class LoopStore:
     def add_version(self, version: Version, model: Model | None) -> None:
         self._versions.append(version)
         if model:
-            self._unsaved_models[version.number], self._current = model, version.number
+            self._unsaved_models[version.number] = model
+            self._current = version.number
         self.defer(partial(models.add, version=version, model=model))
 
     def current_version(self) -> Version:

@@ -48,7 +48,7 @@ def pass_on(connection: Connection, case: Case) -> None:
         for row in connection.execute(query.order_by(labels.c.id))
         if not (row.clients or row.zone)
     ]
-    if own[-1:] in ([], ["withdrawn"]):
+    if not own or own[-1] == "withdrawn":
         verdict = "exfil" if reviews_of(connection, case) else None
         connection.execute(schema.cases.update().where(schema.cases.c.id == case.id).values(verdict=verdict))
 

@@ -15,7 +15,8 @@ _CURRENT = "current version"
 
 def add(connection: Connection, version: Version, model: Model | None) -> None:
     """With a model, it becomes the current version."""
-    row = {"number": version.number, "details": asdict(version), "model": model and model.to_bytes()}
+    packed = model.to_bytes() if model else None
+    row = {"number": version.number, "details": asdict(version), "model": packed}
     connection.execute(schema.versions.insert(), row)
     if model:
         set_current(connection, version.number)
@@ -23,12 +24,13 @@ def add(connection: Connection, version: Version, model: Model | None) -> None:
 
 def versions(connection: Connection) -> list[Version]:
     query = select(schema.versions.c.details).order_by(schema.versions.c.number)
-    return [*map(_version, connection.scalars(query))]
+    return [_version(row) for row in connection.scalars(query)]
 
 
 def current(connection: Connection) -> Version:
     same = schema.versions.c.number == keyvalue.get(connection, _CURRENT)
-    if not (details := connection.scalar(select(schema.versions.c.details).where(same))):
+    details = connection.scalar(select(schema.versions.c.details).where(same))
+    if not details:
         raise InputError("there is no model yet; the service stores the first when it starts")
     return _version(details)
 

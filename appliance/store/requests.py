@@ -9,7 +9,8 @@ from exfilwatch.appliance.store import audit, models
 from exfilwatch.appliance.store.schema import requests
 from exfilwatch.sensor.errors import InputError
 
-RETRAIN, ROLL_BACK = "retrain", "roll back"
+RETRAIN = "retrain"
+ROLL_BACK = "roll back"
 
 
 class Request(NamedTuple):

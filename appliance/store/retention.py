@@ -15,14 +15,16 @@ _AT_ONCE = 200  # rows in a transaction
 def apply(database: Database, now: float, days: int) -> None:
     """`now` is the traffic's time."""
     with database.reading() as connection:
-        week_ago, cutoff = (_ago(connection, now, age) for age in (IDLE + WINDOW, days * WINDOW))
+        week_ago = _ago(connection, now, IDLE + WINDOW)
+        cutoff = _ago(connection, now, days * WINDOW)
         delivered = deliveries.delivered_to_all(connection)
     if week_ago is not None:
         _close_forgotten(database, week_ago)
     if cutoff is None:
         return
     labelled = select(schema.labels.c.subject).union(select(schema.comments.c.subject))
-    case, review = schema.cases.c, schema.reviews.c
+    case = schema.cases.c
+    review = schema.reviews.c
     _delete(database, schema.cases, case.last < cutoff, case.state != "open", case.id.not_in(labelled))
     _delete(database, schema.reviews, review.asked < cutoff, review.id.not_in(labelled))
     _delete(database, schema.domain_histories, schema.domain_histories.c.first < cutoff, context.is_unused())
@@ -47,7 +49,8 @@ def _close_forgotten(database: Database, before: float) -> None:
         ids = list(connection.scalars(query))
     for case_id in ids:
         with database.writing() as connection:
-            if (stored := cases.get(connection, case_id)) and stored.case.last < before:
+            stored = cases.get(connection, case_id)
+            if stored and stored.case.last < before:
                 cases.save(connection, replace(stored.case, state="closed"))
 
 

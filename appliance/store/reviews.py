@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, select
 
 from exfilwatch.appliance.store import blobs, status
 from exfilwatch.appliance.store.schema import reviews
 from exfilwatch.detector.drift.review import REVIEW_LIFE, Review, ReviewKind
 
 
-class Stored(NamedTuple):
+class StoredReview(NamedTuple):
     review: Review
     verdict: str | None
 
@@ -23,7 +23,7 @@ def add(connection: Connection, asked: Iterable[Review]) -> None:
             connection.execute(reviews.insert(), row)
 
 
-def get(connection: Connection, review_id: str) -> Stored | None:
+def get(connection: Connection, review_id: str) -> StoredReview | None:
     row = connection.execute(select(reviews).where(reviews.c.id == review_id)).first()
     return _stored(row) if row else None
 
@@ -36,13 +36,16 @@ def latest(connection: Connection, limit: int) -> list[Review]:
 
 def waiting(connection: Connection) -> list[Review]:
     """Those with no label that are still in the queue, newest first."""
-    latest = status.read(connection)
-    since = (latest.traffic_time or 0) - REVIEW_LIFE if latest else 0
-    query = select(reviews).where(reviews.c.verdict.is_(None), reviews.c.asked >= since)
+    query = select(reviews).where(is_waiting(status.read(connection)))
     return [_stored(row).review for row in connection.execute(query.order_by(reviews.c.asked.desc(), "id"))]
 
 
-def _stored(row: Row[Any]) -> Stored:
-    return Stored(
-        Review(row.id, row.asked, ReviewKind(row.why), blobs.unpack_evidence(row.evidence)[0]), row.verdict
-    )
+def is_waiting(latest: status.Status | None) -> ColumnElement[bool]:
+    """The condition that a review has no label, and has not lapsed by the time of the latest traffic."""
+    since = (latest.traffic_time or 0) - REVIEW_LIFE if latest else 0
+    return reviews.c.verdict.is_(None) & (reviews.c.asked >= since)
+
+
+def _stored(row: Row[Any]) -> StoredReview:
+    (evidence,) = blobs.unpack_evidence(row.evidence)
+    return StoredReview(Review(row.id, row.asked, ReviewKind(row.why), evidence), row.verdict)

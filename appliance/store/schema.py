@@ -174,12 +174,15 @@ requests = Table(
     sqlite_autoincrement=True,
 )
 
-facts = Table(
+# Read and written only by `keyvalue`. Released stores give the table this SQL name.
+key_values = Table(
     "facts",
     metadata,
     Column("name", Text, primary_key=True),
     Column("value", JSON, nullable=False),
 )
+
+facts = key_values  # only tests/appliance/service/test_faults.py still reads this name
 
 users = Table(
     "users",

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.store import keyvalue
+from exfilwatch.trainer.loop.events import Phase
 
 STALE_SECONDS = 30.0  # the service writes every few seconds
 _STATUS = "status"
@@ -58,7 +59,7 @@ class Status:
     started: float
     stopped: bool  # cleanly
     url: str  # of the console
-    standing: str  # warming up, watching, alarm, drift or training
+    standing: Phase  # of the loop; `status --json` and the API give it this name
     waiting_for: str
     version: int  # of the model
     traffic_time: float | None  # of the last query scored
@@ -79,10 +80,14 @@ def write(connection: Connection, status: Status) -> None:
 
 def read(connection: Connection) -> Status | None:
     """None before a service has run."""
-    if not (fields := keyvalue.get(connection, _STATUS)):
+    fields = keyvalue.get(connection, _STATUS)
+    if not fields:
         return None
-    if fleet := fields.get("fleet"):
+    fleet = fields.get("fleet")
+    if fleet:
         fleet["sensors"] = [Sensor(**one) for one in fleet["sensors"]]
         fleet["workers"] = [Worker(**one) for one in fleet["workers"]]
-    sources = [Source(**one) for one in fields["sources"]]
-    return Status(**fields | {"sources": sources, "fleet": fleet and Fleet(**fleet)})
+        fields["fleet"] = Fleet(**fleet)
+    fields["sources"] = [Source(**one) for one in fields["sources"]]
+    fields["standing"] = Phase(fields["standing"])
+    return Status(**fields)

@@ -32,10 +32,12 @@ def move(state: Path, url: str) -> tuple[int, str]:
 def _copy(table: Table, old: Connection, new: Connection) -> int:
     for rows in old.execute(select(table)).mappings().partitions(_AT_ONCE):
         new.execute(table.insert(), [dict(row) for row in rows])
-    if (serial := table.autoincrement_column) is not None:
+    serial = table.autoincrement_column
+    if serial is not None:
         # Outputs remember the last id that they had, so an id isn't used again even if its row is gone.
         used = old.scalar(text("SELECT seq FROM sqlite_sequence WHERE name = :name"), {"name": table.name})
-        if last := used or old.scalar(select(func.max(serial))):
+        last = used or old.scalar(select(func.max(serial)))
+        if last:
             new.execute(select(func.setval(func.pg_get_serial_sequence(table.name, serial.name), last)))
     return _count(new, table)
 

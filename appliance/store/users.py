@@ -142,14 +142,19 @@ def look_up(connection: Connection, kind: Kind, secret: str) -> Credential | Non
     """None if it is unknown, of another kind, or has expired."""
     same = credentials.c.digest == _digest(secret), credentials.c.kind == kind
     row = connection.execute(select(*credentials.c[Credential._fields]).where(*same)).first()
-    return Credential(*row) if row and (row.expires is None or row.expires > time.time()) else None
+    if not row:
+        return None
+    has_expired = row.expires is not None and row.expires <= time.time()
+    return None if has_expired else Credential(*row)
 
 
 def _issue(
     connection: Connection, kind: Kind, name: str, seconds: float | None, scope: str | None = None
 ) -> str:
-    secret, now = secrets.token_urlsafe(32), time.time()
-    row = {"kind": kind, "name": name, "scope": scope, "created": now, "expires": seconds and now + seconds}
+    secret = secrets.token_urlsafe(32)
+    now = time.time()
+    expires = None if seconds is None else now + seconds
+    row = {"kind": kind, "name": name, "scope": scope, "created": now, "expires": expires}
     connection.execute(credentials.insert(), row | {"digest": _digest(secret)})
     return secret
 
@@ -164,7 +169,8 @@ def _digest(secret: str) -> str:
 
 
 def _known(connection: Connection, name: str) -> User:
-    if not (user := get(connection, name)):
+    user = get(connection, name)
+    if not user:
         raise InputError(f"there is no user {name!r}")
     return user
 

@@ -14,9 +14,13 @@ def visible(value: object) -> object:
     """Spells out characters that would hide or reorder text. Every value in a page passes here."""
     if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
         return value
-    return "".join(
-        ascii(one)[1:-1] if one != "\n" and unicodedata.category(one) in _HIDDEN else one for one in value
-    )
+    return "".join(map(_visible_character, value))
+
+
+def _visible_character(character: str) -> str:
+    if character != "\n" and unicodedata.category(character) in _HIDDEN:
+        return ascii(character).strip("'")
+    return character
 
 
 def moment(ts: float) -> str:
@@ -33,7 +37,8 @@ def capital(text: str) -> str:
 def size(count: float) -> str:
     for unit, step in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= step:
-            return f"{count / step:,.{int(count < 10 * step)}f} {unit}"
+            decimals = 1 if count < 10 * step else 0
+            return f"{count / step:,.{decimals}f} {unit}"
     return f"{count:.0f} B"
 
 

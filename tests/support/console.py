@@ -1,27 +1,33 @@
-"""The console on a real server, and people signed in to it."""
+"""The console, called in this process or on a real server, and people signed in to it."""
 
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
 import pytest
+from argon2.profiles import CHEAPEST
+from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
 from exfilwatch.appliance.service import http
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import users
 from exfilwatch.appliance.store.database import Database
+from exfilwatch.appliance.web.console.app import create_app
+from exfilwatch.appliance.web.console.passwords import Hasher
 from support.service import PATIENCE
 
 PASSWORD = "correct horse battery"
-LAPTOP, PHONE = {"width": 1366, "height": 800}, {"width": 390, "height": 844}
+LAPTOP = {"width": 1366, "height": 800}
+PHONE = {"width": 390, "height": 844}
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 class Console:
     def __init__(self, database, url):
-        self.database, self.url = database, url
+        self.database = database
+        self.url = url
 
     def write(self, function, *arguments, **named):
         """Call one of the store's functions."""
@@ -48,9 +54,25 @@ class Console:
         return self.stranger(headers={"Authorization": f"Bearer {secret}"})
 
 
+class _InProcess(Console):
+    def __init__(self, database):
+        super().__init__(database, "http://127.0.0.1:8053")  # only a name: no socket is opened
+        self._app = create_app(database, Settings(), Hasher(CHEAPEST))
+
+    def stranger(self, **options):
+        return TestClient(self._app, self.url, follow_redirects=False, **options)
+
+
+@contextmanager
+def in_process(folder):
+    """With a store of its own, no service behind it, and cheap password hashes."""
+    with closing(Database.create(folder)) as database:
+        yield _InProcess(database)
+
+
 @contextmanager
 def serving(folder, **settings):
-    """With a store of its own, and no service behind it."""
+    """On a real server, with a store of its own and no service behind it."""
     database = Database.create(folder)
     with http.serving(database, Settings(listen="127.0.0.1:0", **settings)) as url:
         yield Console(database, url)

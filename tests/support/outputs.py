@@ -9,33 +9,34 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from exfilwatch.appliance.outputs.message import Message
 from exfilwatch.appliance.store import cases, events, status
-from exfilwatch.appliance.store.events import Event
-from exfilwatch.detector.cases.case import Case, Notice
+from exfilwatch.appliance.store.events import StoredEvent
+from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
+from exfilwatch.trainer.loop.events import Phase
 
 NOW = 1_800_000_000.0
 CASE = Case(
-    "0123456789ab",
-    "open",
-    "high",
-    ["tunnel.test"],
-    ["10.0.0.7"],
-    ["10.0.0.53"],
-    NOW,
-    NOW - 5,
-    NOW + 5,
-    0.97,
-    40,
-    40,
-    1,
-    1400,
-    ["nbswy3dpeb3w64tmmq.t.tunnel.test"],
-    ["its names are long"],
+    id="0123456789ab",
+    state="open",
+    severity="high",
+    domains=["tunnel.test"],
+    clients=["10.0.0.7"],
+    servers=["10.0.0.53"],
+    opened=NOW,
+    first=NOW - 5,
+    last=NOW + 5,
+    score=0.97,
+    queries=40,
+    names=40,
+    channels=1,
+    bytes=1400,
+    samples=["nbswy3dpeb3w64tmmq.t.tunnel.test"],
+    reasons=["its names are long"],
 )
 
 
-def event(number=1, kind="opened", recorded=NOW, **changes):
+def event(number=1, kind=CaseEvent.OPENED, recorded=NOW, **changes):
     case = replace(CASE, **changes)
-    return Event(number, kind, NOW, recorded, f"case {case.id} {kind}: {case.domains}", case)
+    return StoredEvent(number, kind, NOW, recorded, f"case {case.id} {kind}: {case.domains}", case)
 
 
 def message(**changes):
@@ -47,12 +48,14 @@ def store_cases(database, *ids, **changes):
     with database.writing() as connection:
         for case_id in ids:
             case = cases.save(connection, replace(CASE, id=case_id, **changes))
-            events.add_notice(connection, Notice("opened", NOW, case))
+            events.add_notice(connection, Notice(CaseEvent.OPENED, NOW, case))
 
 
 def store_status(database, **changes):
     source = status.Source("eth1", 900, 10.0, 7, {"malformed": 2}, 1.5, 0, [])
-    found = status.Status(time.time(), NOW, False, "", "alarm", "", 3, NOW, {"scored": 900}, [source], [], [])
+    found = status.Status(
+        time.time(), NOW, False, "", Phase.ALARM, "", 3, NOW, {"scored": 900}, [source], [], []
+    )
     with database.writing() as connection:
         status.write(connection, replace(found, **changes))
 
@@ -67,7 +70,8 @@ def wait(condition):
 
 class _Hook(BaseHTTPRequestHandler):
     def do_POST(self):
-        body, status = self.rfile.read(int(self.headers["Content-Length"])), self.server.status
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        status = self.server.status
         self.server.requests.append((self.path, self.headers))
         if status == 200:
             self.server.taken.append(json.loads(body))
@@ -83,7 +87,9 @@ class _Hook(BaseHTTPRequestHandler):
 def webhook(port=0, tls=None):
     """A server with `url`, `requests`, the documents `taken`, and a `status` that a test may set."""
     with HTTPServer(("127.0.0.1", port), _Hook) as server:
-        server.status, server.requests, server.taken = 200, [], []
+        server.status = 200
+        server.requests = []
+        server.taken = []
         server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)

@@ -1,3 +1,5 @@
+"""`exfilwatch allow`: list or change the allow-list."""
+
 import json
 from typing import Annotated
 
@@ -22,16 +24,17 @@ def allow(
     from exfilwatch.appliance.store.database import Database
     from exfilwatch.detector.cases.case import iso_time
 
-    database, text = Database.open(state), " ".join(entry or ())
+    database = Database.open(state)
+    text = " ".join(entry or ())
     if text:
         who = shell_user()
         with database.writing() as connection:
-            made = (
-                allowed.remove(connection, text, who)
-                if remove
-                else allowed.add(connection, text, reason, who)
-            )
-        done = f"{made.to_text()} is {'off' if remove else 'on'} the allow-list"
+            if remove:
+                removed = allowed.remove(connection, text, who)
+                done = f"{removed.to_text()} is off the allow-list"
+            else:
+                added = allowed.add(connection, text, reason, who)
+                done = f"{added.to_text()} is on the allow-list"
         print(json.dumps({"answer": done}) if as_json else done)
         return
     if remove or reason:
@@ -39,5 +42,8 @@ def allow(
     with database.reading() as connection:
         entries = allowed.listed(connection)
     for one in entries:
-        line = f"{one.entry:<40} {one.who:<10} {one.reason}".rstrip()
-        print(json.dumps(one._asdict() | {"ts": one.ts and iso_time(one.ts)}) if as_json else line)
+        if as_json:
+            added_at = iso_time(one.ts) if one.ts else None
+            print(json.dumps(one._asdict() | {"ts": added_at}))
+        else:
+            print(f"{one.entry:<40} {one.who:<10} {one.reason}".rstrip())

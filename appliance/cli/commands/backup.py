@@ -1,3 +1,5 @@
+"""`exfilwatch backup`: a whole copy of a state folder."""
+
 import shutil
 import tempfile
 from contextlib import suppress

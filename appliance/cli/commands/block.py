@@ -29,12 +29,17 @@ def block(
 
     database = Database.open(state)
     if dry_run:
-        targets, done = actions.judge(database, case), "would block"
+        targets = actions.judge(database, case)
+        done = "would block"
     else:
-        targets, done = actions.block(database, case, shell_user(), days, comment), "blocked"
-    for _, name, refusal in targets:
-        covered = f"{done} {name} and every name under it, for {days:g} day{'s' * (days != 1)}"
-        print(f"refused {name}: {refusal}" if refusal else covered)
+        targets = actions.block(database, case, shell_user(), days, comment)
+        done = "blocked"
+    period = "1 day" if days == 1 else f"{days:g} days"
+    for target in targets:
+        if target.refusal:
+            print(f"refused {target.name}: {target.refusal}")
+        else:
+            print(f"{done} {target.name} and every name under it, for {period}")
     if not dry_run:
         names = {target.name for target in targets if not target.refusal}
         _await_zone(database, names.issubset)
@@ -66,7 +71,8 @@ def blocks(state: State, as_json: Json = False) -> None:
     for one in found:
         times = {"ts": iso_time(one.ts), "expires": iso_time(one.expires)}
         line = f"{one.name}  case {one.case_id}  by {one.who}  until {times['expires'][:19]}Z"
-        line += "" if one.published else "  (not in the zone yet)"
+        if not one.published:
+            line += "  (not in the zone yet)"
         print(json.dumps(one._asdict() | times) if as_json else line)
     if not found:
         typer.echo("nothing is blocked", err=True)
@@ -76,11 +82,13 @@ def _await_zone(database: "Database", has_change: Callable[[Sequence[str]], bool
     """Say whether the resolver has the change. Exits with 1 if it is only stored."""
     from exfilwatch.appliance.store import blocks, status
 
-    deadline, cause = time.monotonic() + _PUBLISH_SECONDS, ""
+    deadline = time.monotonic() + _PUBLISH_SECONDS
+    cause = ""
     while not cause:
         time.sleep(0.1)
         with database.reading() as connection:
-            zone, latest = blocks.zone(connection), status.read(connection)
+            zone = blocks.zone(connection)
+            latest = status.read(connection)
         if zone and has_change(zone.tried) and not zone.error:
             told = "and reloaded" if zone.reloads else "but no resolver is told: blocking.reload is not set"
             typer.echo(f"{zone.path} is written, {told}", err=True)

@@ -1,3 +1,5 @@
+"""`exfilwatch cases`: the service's cases, from the store."""
+
 import json
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
@@ -24,21 +26,24 @@ def cases(
     from exfilwatch.appliance.store import cases as stored
     from exfilwatch.appliance.store.database import Database
 
-    wanted = stored.Filter("open" * waiting, stored.UNLABELLED * waiting, domain, client)
+    wanted = stored.Filter(domain=domain, client=client)
+    if waiting:
+        wanted = replace(wanted, state="open", verdict=stored.UNLABELLED)
     with Database.open(state).reading() as connection:
-        found, count = (
-            stored.find(connection, wanted, None if as_json else _SHOWN),
-            stored.count(connection, wanted),
-        )
+        found = stored.find(connection, wanted, None if as_json else _SHOWN)
+        count = stored.count(connection, wanted)
     if as_json:
         for case, verdict in found:
             print(json.dumps(case.to_dict() | {"verdict": verdict}))
         return
     terminal.print_cases(replace(case, id=_heading(case, verdict)) for case, verdict in found)
-    more = f"; these are the {_SHOWN} most urgent, and --json prints them all" * (count > _SHOWN)
-    terminal.say(terminal.counted(count, "case") + more)
+    summary = terminal.counted(count, "case")
+    if count > _SHOWN:
+        summary += f"; these are the {_SHOWN} most urgent, and --json prints them all"
+    terminal.say(summary)
 
 
 def _heading(case: "Case", verdict: str | None) -> str:
     state = f"merged into {case.merged_into}" if case.merged_into else case.state
-    return f"{case.id}  ({state}, {f'labelled {verdict}' if verdict else 'no label'})"
+    label = f"labelled {verdict}" if verdict else "no label"
+    return f"{case.id}  ({state}, {label})"

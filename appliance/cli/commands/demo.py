@@ -1,3 +1,5 @@
+"""`exfilwatch demo`: the whole loop on a simulated network."""
+
 from typing import Annotated
 
 import typer
@@ -16,6 +18,6 @@ def demo(
 
         served.serve(listen)
     else:
-        from exfilwatch.appliance.cli.output import study
+        from exfilwatch.appliance.demo import narrated
 
-        study.tell_demo()
+        narrated.narrate()

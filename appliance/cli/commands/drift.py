@@ -1,3 +1,5 @@
+"""`exfilwatch drift`: a diagnosis of the change between two files."""
+
 import json
 from contextlib import ExitStack
 from pathlib import Path
@@ -35,8 +37,11 @@ def drift(
     if reference == current == STANDARD_INPUT:
         raise InputError("standard input can be read only once")
     terminal.announce_compiling()
-    policy, text_options = options.site(config, allow_file, timezone, date_order)
-    paths, tallies, loaded, windows = [reference, current], [Tally(), Tally()], Model.load(model), []
+    policy, text_options = options.policy_and_text_options(config, allow_file, timezone, date_order)
+    paths = [reference, current]
+    tallies = [Tally(), Tally()]
+    loaded = Model.load(model)
+    windows = []
     streams = [read_all([path], tally, text_options) for path, tally in zip(paths, tallies, strict=True)]
     with ExitStack() as stack:
         page = stack.enter_context(replacing(report, paths)) if report else None
@@ -44,7 +49,8 @@ def drift(
             with terminal.progress(stream, [path], tally) as batches:
                 # Each file starts with no history, so that neither is judged by the other's.
                 windows.append(Window.of(Pipeline(loaded, policy), batches, tally))
-        diagnosis, warnings = diagnose(windows[0], windows[1]), tallies[0].warnings + tallies[1].warnings
+        diagnosis = diagnose(windows[0], windows[1])
+        warnings = tallies[0].warnings + tallies[1].warnings
         if page:
             from exfilwatch.appliance.web.reports.drift import drift_page
 

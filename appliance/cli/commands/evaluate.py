@@ -1,3 +1,5 @@
+"""`exfilwatch evaluate`: a model and the baselines, measured on labelled files."""
+
 from collections.abc import Generator
 from contextlib import closing, nullcontext
 
@@ -25,8 +27,9 @@ def evaluate(
     from exfilwatch.trainer.evaluation import evaluator
 
     terminal.announce_compiling()
-    policy, text_options = options.site(config, allow_file, timezone, date_order)
-    sources, tally = labelled_files.sources(files, tunnel or ()), Tally()
+    policy, text_options = options.policy_and_text_options(config, allow_file, timezone, date_order)
+    sources = labelled_files.sources(files, tunnel or ())
+    tally = Tally()
     paths = [source.path for source in sources]
 
     def streams() -> Generator[evaluator.Stream, None, None]:
@@ -41,5 +44,8 @@ def evaluate(
             from exfilwatch.appliance.web.reports.evaluation import evaluation_page
 
             page.write(evaluation_page(found, files, tally))
-    (scoreboard.print_json if as_json else scoreboard.print_tables)(found)
+    if as_json:
+        scoreboard.print_json(found)
+    else:
+        scoreboard.print_tables(found)
     terminal.print_losses(tally)

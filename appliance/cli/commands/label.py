@@ -1,3 +1,5 @@
+"""`exfilwatch label`: a verdict on cases or reviews."""
+
 from enum import StrEnum
 from typing import Annotated
 
@@ -32,7 +34,9 @@ def label(
     from exfilwatch.appliance.store.database import Database
     from exfilwatch.sensor.errors import InputError
 
-    subjects, who, clients = list(dict.fromkeys(ids)), shell_user(), client or ()
+    subjects = list(dict.fromkeys(ids))
+    who = shell_user()
+    clients = client or ()
     try:
         with Database.open(state).writing() as connection:
             numbers = [

@@ -1,3 +1,5 @@
+"""`exfilwatch models`: list versions, or ask the service to retrain or roll back."""
+
 import json
 import time
 from dataclasses import asdict
@@ -39,17 +41,17 @@ def models(
 
     if to is not None and action != Action.rollback:
         raise InputError("--to goes with `models rollback`")
-    database, who = Database.open(state), shell_user()
+    database = Database.open(state)
+    who = shell_user()
     if action == Action.list:
         _list(database, as_json)
         return
     with database.writing() as connection:
-        asked = (
-            requests.retrain(connection, who)
-            if action == Action.retrain
-            else requests.roll_back(connection, who, to)
-        )
-    answer = _answer(database, asked)
+        if action == Action.retrain:
+            request_id = requests.retrain(connection, who)
+        else:
+            request_id = requests.roll_back(connection, who, to)
+    answer = _answer(database, request_id)
     print(json.dumps({"answer": answer}) if as_json else answer)
 
 
@@ -59,14 +61,19 @@ def _list(database: "Database", as_json: bool) -> None:
     from exfilwatch.detector.cases.case import iso_time
 
     with database.reading() as connection:
-        versions, current = stored.versions(connection), stored.current(connection).number
+        versions = stored.versions(connection)
+        current = stored.current(connection).number
     for one in versions:
         if as_json:
             made = iso_time(one.ts) if one.ts else None
             print(json.dumps(asdict(one) | {"ts": made, "current": one.number == current}))
             continue
-        standing = " (current)" if one.number == current else " (failed the gate)" * bool(one.objections)
-        print(f"version {one.number}{standing}: {one.why}")
+        note = ""
+        if one.number == current:
+            note = " (current)"
+        elif one.objections:
+            note = " (failed the gate)"
+        print(f"version {one.number}{note}: {one.why}")
         if one.parent:
             print(f"  from version {one.parent} and {counted(len(one.labels), 'label')}, {when(one.ts)} UTC")
         for name, (old, new) in one.figures.items():
@@ -82,7 +89,8 @@ def _answer(database: "Database", request_id: int) -> str:
     deadline = time.monotonic() + _ANSWER_SECONDS
     while time.monotonic() < deadline:
         with database.reading() as connection:
-            request, latest = requests.get(connection, request_id), status.read(connection)
+            request = requests.get(connection, request_id)
+            latest = status.read(connection)
         if request.refused:
             raise InputError(request.answer)
         if request.answer is not None:

@@ -1,3 +1,5 @@
+"""`exfilwatch move`: a SQLite store into PostgreSQL."""
+
 from exfilwatch.appliance.cli import options
 from exfilwatch.sensor.errors import InputError
 
@@ -9,7 +11,8 @@ def move(state: options.State, config: options.Config = None) -> None:
     from exfilwatch.appliance.store import to_postgres
     from exfilwatch.appliance.store.database import FILE_NAME
 
-    if not (url := settings.load(config).database):
+    url = settings.load(config).database
+    if not url:
         raise InputError("setting database: give PostgreSQL's URL there, or in EXFILWATCH_DATABASE")
     if not (state / FILE_NAME).is_file():
         raise InputError(f"{state}: holds no {FILE_NAME} to move")

@@ -1,3 +1,5 @@
+"""`exfilwatch replay`: the cases in captures, logs or tables."""
+
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -24,15 +26,16 @@ def replay(
     """Score files as one stream in time order, and print the cases."""
     from exfilwatch.appliance.atomic_file import replacing
     from exfilwatch.appliance.cli.output import scores_csv, terminal
-    from exfilwatch.appliance.cli.output.replay_cases import Findings
+    from exfilwatch.appliance.cli.output.replay_cases import ReplayCases
     from exfilwatch.detector.model.file import Model
     from exfilwatch.detector.pipeline import Pipeline
     from exfilwatch.sensor.sources.merge import read_all
     from exfilwatch.sensor.tally import Tally
 
     terminal.announce_compiling()
-    policy, text_options = options.site(config, allow_file, timezone, date_order)
-    tally, findings = Tally(), Findings(as_json)
+    policy, text_options = options.policy_and_text_options(config, allow_file, timezone, date_order)
+    tally = Tally()
+    found = ReplayCases(as_json)
     with ExitStack() as stack:
         batches = stack.enter_context(terminal.progress(read_all(files, tally, text_options), files, tally))
         pipeline = Pipeline(Model.load(model), policy)
@@ -45,12 +48,12 @@ def replay(
             from exfilwatch.detector.drift.diagnosis.timeline import Timeline
 
             timeline = Timeline()
-        for scored in findings.follow(pipeline, pipeline.run(batches)):
+        for scored in found.follow(pipeline, pipeline.run(batches)):
             if table:
                 table.write(scores_csv.to_csv(scored))
             if page:
                 timeline.add(scored)
         if page:
-            page.write(replay_page(files, findings, timeline, tally, pipeline))
-    findings.print()
-    terminal.print_tally(tally, pipeline.counts(), findings.count)
+            page.write(replay_page(files, found, timeline, tally, pipeline))
+    found.print()
+    terminal.print_tally(tally, pipeline.counts(), found.count)

@@ -1,3 +1,5 @@
+"""`exfilwatch reviews`: the channels that wait for a label."""
+
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -6,7 +8,7 @@ from exfilwatch.appliance.cli import options
 if TYPE_CHECKING:
     from exfilwatch.detector.drift.review import Review
 
-_NAMES = 4  # shown of each
+_NAMES = 4  # shown of each review
 
 
 def reviews(state: options.State, as_json: options.Json = False) -> None:
@@ -23,10 +25,13 @@ def reviews(state: options.State, as_json: options.Json = False) -> None:
             continue
         sent = f"about {one['bytes']:,} bytes in {terminal.counted(one['queries'], 'query', 'queries')}"
         print(f"{one['id']}  {one['client']} to {one['domain'] or 'no domain'}")
-        print(f"  {one['why']}", f"{sent}, score {one['score']:.2f}", *one["samples"][:_NAMES], sep="\n  ")
+        print(f"  {one['why']}")
+        print(f"  {sent}, score {one['score']:.2f}")
+        for name in one["samples"][:_NAMES]:
+            print(f"  {name}")
         print()
     if not as_json:
-        hint = "; answer with `exfilwatch label ID exfil` or `benign`" * bool(waiting)
+        hint = "; answer with `exfilwatch label ID exfil` or `benign`" if waiting else ""
         terminal.say(f"{terminal.counted(len(waiting), 'review')} waiting{hint}")
 
 

@@ -1,3 +1,5 @@
+"""`exfilwatch run`: the service, alone or as a fleet's hub."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""`exfilwatch sensor`: one site's traffic, sent to a fleet."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -31,8 +33,10 @@ def sensor(
 
     sources = {"interfaces": interface or None, "dnstap": dnstap or None, "follow": follow or None}
     found = settings.load(config, **sources, timezone=timezone, date_order=date_order and date_order.value)
-    is_live = interface or dnstap or follow if files else found.interfaces or found.dnstap or found.follow
-    if bool(files) == bool(is_live):
+    has_live_flag = bool(interface or dnstap or follow)
+    has_live_source = bool(found.interfaces or found.dnstap or found.follow)
+    # Files set aside the live sources of the settings, but not those of the flags.
+    if (files and has_live_flag) or not (files or has_live_source):
         raise InputError("give either files to send, or --interface, --dnstap or --follow")
     daemon.begin()
     tally = Tally()
@@ -47,7 +51,8 @@ def sensor(
             one.open_sources()
             terminal.say(f"Reading {', '.join(feed.name for feed in one.feeds)} as site {one.site}")
             one.watch()
-    if waiting := one.spool.queries:
+    waiting = one.spool.queries
+    if waiting:
         terminal.say(
             f"Left in the spool until the next start: {terminal.counted(waiting, 'query', 'queries')}"
         )

@@ -1,3 +1,5 @@
+"""`exfilwatch status`: what the service last said of itself."""
+
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -23,30 +25,36 @@ def status(state: options.State, as_json: options.Json = False) -> None:
     from exfilwatch.detector.cases.case import iso_time
 
     with Database.open(state).reading() as connection:
-        found, outputs = stored.read(connection), deliveries.outputs(connection)
+        found = stored.read(connection)
+        outputs = deliveries.outputs(connection)
         waiting = cases.count(connection, cases.Filter("open", cases.UNLABELLED))
-        asked, diagnoses = len(reviews.waiting(connection)), drift.diagnoses(connection, 1)
+        asked = len(reviews.waiting(connection))
+        diagnoses = drift.diagnoses(connection, 1)
         zone = blocks.zone(connection)
     if not found:
         raise InputError(f"{state}: no service has finished starting on this state folder")
     diagnosis = diagnoses[0].sentence if diagnoses else None
     if as_json:
         fields: dict[str, Any] = asdict(found) | {"running": found.is_running, "diagnosis": diagnosis}
-        fields |= {
-            name: fields[name] and iso_time(fields[name]) for name in ("written", "started", "traffic_time")
-        }
-        more = {"cases_waiting": waiting, "reviews_waiting": asked, "zone": zone and zone._asdict()}
-        print(json.dumps(fields | more | {"outputs": [output._asdict() for output in outputs]}))
+        for name in ("written", "started", "traffic_time"):
+            if fields[name]:
+                fields[name] = iso_time(fields[name])
+        fields["cases_waiting"] = waiting
+        fields["reviews_waiting"] = asked
+        fields["zone"] = zone._asdict() if zone else None
+        fields["outputs"] = [output._asdict() for output in outputs]
+        print(json.dumps(fields))
     else:
-        rows = [*_rows(found), ("waiting", f"{counted(waiting, 'case')} and {counted(asked, 'review')}")]
-        rows += [("diagnosis", diagnosis)] if diagnosis else []
+        rows = list(_rows(found))
+        rows.append(("waiting", f"{counted(waiting, 'case')} and {counted(asked, 'review')}"))
+        if diagnosis:
+            rows.append(("diagnosis", diagnosis))
         for one in outputs:
             rows += [("output", f"{one.name}: {counted(one.waiting, 'event')} to deliver"), ("", one.error)]
         if zone:
             rows += [("zone", f"{zone.path}: {counted(len(zone.names), 'name')} blocked"), ("", zone.error)]
-        rows += [("warning", text) for text in found.warnings] + [
-            ("PROBLEM", text) for text in found.problems
-        ]
+        rows += [("warning", text) for text in found.warnings]
+        rows += [("PROBLEM", text) for text in found.problems]
         print("\n".join(f"{title:<10} {text}" for title, text in rows if text))
     raise typer.Exit(0 if found.is_running and not found.problems else 1)
 
@@ -62,7 +70,8 @@ def _rows(found: "Status") -> Rows:
         yield "service", f"no word since {when(found.written)} UTC: it has died, or can't write; see its log"
     yield "loop", f"{found.standing}: {found.waiting_for}"
     yield "model", f"version {found.version}"
-    scored, flagged = found.counts.get("scored", 0), found.counts.get("flagged", 0)
+    scored = found.counts.get("scored", 0)
+    flagged = found.counts.get("flagged", 0)
     latest = f", the last at {when(found.traffic_time)} UTC" if found.traffic_time else ""
     yield "scored", f"{counted(scored, 'query', 'queries')}{latest}; {flagged:,} flagged"
     if found.fleet:

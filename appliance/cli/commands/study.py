@@ -1,3 +1,5 @@
+"""`exfilwatch study`: the drift experiment."""
+
 import json
 from contextlib import ExitStack
 from pathlib import Path
@@ -44,7 +46,8 @@ def study(
     from exfilwatch.trainer.study.traffic import Traffic
 
     terminal.announce_compiling()
-    tally, text_options = Tally(), options.site(None, None, timezone, date_order)[1]
+    tally = Tally()
+    text_options = options.text_options(timezone, date_order)
     traffic = Traffic(
         seed,
         benign=recordings.benign(benign or [], tally, text_options),
@@ -55,8 +58,10 @@ def study(
         terminal.say(f"Warning: {warning}")
     inputs = [*(benign or []), *(before or []), *(after or [])]
     with ExitStack() as stack:
-        picture, page = (out and stack.enter_context(replacing(out, inputs)) for out in (figure, report))
-        found = conduct(traffic, attack_share, stack.enter_context(study.days_bar(traffic.days)))
+        picture = stack.enter_context(replacing(figure, inputs)) if figure else None
+        page = stack.enter_context(replacing(report, inputs)) if report else None
+        after_each_day = stack.enter_context(study.days_bar(traffic.days))
+        found = conduct(traffic, attack_share, after_each_day)
         if picture:
             picture.write(canvas.to_png(charts.figure(found)))
         if page:

@@ -1,3 +1,5 @@
+"""`exfilwatch train`: a model file from labelled traffic."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -29,8 +31,10 @@ def train(
     from exfilwatch.trainer.training.fitting import fit
 
     terminal.announce_compiling()
-    text_options = options.site(None, None, timezone, date_order)[1]
-    starter, tally, parts = Model.load(), Tally(), []
+    text_options = options.text_options(timezone, date_order)
+    starter = Model.load()
+    tally = Tally()
+    parts = []
     sources = labelled_files.sources(files, tunnel or ())
     paths = [source.path for source in sources]
     with replacing(out, paths) as file:

@@ -1,3 +1,5 @@
+"""`exfilwatch users` and `tokens`: who may use the console and the API."""
+
 import json
 from typing import Annotated
 
@@ -25,9 +27,10 @@ def users(
     from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
 
-    if int(bool(name)) != bool(role) + link + remove:
+    if not _is_list_or_one_change(name, [bool(role), link, remove]):
         raise InputError("give a name and one of --role, --link and --remove, or none of them")
-    database, who = Database.open(state), shell_user()
+    database = Database.open(state)
+    who = shell_user()
     if not name:
         with database.reading() as connection:
             for user in stored.listed(connection):
@@ -35,7 +38,8 @@ def users(
         return
     name = name.lower()
     with database.writing() as connection:
-        is_known, latest = stored.get(connection, name) is not None, status.read(connection)
+        is_known = stored.get(connection, name) is not None
+        latest = status.read(connection)
         if remove:
             stored.remove(connection, name, who)
             answer = {"answer": f"removed {name}"}
@@ -64,9 +68,10 @@ def tokens(
     from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
 
-    if int(bool(name)) != bool(scope) + revoke:
+    if not _is_list_or_one_change(name, [bool(scope), revoke]):
         raise InputError("give a name and one of --scope and --revoke, or none of them")
-    database, who = Database.open(state), shell_user()
+    database = Database.open(state)
+    who = shell_user()
     with database.writing() as connection:
         if not name:
             answers = [{"name": token.name, "scope": str(token.scope)} for token in stored.tokens(connection)]
@@ -79,5 +84,12 @@ def tokens(
         _show(answer, as_json)
 
 
+def _is_list_or_one_change(name: str | None, changes: list[bool]) -> bool:
+    return changes.count(True) == (1 if name else 0)
+
+
 def _show(fields: dict[str, str], as_json: bool) -> None:
-    print(json.dumps(fields) if as_json else " ".join(f"{value:<24}" for value in fields.values()).rstrip())
+    if as_json:
+        print(json.dumps(fields))
+    else:
+        print(" ".join(f"{value:<24}" for value in fields.values()).rstrip())

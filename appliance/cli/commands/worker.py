@@ -1,3 +1,5 @@
+"""`exfilwatch worker`: the first stage, for a share of a fleet's queries."""
+
 from exfilwatch.appliance import fleet
 from exfilwatch.appliance.cli import options
 

@@ -8,7 +8,9 @@ from exfilwatch.appliance.cli.output.terminal import console
 from exfilwatch.detector.drift.diagnosis.result import Diagnosis
 from exfilwatch.detector.formatting import figure
 
-_FEATURES, _CLUSTERS, _PARTNERS = 6, 3, 3
+_FEATURES = 6  # rows
+_CLUSTERS = 3  # rows
+_PARTNERS = 3  # domains or clients in one cell
 
 
 def print_diagnosis(diagnosis: Diagnosis) -> None:

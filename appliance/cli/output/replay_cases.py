@@ -10,7 +10,7 @@ from exfilwatch.detector.pipeline import Pipeline, Scored
 _SHOWN = 200  # cases in a table
 
 
-class Findings:
+class ReplayCases:
     """The final form of every case. The pipeline holds only so many, so those that it lets go are
     taken over as they leave: printed at once as JSON, and kept if they are among the most urgent."""
 

@@ -31,7 +31,7 @@ _SECTIONS: dict[str, dict[str, Row]] = {
         "names, median": lambda found: found.median_names,
     },
 }
-_APART: dict[str, Row] = {
+_LEFT_OUT: dict[str, Row] = {
     "anti-virus flagged": lambda found: found.antivirus_flagged,
     "anti-virus cases": lambda found: found.antivirus_cases,
     "unlabelled cases": lambda found: found.unlabelled_cases,
@@ -52,14 +52,15 @@ def print_json(evaluation: Evaluation) -> None:
 
 
 def print_tables(evaluation: Evaluation) -> None:
-    overall, out = evaluation.overall, console()
+    overall = evaluation.overall
+    out = console()
     table = Table("", *overall, box=None, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
     for title, rows in _SECTIONS.items():
         _add(table, title, rows, overall)
     if evaluation.antivirus or any(found.unlabelled_cases for found in overall.values()):
-        _add(table, "Left out of the above", _with_data(_APART, overall), overall)
+        _add(table, "Left out of the above", _with_data(_LEFT_OUT, overall), overall)
     if len(evaluation.families) > 1:
         for family, found in evaluation.families.items():
             _add(table, f"Family {family}", _with_data(_OF_FAMILY, found), found)
@@ -81,8 +82,10 @@ def cell(value: Ratio | float | None) -> str:
         return f"{NOTHING} (0/0)"
     # Rounding must not turn a few mistakes into none.
     share = f"{value.value:.1%}" if value.value >= 0.01 else f"{value.value:.3%}"
-    if share in ("0.000%", "100.0%"):
-        share = {0: "0%", value.whole: "100%"}.get(value.part, ">99.9%" if value.value > 0.5 else "<0.001%")
+    if share == "0.000%":
+        share = "0%" if value.part == 0 else "<0.001%"
+    elif share == "100.0%":
+        share = "100%" if value.part == value.whole else ">99.9%"
     return f"{share} ({value.part}/{value.whole})"
 
 

@@ -1,4 +1,4 @@
-"""The drift study in a terminal: told day by day for `demo`, and summed up for `study`."""
+"""The drift study in a terminal: its progress, and its figures."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,18 +8,8 @@ from typing import Any
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from exfilwatch.appliance.cli.output.terminal import console, counted, print_cases
-from exfilwatch.detector.model.file import Model
-from exfilwatch.sensor import names
-from exfilwatch.trainer.study.analyst import Analyst
-from exfilwatch.trainer.study.experiment import Ours, training_rows
-from exfilwatch.trainer.study.result import Run, Study
-from exfilwatch.trainer.study.traffic import Day, Traffic
-from exfilwatch.trainer.training.fitting import Recipe
-
-_DEMO = Traffic(days=8, drift_day=5, training_days=6, hosts=100)
-_DEMO_SHARE = 0.004
-_NAME_WIDTH = 90
+from exfilwatch.appliance.cli.output.terminal import console
+from exfilwatch.trainer.study.result import Study
 
 _FIGURES = {
     "attack_share": ("Share of queries that are exfiltration", "{:.2%}"),
@@ -36,38 +26,13 @@ _FIGURES = {
 }
 
 
-def tell_demo() -> None:
-    say = console().print
-    say(f"A simulated network of {_DEMO.hosts} hosts, on which one host a day leaks data through DNS.")
-    say("Each morning, a simulated analyst labels the cases and reviews that are waiting.")
-    say("Training a model that knows only loud exfiltration...\n")
-    starter, run = Model.load(), Run("ours", _DEMO_SHARE, _DEMO.drift_day)
-    design = Ours(starter, training_rows(_DEMO, starter), run, Analyst(), Recipe())
-    for number in range(1, _DEMO.days + 1):
-        day, told = _DEMO.day(number, _DEMO.benign_day(number), _DEMO_SHARE), len(run.events)
-        if number in (1, _DEMO.drift_day):
-            opening = (
-                "The attacker is loud" if number == 1 else "\nThe attacker turns shorter, plainer and slower"
-            )
-            say(f"{opening}:\n  {_first_name(day)}\n", style="bold")
-        design.live(day)
-        today = run.days[-1]
-        for event in run.events[told:]:
-            say(f"       {event.kind.capitalize()}: {event.message}", style="yellow")
-        say(
-            f"Day {number}  {today.recall:4.0%} caught, {today.recall_static:4.0%} without retraining; "
-            f"{counted(today.false_cases, 'false case')}, {counted(today.labels, 'label')}"
-        )
-    say("\nThe latest case:\n", style="bold")
-    print_cases(design.pipeline.cases.all()[-1:])
-    say("Next: exfilwatch replay YOUR.pcap, or exfilwatch demo --serve to be the analyst yourself.")
-
-
 @contextmanager
 def days_bar(days: int) -> Iterator[Callable[[], None]]:
     """Gives a function to call after each day."""
     columns = TextColumn("Day"), MofNCompleteColumn(), BarColumn(), TimeRemainingColumn()
-    with Progress(*columns, console=console(True), transient=True, disable=not sys.stderr.isatty()) as bar:
+    with Progress(
+        *columns, console=console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as bar:
         task = bar.add_task("", total=days)
         yield lambda: bar.advance(task)
 
@@ -87,10 +52,3 @@ def print_study(study: Study) -> None:
 
 def _figure(form: str, value: Any) -> str:
     return "never" if value is None else form.format(value)
-
-
-def _first_name(day: Day) -> str:
-    text = names.to_text(day.attacks.name(0))
-    return (
-        text if len(text) <= _NAME_WIDTH else f"{text[: _NAME_WIDTH // 2]}[...]{text[5 - _NAME_WIDTH // 2 :]}"
-    )

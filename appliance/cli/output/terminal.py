@@ -21,12 +21,14 @@ from exfilwatch.sensor.tally import Tally
 
 _STYLES = {"low": "dim", "medium": "yellow", "high": "red", "critical": "bold red"}
 _LISTED = 6  # domains or clients
-_SAMPLES, _SAMPLE_WIDTH = 3, 72
-_PIPE_WIDTH = 110
+_SAMPLES = 3  # names of a case
+_SAMPLE_WIDTH = 72  # characters
+_PIPE_WIDTH = 110  # characters, when the output is no terminal
 
 
 def console(stderr: bool = False) -> Console:
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPE_WIDTH
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else _PIPE_WIDTH
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
@@ -57,7 +59,7 @@ def progress(batches: Iterable[Batch], paths: Sequence[Path], tally: Tally) -> I
     columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
     shown = sys.stderr.isatty()
     with Progress(
-        *columns, console=console(True), transient=True, disable=not shown, redirect_stdout=False
+        *columns, console=console(stderr=True), transient=True, disable=not shown, redirect_stdout=False
     ) as bar:
         task = bar.add_task("", total=total)
 
@@ -74,11 +76,18 @@ def when(ts: float) -> str:
 
 
 def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+    """Such as `1 case` and `2 cases`. Give `many` if the plural is more than an added s."""
+    if number == 1:
+        return f"{number:,} {one}"
+    return f"{number:,} {many or one + 's'}"
 
 
 def some(items: Sequence[str]) -> str:
-    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED:,} more" if items[_LISTED:] else "")
+    """The first few items, and how many more there are."""
+    listed = ", ".join(items[:_LISTED])
+    if len(items) > _LISTED:
+        return f"{listed} and {len(items) - _LISTED:,} more"
+    return listed
 
 
 def urgency(case: Case) -> tuple[int, int]:
@@ -94,14 +103,17 @@ def print_cases(cases: Iterable[Case]) -> None:
 
 
 def _details(case: Case) -> Table:
-    amount = f"{counted(case.queries, 'query', 'queries')}, {counted(case.names, 'distinct name')}"
+    if case.names:
+        amount = f"{counted(case.queries, 'query', 'queries')}, {counted(case.names, 'distinct name')}"
+    else:
+        amount = counted(case.queries, "packet")
     rows: dict[str, str | Text] = {
         "id": case.id,
         "domains": Text(some(case.domains) or "none", "bold"),
         "clients": some(case.clients),
         "servers": some(case.servers),
         "time": f"{when(case.first)} to {when(case.last)} UTC, opened {when(case.opened)}",
-        "sent": f"about {decimal(case.bytes)} in {amount if case.names else counted(case.queries, 'packet')}",
+        "sent": f"about {decimal(case.bytes)} in {amount}",
         "score": f"{case.score:.2f}",
         "why": "\n".join(case.reasons),
         "names": "\n".join(map(_shorten, case.samples[:_SAMPLES])),
@@ -122,17 +134,15 @@ def _shorten(name: str) -> str:
 
 def print_tally(tally: Tally, counts: Counter[str], cases: int) -> None:
     """The closing count, on standard error."""
-    read = [
-        counted(number, unit)
-        for number, unit in ((tally.packets, "packet"), (tally.records, "record"))
-        if number
-    ]
-    found = (
-        counted(tally.queries, "query", "queries"),
-        f"{counts['flagged']:,} flagged",
-        counted(cases, "case"),
-    )
-    say(", ".join([*read, *found]))
+    parts = []
+    if tally.packets:
+        parts.append(counted(tally.packets, "packet"))
+    if tally.records:
+        parts.append(counted(tally.records, "record"))
+    parts.append(counted(tally.queries, "query", "queries"))
+    parts.append(f"{counts['flagged']:,} flagged")
+    parts.append(counted(cases, "case"))
+    say(", ".join(parts))
     notes = {reason: number for reason, number in counts.items() if reason not in ("scored", "flagged")}
     _say_counts("Among the queries", Counter(notes))
     print_losses(tally)
@@ -148,5 +158,6 @@ def print_losses(tally: Tally) -> None:
 
 
 def _say_counts(title: str, numbers: Counter[str]) -> None:
-    if +numbers:
-        say(f"{title}: " + "; ".join(f"{reason} {number:,}" for reason, number in (+numbers).most_common()))
+    parts = [f"{reason} {number:,}" for reason, number in numbers.most_common() if number > 0]
+    if parts:
+        say(f"{title}: {'; '.join(parts)}")

@@ -1,4 +1,12 @@
 """Every chart, drawn in one place for reports and the console.
 
-Each function returns SVG text, except `study.figure`, which is also saved as a picture.
+    canvas       themes, panels and axes, and the conversion to SVG or PNG
+    traffic      queries over time, scores, and margin density
+    case         the bytes that one case has sent
+    drift        the charts of a diagnosis
+    evaluation   precision and recall
+    study        the figure of the drift study
+
+A chart is a function from data and a `Theme` to SVG text; `study.figure` returns a figure, which is
+also saved as a picture. Decorate a new chart with `canvas.chart`, since matplotlib is not made for threads.
 """

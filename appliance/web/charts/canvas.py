@@ -23,9 +23,11 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 SMALL = 8.5  # points
-_WIDE, _NARROW = 8.6, 3.7  # inches, at 96 pixels each
+_WIDE = 8.6  # inches, at 96 pixels each
+_NARROW = 3.7  # inches, for a phone
 _PNG_DPI = 160
-_HOUR, _DAY = 3600, 86_400
+_HOUR = 3600
+_DAY = 86_400
 _LOCK = threading.RLock()
 
 
@@ -85,7 +87,9 @@ def panels(
     theme: Theme, rows: int = 1, columns: int = 1, height: float = 2.2, sharex: bool = False
 ) -> tuple[Figure, list[Axes]]:
     """`height` is of one row, in inches. A narrow theme stacks the columns."""
-    rows, columns = (rows * columns, 1) if theme.narrow else (rows, columns)
+    if theme.narrow:
+        rows *= columns
+        columns = 1
     size = _NARROW if theme.narrow else _WIDE, rows * height
     figure = Figure(size, facecolor=theme.paper, layout="constrained")
     every = list(figure.subplots(rows, columns, squeeze=False, sharex=sharex).ravel())
@@ -113,7 +117,12 @@ def legend(figure: Figure, theme: Theme) -> None:
     }
     if entries:
         style: dict[str, Any] = {"frameon": False, "fontsize": SMALL, "labelcolor": theme.ink}
-        columns = 2 if theme.narrow else 4 if len(entries) > 5 else 5
+        if theme.narrow:
+            columns = 2
+        elif len(entries) > 5:
+            columns = 4
+        else:
+            columns = 5
         figure.legend(entries.values(), entries, loc="outside upper left", ncols=columns, **style)
 
 
@@ -141,14 +150,18 @@ def count_axis(axes: Axes) -> None:
     axes.yaxis.set_major_formatter(ticker.EngFormatter(sep=""))
 
 
-def percent(share: float, _: object = None) -> str:
+def exact_percent(share: float, _: object = None) -> str:
+    """For ticks, where the two digits of `formatting.percent` would make 12.5% into 12%."""
     return f"{100 * share:.6f}".rstrip("0").rstrip(".") + "%"
 
 
 def share_axis(axes: Axes, top: float | None = None) -> None:
-    axes.set_ylim(-0.03 * (top or 0), top and 1.04 * top)
+    if top:
+        axes.set_ylim(-0.03 * top, 1.04 * top)
+    else:
+        axes.set_ylim(bottom=0)
     axes.yaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
-    axes.yaxis.set_major_formatter(percent)
+    axes.yaxis.set_major_formatter(exact_percent)
 
 
 @chart

@@ -21,7 +21,8 @@ def growth(points: Sequence[tuple[float, int]], opened: float, theme: Theme = LI
     axes.axvline(
         canvas.as_dates([opened])[0], color=theme.red, linewidth=1, linestyle=":", label="Case opened"
     )
-    start, end = min(*times, opened), max(*times, opened)
+    start = min(*times, opened)
+    end = max(*times, opened)
     margin = max(0.02 * (end - start), (_SHORTEST - (end - start)) / 2)
     axes.set_xlim(*canvas.as_dates([start - margin, end + margin]))
     canvas.count_axis(axes)

@@ -8,7 +8,8 @@ from exfilwatch.appliance.web.charts.canvas import LIGHT, SMALL, Theme, chart
 from exfilwatch.detector.drift.diagnosis.meanings import MEANINGS
 from exfilwatch.detector.drift.diagnosis.result import Diagnosis, Performance
 
-_DISTRIBUTIONS, _RANKED = 6, 10
+_DISTRIBUTIONS = 6
+_RANKED = 10
 
 
 @chart

@@ -20,14 +20,15 @@ def precision_recall(evaluation: Evaluation, theme: Theme = LIGHT) -> str:
         for number, (detector, found) in enumerate(evaluation.overall.items()):
             rates = found.per_query if level == "query" else found.per_case
             place = np.array([rates.recall.value, rates.precision.value], float)
-            marker, colour = _MARKERS[number % len(_MARKERS)], colours[number % len(colours)]
+            marker = _MARKERS[number % len(_MARKERS)]
+            colour = colours[number % len(colours)]
             # Hollow, and of growing size, so that detectors with equal results all show.
             fill = colour if number == 0 else "none"
             axes.plot(
                 *place, marker, color=colour, mfc=fill, ms=6 + 2 * number, clip_on=False, label=detector
             )
         axes.set_xlim(-0.03, 1.04)
-        axes.xaxis.set_major_formatter(canvas.percent)
+        axes.xaxis.set_major_formatter(canvas.exact_percent)
         canvas.share_axis(axes, 1)
         canvas.caption(axes, theme, f"Per {level}", "Recall", "Precision")
     canvas.legend(figure, theme)

@@ -10,9 +10,13 @@ from matplotlib.figure import Figure
 from exfilwatch.appliance.cli.output.terminal import counted
 from exfilwatch.appliance.web.charts import canvas
 from exfilwatch.appliance.web.charts.canvas import LIGHT, SMALL, Theme, chart
+from exfilwatch.trainer.loop.events import LoopEvent
 from exfilwatch.trainer.study.result import Run, Study
 
-_ALARM_ROW, _SWAP_ROW, _HEADROOM = 0.95, 0.86, 1.3  # marks stand above the data, so that many hide nothing
+# Marks stand above the data, so that many hide nothing.
+_ALARM_ROW = 0.95  # of a panel's height
+_SWAP_ROW = 0.86
+_HEADROOM = 1.3  # a panel's height, over that of its data
 _RECALLS = "recall", "recall_static"
 _CROWDED = 12  # marks in a row
 
@@ -29,10 +33,13 @@ def figure(study: Study, theme: Theme = LIGHT) -> Figure:
     runs = designs(study)
     drawing, panels = canvas.panels(theme, 2, len(runs), height=2.25)
     for number, (title, run) in enumerate(runs.items()):
-        above, below = panels[2 * number : 2 * number + 2] if theme.narrow else panels[number :: len(runs)]
+        if theme.narrow:  # one column, with each design's two panels together
+            above, below = panels[2 * number : 2 * number + 2]
+        else:
+            above, below = panels[number :: len(runs)]
         _recall(above, run, theme)
         _density(below, run, theme)
-        heading = f"{title}: exfiltration is {canvas.percent(run.attack_share)} of queries"
+        heading = f"{title}: exfiltration is {canvas.exact_percent(run.attack_share)} of queries"
         canvas.caption(above, theme, heading, y="Recall")
         canvas.caption(below, theme, _cost(run), "Day", "Margin density")
         _days(above, below, run, theme)
@@ -65,7 +72,7 @@ def _density(axes: Axes, run: Run, theme: Theme) -> None:
     top = float(np.nanmax([*values, *high, 0])) or 1
     canvas.share_axis(axes, top * _HEADROOM)
     axes.set_yticks([tick for tick in axes.get_yticks() if 0 <= tick <= 1.05 * top])
-    by_density = [event.day for event in run.events if event.kind == "alarm"]
+    by_density = [event.day for event in run.events if event.kind == LoopEvent.ALARM]
     by_labels = [day for day in run.alarms if day not in by_density]
     marks = (
         (by_density, _ALARM_ROW, "v", theme.amber, "Alarm, from density"),

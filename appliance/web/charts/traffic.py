@@ -49,14 +49,15 @@ def confidence(histograms: Mapping[str, Sequence[int]], theme: Theme = LIGHT) ->
     """One or two named sets of counts, in equal bins of score from 0 to 1."""
     figure, (axes,) = canvas.panels(theme, height=2.5)
     axes.axvspan(*MARGIN, color=theme.amber, alpha=0.12, linewidth=0, label="Margin")
-    for last, (title, counts) in enumerate(histograms.items(), 1 - len(histograms)):
-        shares, edges = np.divide(counts, max(sum(counts), 1)), np.linspace(0, 1, len(counts) + 1)
-        if last == 0:
+    for number, (title, counts) in enumerate(histograms.items(), 1):
+        shares = np.divide(counts, max(sum(counts), 1))
+        edges = np.linspace(0, 1, len(counts) + 1)
+        if number == len(histograms):
             axes.stairs(shares, edges, color=theme.blue, linewidth=1.8, label=title)
         else:
             axes.stairs(shares, edges, color=theme.grey, fill=True, alpha=0.35, label=title)
     axes.set(xlim=(0, 1), ylim=(0.5 / max(10, *map(sum, histograms.values())), 1.5), yscale="log")
-    axes.yaxis.set_major_formatter(canvas.percent)
+    axes.yaxis.set_major_formatter(canvas.exact_percent)
     axes.yaxis.set_minor_locator(ticker.NullLocator())
     canvas.caption(axes, theme, x="Score", y="Share of queries")
     canvas.legend(figure, theme)
@@ -85,7 +86,8 @@ def draw_density(axes: Axes, density: Density, theme: Theme) -> None:
     axes.plot(
         density.times, values, ".-", color=theme.ink, linewidth=1.2, markersize=2.5, label="Margin density"
     )
-    if len(density.alarms) and (known := np.isfinite(values)).any():
+    known = np.isfinite(values)
+    if len(density.alarms) and known.any():
         heights = np.interp(density.alarms, np.array(density.times)[known], values[known])
         axes.plot(density.alarms, heights, "^", color=theme.red, markersize=7, label="Alarm", clip_on=False)
     for swap in density.swaps:

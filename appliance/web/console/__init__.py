@@ -1,10 +1,17 @@
 """The web console and the JSON API. They talk to the service only through the store.
 
-`app` puts it together. `access` decides who is asking, and every route but those of `sign_in` and
-/healthz depends on it. Each page is one module and one template, and reads the store in one
-transaction. Whatever changes something is a route of the API, which pages call from `console.js`;
+The way of a request:
+
+    app         puts the application together, and turns errors into answers
+    guard       checks every request first; only /login and /healthz are public
+    access      who is asking, and whether their role allows the route
+    sign_in     the login page, with `passwords` for hashing and for limits on guessing
+    pages       what people read, with `rendering`, `subject` and `coverage` to fill the templates
+    api         what scripts read, and every change
+
+Whatever changes something is a route of the API, which pages call from `console.js`;
 so a script can do all that an analyst can, under the same checks.
 
 Names in traffic are written by attackers. Templates escape everything, scripts and styles come only
-from `static`, and `wording.visible` spells out characters that would hide or reorder text.
+from `static`, and `formatting.visible` spells out characters that would hide or reorder text.
 """

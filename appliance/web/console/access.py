@@ -29,12 +29,14 @@ def first_link(database: Database, base_url: str) -> str | None:
     """The one-time link that makes the first admin; None once there is a user."""
     with database.writing() as connection:
         secret = users.first_link(connection)
-    return secret and base_url.rstrip("/") + users.link_path(secret)
+    return base_url.rstrip("/") + users.link_path(secret) if secret else None
 
 
 def cookie_name(request: Request) -> str:
     """Browsers share cookies between the ports of a host, and a demo may run beside a real console."""
-    return f"exfilwatch-{(request.scope.get('server') or (None, 0))[1]}"
+    server = request.scope.get("server")
+    port = server[1] if server else 0
+    return f"exfilwatch-{port}"
 
 
 def identify(request: Request) -> Caller | None:
@@ -51,7 +53,8 @@ def identify(request: Request) -> Caller | None:
 
 def is_cross_site(request: Request) -> bool:
     """By headers that a page can't set. A program sends neither, and has no cookie to abuse."""
-    if site := request.headers.get("Sec-Fetch-Site"):
+    site = request.headers.get("Sec-Fetch-Site")
+    if site:
         return site not in ("same-origin", "none")
     origin = request.headers.get("Origin")
     return origin is not None and origin.partition("://")[2] != request.headers.get("Host")
@@ -76,7 +79,8 @@ async def _database(request: Request) -> Database:
     return database
 
 
-ANALYST, ADMIN = Depends(_needs("analyst")), Depends(_needs("admin"))
+ANALYST = Depends(_needs("analyst"))
+ADMIN = Depends(_needs("admin"))
 Analyst = Annotated[Caller, ANALYST]
 Admin = Annotated[Caller, ADMIN]
 Store = Annotated[Database, Depends(_database)]

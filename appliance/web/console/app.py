@@ -17,7 +17,7 @@ from exfilwatch.appliance.store.database import Database, StoreError
 from exfilwatch.appliance.web.console import api, pages, passwords, rendering, sign_in
 from exfilwatch.appliance.web.console.access import Store
 from exfilwatch.appliance.web.console.guard import guard, refusal
-from exfilwatch.sensor.errors import ExfilwatchError
+from exfilwatch.sensor.errors import ExfilwatchError, OutageError
 
 _DESCRIPTION = "Send a token as `Authorization: Bearer TOKEN`. Names are escaped as in zone files (`\\DDD`)."
 
@@ -25,11 +25,14 @@ _log = logging.getLogger(__name__)
 _monitoring = APIRouter(tags=["monitoring"])
 
 
-def create_app(database: Database, settings: Settings) -> FastAPI:
+def create_app(database: Database, settings: Settings, hasher: passwords.Hasher | None = None) -> FastAPI:
     app = FastAPI(
         title="exfilwatch", version=version("exfilwatch"), description=_DESCRIPTION, openapi_url=None
     )
-    app.state.database, app.state.settings, app.state.attempts = database, settings, passwords.Attempts()
+    app.state.database = database
+    app.state.settings = settings
+    app.state.attempts = passwords.Attempts()
+    app.state.hasher = hasher or passwords.Hasher()
     app.middleware("http")(guard)
     for kind in (HTTPException, RequestValidationError, ExfilwatchError):
         app.add_exception_handler(kind, _explain)
@@ -66,10 +69,9 @@ def _explain(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         if first["type"] == "json_invalid" or isinstance(error.body, bytes):
             return refusal(request, 422, "the body must be valid JSON, with `Content-Type: application/json`")
-        return refusal(
-            request, 422, f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}"
-        )
-    if isinstance(error, StoreError):
+        location = first["loc"][1:] or first["loc"]  # without "body" or "query", unless that is all
+        return refusal(request, 422, f"{'.'.join(map(str, location))}: {first['msg']}")
+    if isinstance(error, OutageError):
         _log.error("%s", error)
         is_known = hasattr(request.state, "caller")
         return refusal(

@@ -29,7 +29,8 @@ def of_entry(connection: Connection, text: str) -> Coverage:
     except ValueError as error:
         raise InputError(str(error)) from None
     zone = names.to_text(allow.zone) if allow.zone else ""
-    domain = names.to_text(found) if zone and (found := domains.domain_of(allow.zone)) else ""
+    registered = domains.domain_of(allow.zone) if zone else None
+    domain = names.to_text(registered) if registered else ""
     if allow.network and allow.network.num_addresses == 1 and not domain:
         address = str(allow.network.network_address)
         wanted = [Filter(client=address), Filter(text=f"{address}@")]  # in a fleet, at any site
@@ -37,20 +38,26 @@ def of_entry(connection: Connection, text: str) -> Coverage:
         wanted = [Filter(domain=domain) if domain else Filter(text=zone)]
     latest = [item for one in wanted for item in queue.find(connection, "all", one, _LOOKED_AT)]
     covered = [item for item in latest if _covers(allow, zone, item)]
-    risks = {
-        "traffic that it covers was labelled exfil": any(item.verdict == "exfil" for item in covered),
-        f"{zone} is a public suffix, so anyone can register a name that it covers": zone and not domain,
-        "it covers every name that these clients ask for, so a tunnel from them opens no case": not zone,
-    }
+    warnings = []
+    if any(item.verdict == "exfil" for item in covered):
+        warnings.append("traffic that it covers was labelled exfil")
+    if not zone:
+        warnings.append(
+            "it covers every name that these clients ask for, so a tunnel from them opens no case"
+        )
+    elif not domain:
+        warnings.append(f"{zone} is a public suffix, so anyone can register a name that it covers")
     history = context.histories(connection, [domain]).get(domain)
-    warnings = [warning for warning, applies in risks.items() if applies]
+
     users = history.hosts if history else None
     return Coverage(allow.to_text(), zone, str(allow.network or ""), users, covered, warnings)
 
 
 def _covers(allow: Allow, zone: str, item: Item) -> bool:
     under = any(f".{name.lower()}".endswith(f".{zone}") for name in (*item.domains, *item.samples))
-    return (not zone or under) and (not allow.network or any(_holds(allow, one) for one in item.clients))
+    if zone and not under:
+        return False
+    return not allow.network or any(_holds(allow, client) for client in item.clients)
 
 
 def _holds(allow: Allow, client: str) -> bool:

@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from exfilwatch.appliance.store.database import StoreError
 from exfilwatch.appliance.web.console import access, rendering
 
-LARGEST_BODY = 256 << 10
+LARGEST_BODY = 256 << 10  # bytes
 _PUBLIC = ("/healthz", "/login")
 _READING = ("GET", "HEAD")
 _HEADERS = {
@@ -65,7 +65,8 @@ async def _unauthorised(request: Request) -> Response | None:
         if _is_for_programs(request):
             return refusal(request, 401, "sign in, or send a token as `Authorization: Bearer TOKEN`")
         wanted = f"{path}?{request.url.query}".removesuffix("?")
-        return RedirectResponse("/login" + (f"?{urlencode({'next': wanted})}" if wanted != "/" else ""), 303)
+        query = "" if wanted == "/" else f"?{urlencode({'next': wanted})}"
+        return RedirectResponse(f"/login{query}", 303)
     if caller.session and request.method not in _READING and not access.has_csrf_token(request, caller):
         return refusal(request, 403, "the page is out of date; reload it")
     request.state.caller = caller

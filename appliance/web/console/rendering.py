@@ -16,6 +16,7 @@ from exfilwatch.appliance.store import guide, queue, status
 from exfilwatch.appliance.web import formatting
 from exfilwatch.detector.formatting import figure, percent
 from exfilwatch.detector.model import explain
+from exfilwatch.trainer.loop.events import LoopEvent, Phase
 
 STATIC = Path(__file__).resolve().parent / "static"  # an editable install links it, and links aren't served
 
@@ -32,6 +33,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals |= {"LoopEvent": LoopEvent, "Phase": Phase}
 _TEMPLATES.filters |= {
     "badge": lambda count: f"{queue.MOST_COUNTED - 1}+" if count >= queue.MOST_COUNTED else count,
     "capital": formatting.capital,

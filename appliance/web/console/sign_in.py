@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from exfilwatch.appliance.store import audit, guide, users
-from exfilwatch.appliance.store.database import Database, StoreError
+from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.web.console import access, passwords, rendering
 from exfilwatch.appliance.web.console.access import Store
 from exfilwatch.sensor.errors import InputError
@@ -43,12 +43,10 @@ def log_in(
     name = name.strip().lower()
     try:
         if link:
-            name = _use_link(database, link, name, password, again)
+            name = _use_link(database, request.app.state.hasher, link, name, password, again)
         else:
             check_password(request, database, name, password)
         return _admit(request, database, name, wanted)
-    except StoreError:
-        raise
     except InputError as error:
         return _form(database, 400, str(error), link, name, wanted)
     except HTTPException as error:
@@ -58,11 +56,12 @@ def log_in(
 
 
 def check_password(request: Request, database: Database, name: str, password: str) -> None:
-    address, attempts = _address(request), request.app.state.attempts
+    address = _address(request)
+    attempts = request.app.state.attempts
     attempts.begin(address, name[:100])
     with database.reading() as connection:
         user = users.get(connection, name)
-    if not passwords.matches(user.password if user else None, password):
+    if not request.app.state.hasher.matches(user.password if user else None, password):
         if user:  # any other name may be a password typed in the wrong box
             with database.writing() as connection:
                 audit.add(connection, name, "wrong password", f"from {address}")
@@ -70,16 +69,19 @@ def check_password(request: Request, database: Database, name: str, password: st
     attempts.succeed(address, name)
 
 
-def _use_link(database: Database, link: str, name: str, password: str, again: str) -> str:
+def _use_link(
+    database: Database, hasher: passwords.Hasher, link: str, name: str, password: str, again: str
+) -> str:
     """Returns the user's name."""
     with database.reading() as connection:
         if not users.look_up(connection, "link", link):
             raise InputError(_SPENT)
     if password != again:
         raise InputError("the two passwords differ")
-    hashed = passwords.to_hash(password)
+    hashed = hasher.to_hash(password)
     with database.writing() as connection:
-        if not (found := users.look_up(connection, "link", link)):
+        found = users.look_up(connection, "link", link)
+        if not found:
             raise InputError(_SPENT)
         if not found.name:
             users.add(connection, name, "admin", name)
@@ -102,9 +104,11 @@ def _admit(request: Request, database: Database, name: str, wanted: str) -> Resp
 def _form(database: Database, status: int, error: str, link: str, name: str, wanted: str) -> Response:
     with database.reading() as connection:
         found = users.look_up(connection, "link", link)
-        has_users, is_demo = bool(users.listed(connection)), guide.read(connection) is not None
+        has_users = bool(users.listed(connection))
+        is_demo = guide.read(connection) is not None
     if link and not found:
-        status, error = 400, _SPENT
+        status = 400
+        error = _SPENT
     values = {"error": error, "link": link, "found": found, "name": name, "wanted": wanted}
     return rendering.bare(
         "login.html", status, **values, has_users=has_users, is_demo=is_demo, shortest=passwords.SHORTEST

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from exfilwatch.appliance.store import context, labels, queue
 from exfilwatch.appliance.store.context import History, Usual
-from exfilwatch.appliance.store.labels import Entry
+from exfilwatch.appliance.store.labels import LabelSummary
 from exfilwatch.appliance.store.queue import Item
 from exfilwatch.detector.drift.reviews import looks
 from exfilwatch.detector.model.explain import duration
@@ -54,17 +54,18 @@ class Subject(NamedTuple):
     sent: list[Sent]
     histories: dict[str, History]
     comparisons: list[Comparison]
-    labels: list[Entry]  # every one, oldest first
+    labels: list[LabelSummary]  # every one, oldest first
 
     @property
-    def in_force(self) -> list[Entry]:
+    def in_force(self) -> list[LabelSummary]:
         return labels.in_force(self.labels)
 
 
 def item_of(connection: Connection, subject_id: str) -> Item:
-    for item in queue.items(connection, [subject_id]):
-        return item
-    raise HTTPException(404, f"there is no case or review {subject_id!r}")
+    found = queue.items(connection, [subject_id])
+    if not found:
+        raise HTTPException(404, f"there is no case or review {subject_id!r}")
+    return found[0]
 
 
 def gather(connection: Connection, subject_id: str) -> Subject:
@@ -113,6 +114,7 @@ def _type_text(qtype: int) -> str:
 def _compare(feature: str, value: float, usual: Usual) -> Comparison:
     title, write = _COMPARED[feature]
     logs = [math.log1p(number) for number in (usual.low, usual.high, value)]
-    places = tuple(round(100 * (one - min(logs)) / (max(logs) - min(logs) or 1), 1) for one in logs)
+    span = max(logs) - min(logs) or 1
+    places = tuple(round(100 * (one - min(logs)) / span, 1) for one in logs)
     is_unusual = not usual.low <= value <= usual.high
     return Comparison(title, write(value), f"{write(usual.low)} to {write(usual.high)}", is_unusual, places)

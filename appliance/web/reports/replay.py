@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from exfilwatch.appliance.cli.output.replay_cases import Findings
+from exfilwatch.appliance.cli.output.replay_cases import ReplayCases
 from exfilwatch.appliance.web.charts import traffic
 from exfilwatch.appliance.web.reports.page import render
 from exfilwatch.detector.drift.diagnosis.timeline import Timeline
@@ -17,7 +17,7 @@ _SCORE_BINS = 20
 
 
 def replay_page(
-    files: Sequence[Path], findings: Findings, timeline: Timeline, tally: Tally, pipeline: Pipeline
+    files: Sequence[Path], found: ReplayCases, timeline: Timeline, tally: Tally, pipeline: Pipeline
 ) -> bytes:
     counts = {
         f"Queries per {duration(timeline.width)}": timeline.queries().tolist(),
@@ -30,8 +30,8 @@ def replay_page(
     return render(
         "replay.html",
         files=[source_name(Path(path.name)) for path in files],
-        cases=findings.most_urgent,
-        count=findings.count,
+        cases=found.most_urgent,
+        count=found.count,
         tally=tally,
         counts=pipeline.counts(),
         model=pipeline.model.checksum,

@@ -1,18 +1,16 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
 from exfilwatch.appliance.cli.output.scoreboard import cell
 from exfilwatch.trainer.evaluation.metrics import Ratio
+from support.commands import run
 
 TABLE = "ts,client,qname\n1700000000,10.0.0.1,www.example.com\n1700000009,10.0.0.1,a.leak.net\n"
 
 
 def evaluate(*arguments):
-    command = [sys.executable, "-c", "from exfilwatch.appliance.cli.main import main; main()", "evaluate"]
-    return subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
+    return run("evaluate", *arguments)
 
 
 @pytest.fixture

@@ -1,17 +1,15 @@
 import csv
+import re
 
 import pytest
-from typer.testing import CliRunner
 
-from exfilwatch.appliance.cli.main import app
-from exfilwatch.sensor.errors import InputError
+from support.commands import refusal, run
 
 
 def simulate(out, *options):
-    arguments = ["simulate", "--out", str(out), "--hosts", "20", *options]
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert result.exit_code == 0
-    return list(csv.DictReader(result.stdout.splitlines(), delimiter="\t"))
+    done = run("simulate", "--out", out, "--hosts", "20", *options)
+    assert done.returncode == 0, done.stderr
+    return list(csv.DictReader(done.stdout.splitlines(), delimiter="\t"))
 
 
 def exfil_rows(path):
@@ -53,6 +51,5 @@ def test_the_seed_decides_the_file(tmp_path):
     ],
 )
 def test_bad_options_are_refused_before_anything_is_written(tmp_path, name, options, cause):
-    with pytest.raises(InputError, match=cause):
-        simulate(tmp_path / name, *options)
+    assert re.search(cause, refusal("simulate", "--out", tmp_path / name, "--hosts", "20", *options))
     assert not list(tmp_path.iterdir())

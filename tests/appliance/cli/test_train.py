@@ -15,7 +15,8 @@ def sent(zone):
 
 
 def test_a_model_learns_from_a_table_a_capture_and_the_ziza_csv(tmp_path):
-    rng, benign = random.Random(0), [f"site{number}.org" for number in range(300)]
+    rng = random.Random(0)
+    benign = [f"site{number}.org" for number in range(300)]
     table = [f"{START + at},{HOST},{name},exfil" for at, name in enumerate(sent("a.com") + sent("d.com"))]
     (tmp_path / "table.csv").write_text("\n".join(["ts,client,qname,label", *table]))
     (tmp_path / "in.pcap").write_bytes(pcap([udp_frame(query(name)) for name in sent("b.com") + benign]))
@@ -24,22 +25,23 @@ def test_a_model_learns_from_a_table_a_capture_and_the_ziza_csv(tmp_path):
         for at, name in enumerate(sent("c.com"))
     ]
     (tmp_path / "ziza.csv").write_text("".join(row + ",0" * 17 + "\n" for row in ziza))
-    files, out = sorted(tmp_path.iterdir()), tmp_path / "own.model"
+    files = sorted(tmp_path.iterdir())
+    out = tmp_path / "own.model"
     done = run("train", *files, "--tunnel", "b.com", "--out", out, "--no-base")
-    assert "24 exfil" in done.stderr and "324 queries" in done.stderr
+    assert "24 exfil" in done.stderr
+    assert "324 queries" in done.stderr
     model = Model.load(out)
     assert model.about["files"] == ["in.pcap", "table.csv", "ziza.csv"]
     assert (model.trigrams == starter().trigrams).all()
     unseen = [Query(START + at, HOST, f"{word}{at}.e.com") for at, word in enumerate(WORDS * 2)]
     source = write_table(tmp_path / "new.tsv", unseen)
-    assert replayed(source) == [] and len(replayed(source, "--model", out)) == 1
+    assert replayed(source) == []
+    assert len(replayed(source, "--model", out)) == 1
 
 
 def test_files_that_teach_nothing_are_refused_and_leave_the_old_model(tmp_path):
-    out, table = (
-        tmp_path / "own.model",
-        write_table(tmp_path / "in.tsv", [Query(START, HOST, one) for one in sent("a.com")]),
-    )
+    out = tmp_path / "own.model"
+    table = write_table(tmp_path / "in.tsv", [Query(START, HOST, one) for one in sent("a.com")])
     out.write_text("earlier")
     assert "--tunnel DOMAIN" in refusal("train", table, "--out", out)
     assert "no query labelled benign" in refusal(

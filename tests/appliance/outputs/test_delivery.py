@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from exfilwatch.appliance import settings
 from exfilwatch.appliance.outputs import pacing
-from exfilwatch.appliance.outputs.delivery import FILE_NAME, GATHER_SECONDS, Courier, Delivery
+from exfilwatch.appliance.outputs.delivery import GATHER_SECONDS, Courier, Delivery
+from exfilwatch.appliance.outputs.file import FILE_NAME
 from exfilwatch.appliance.outputs.settings import OutputSettings
 from exfilwatch.appliance.store import deliveries, schema
 from exfilwatch.appliance.store.database import Database
@@ -35,7 +36,7 @@ def delivering(database, folder, **given):
         delivery.stop()
 
 
-def standing(database, name):
+def status_of(database, name):
     with database.reading() as connection:
         return next(output for output in deliveries.outputs(connection) if output.name == name)
 
@@ -57,16 +58,19 @@ def test_a_webhook_gets_what_it_missed_once_and_in_order_across_restarts(databas
             wait(lambda: server.taken)
             server.status = 503
             store_cases(database, "b", "c")
-            wait(lambda: standing(database, "webhook").error)
-        behind = standing(database, "webhook")
-        assert (behind.waiting, behind.error) == (2, "the server answered HTTP 503") and behind.lag_seconds
+            wait(lambda: status_of(database, "webhook").error)
+        behind = status_of(database, "webhook")
+        assert (behind.waiting, behind.error) == (2, "the server answered HTTP 503")
+        assert behind.lag_seconds
         server.status = 200
         with delivering(database, tmp_path, **given):
-            wait(lambda: not standing(database, "webhook").waiting)
-    assert case_ids(server.taken) == ["a", "b", "c"] and not standing(database, "webhook").error
+            wait(lambda: not status_of(database, "webhook").waiting)
+    assert case_ids(server.taken) == ["a", "b", "c"]
+    assert not status_of(database, "webhook").error
     path, headers = server.requests[0]
     assert (path, headers["Authorization"]) == (f"/{SECRET}?key=1", f"Bearer {SECRET}")
-    assert "HTTP 503" in caplog.text and SECRET not in caplog.text
+    assert "HTTP 503" in caplog.text
+    assert SECRET not in caplog.text
     assert case_ids(map(json.loads, (tmp_path / FILE_NAME).read_text().splitlines())) == ["a", "b", "c"]
 
 
@@ -76,8 +80,8 @@ def test_a_webhook_that_hangs_holds_up_neither_the_file_nor_a_stop(database, tmp
             store_cases(database, "a")
             held = server.accept()[0]
             store_cases(database, "b")
-            wait(lambda: not standing(database, "file").waiting)
-        assert standing(database, "webhook").waiting == 2
+            wait(lambda: not status_of(database, "file").waiting)
+        assert status_of(database, "webhook").waiting == 2
         held.close()
 
 
@@ -86,15 +90,16 @@ def test_a_redirect_is_a_failure_and_is_not_followed(database, tmp_path):
     with webhook() as server:
         server.status = 307
         with delivering(database, tmp_path, webhook=f"{server.url}/hook"):
-            assert "redirect" in wait(lambda: standing(database, "webhook").error)
+            assert "redirect" in wait(lambda: status_of(database, "webhook").error)
     assert {path for path, _ in server.requests} == {"/hook"}
 
 
+@pytest.mark.system
 def test_https_needs_a_trusted_certificate(database, tmp_path, certificate):
     store_cases(database, "a")
     with webhook(tls=certificate[1]) as server:
         with delivering(database, tmp_path, webhook=server.url):
-            assert "not trusted" in wait(lambda: standing(database, "webhook").error)
+            assert "not trusted" in wait(lambda: status_of(database, "webhook").error)
         assert not server.requests
         with delivering(database, tmp_path, webhook=server.url, ca_file=certificate[0]):
             assert case_ids(wait(lambda: server.taken)) == ["a"]
@@ -116,8 +121,10 @@ def test_notices_past_the_rate_wait_for_one_digest_or_the_stop(database, later):
         connection.execute(schema.events.update().values(recorded=NOW))
     sent = Collecting()
     courier = Courier(database, "syslog", sent, 2, 0)
-    assert courier.deliver(100) and [message.id for message in sent] == ["1", "2"]
-    assert courier.deliver(later) and [message.id for message in sent] == ["1", "2", "3-7"]
+    assert courier.deliver(100)
+    assert [message.id for message in sent] == ["1", "2"]
+    assert courier.deliver(later)
+    assert [message.id for message in sent] == ["1", "2", "3-7"]
 
 
 def test_a_backlog_that_built_up_slowly_makes_no_digest():
@@ -127,7 +134,8 @@ def test_a_backlog_that_built_up_slowly_makes_no_digest():
 
 @given(st.lists(st.tuples(st.integers(-5, 30), st.booleans(), st.integers(1, 150)), max_size=8))
 def test_pacing_keeps_every_event_in_order_and_never_gathers_the_loops(runs):
-    events, now = [], NOW
+    events = []
+    now = NOW
     for gap, has_case, count in runs:
         now += gap
         made = [event(len(events) + at, recorded=now) for at in range(count)]
@@ -135,7 +143,8 @@ def test_pacing_keeps_every_event_in_order_and_never_gathers_the_loops(runs):
     messages = pacing.arrange(events, pacing.Spent(), 5)[0]
     assert [one for message in messages for one in message.events] == events
     for digest in (message.events for message in messages if message.is_digest):
-        assert len(digest) <= pacing.LARGEST_DIGEST and all(one.case for one in digest)
+        assert len(digest) <= pacing.LARGEST_DIGEST
+        assert all(one.case for one in digest)
 
 
 @pytest.mark.parametrize(

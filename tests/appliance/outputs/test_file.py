@@ -1,6 +1,8 @@
 import json
 import subprocess
 
+import pytest
+
 from exfilwatch.appliance.outputs.file import OLD_FILES, File
 from support.outputs import message
 from support.resolvers import program
@@ -16,10 +18,13 @@ def test_it_keeps_the_latest_in_a_few_files(tmp_path):
         file.send([message(number=number)])
     paths = sorted(tmp_path.iterdir(), reverse=True)
     kept = [number for path in paths for number in numbers(path)]
-    assert len(paths) == OLD_FILES + 1 and kept == list(range(kept[0], 100)) and kept[0] > 80
+    assert len(paths) == OLD_FILES + 1
+    assert kept == list(range(kept[0], 100))
+    assert kept[0] > 80
     assert {path.stat().st_mode & 0o777 for path in paths} == {0o640}
 
 
+@pytest.mark.system
 def test_logrotate_may_move_it_or_empty_it(tmp_path):
     path = tmp_path / "events.jsonl"
     file = File(path, 0o600)

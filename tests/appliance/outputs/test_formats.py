@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 from exfilwatch.appliance.outputs import cef, ecs
 from exfilwatch.appliance.outputs.message import Message
 from exfilwatch.appliance.outputs.pacing import LARGEST_DIGEST
-from exfilwatch.appliance.store.events import Event
+from exfilwatch.appliance.store.events import StoredEvent
+from exfilwatch.detector.cases.case import CaseEvent
 from exfilwatch.sensor import names
+from exfilwatch.trainer.loop.events import LoopEvent
 from support.outputs import NOW, event, message
 
 # The fields of ECS 8.11 that we use, by type.
@@ -24,7 +26,7 @@ ECS_FIELDS = {
         threat.technique.name source.address destination.address dns.question.name
         dns.question.registered_domain related.hosts""",
 }
-ALARM = Message([Event(9, "drift confirmed", NOW, NOW, "recall fell", None)])
+ALARM = Message([StoredEvent(9, LoopEvent.DRIFT_CONFIRMED, NOW, NOW, "recall fell", None)])
 DIGEST = Message([event(1, id="a", severity="low"), event(2, id="b", severity="critical", clients=["::1"])])
 
 hostile_names = st.lists(
@@ -72,7 +74,7 @@ def test_a_case_in_ecs_says_who_sent_what_where():
 
 
 def test_only_news_of_exfiltration_is_an_alert():
-    for one in (message(kind="closed"), message(kind="blocked"), ALARM):
+    for one in (message(kind=CaseEvent.CLOSED), message(kind=CaseEvent.BLOCKED), ALARM):
         assert ecs.to_dict(one)["event"]["kind"] == "event"
         assert parse_cef(cef.to_text(one))[0][6] == "3"
 
@@ -83,7 +85,8 @@ def test_a_case_in_cef_uses_the_key_for_its_kind_of_client():
     assert (fields["src"], fields["dst"], fields["rt"]) == ("10.0.0.7", "10.0.0.53", "1800000000000")
     for client, key in (("2001:db8::7", "c6a2"), ("laptop-7", "shost")):
         fields = parse_cef(cef.to_text(message(clients=[client])))[1]
-        assert fields[key] == client and "src" not in fields
+        assert fields[key] == client
+        assert "src" not in fields
 
 
 def test_a_digest_names_every_case_and_is_as_grave_as_the_gravest():
@@ -96,7 +99,8 @@ def test_the_largest_digest_fits_a_syslog_message():
     many = [f"{'x' * 60}{number}.test" for number in range(1000)]
     events = [event(at, id=f"{at:012x}", domains=many, clients=many) for at in range(LARGEST_DIGEST)]
     line = cef.to_text(Message(events))
-    assert len(line) < 8000 and len(parse_cef(line)[1]["cs1"].split()) == LARGEST_DIGEST
+    assert len(line) < 8000
+    assert len(parse_cef(line)[1]["cs1"].split()) == LARGEST_DIGEST
 
 
 @given(hostile_names, st.text())
@@ -104,7 +108,8 @@ def test_hostile_names_stay_one_value_of_one_line(name, reason):
     one = message(domains=[name], samples=[name], clients=[name], reasons=[reason])
     line = cef.to_text(one)
     fields = parse_cef(line)[1]
-    assert not re.search("[\r\n]", line) and "src" not in fields
+    assert not re.search("[\r\n]", line)
+    assert "src" not in fields
     assert (fields["cs2"], fields["cs4"], fields["shost"], fields["reason"]) == (name, name, name, reason)
     assert re.fullmatch(rb"[ -~]+", ecs.to_json(one).replace(b"\x7f", b""))
     assert json.loads(ecs.to_json(one))["dns"]["question"]["name"] == name

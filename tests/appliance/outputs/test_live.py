@@ -1,6 +1,8 @@
 import json
 
-from exfilwatch.appliance.outputs.delivery import FILE_NAME
+import pytest
+
+from exfilwatch.appliance.outputs.file import FILE_NAME
 from exfilwatch.appliance.store import audit, deliveries
 from support.outputs import webhook
 from support.resolvers import free_port
@@ -9,8 +11,10 @@ from support.service import append, running, tunnel_names
 SECRET = "s3cret"
 
 
+@pytest.mark.process
 def test_a_dead_webhook_is_reported_stops_nothing_and_loses_nothing_through_a_crash(tmp_path):
-    port, log = free_port(), tmp_path / "queries.csv"
+    port = free_port()
+    log = tmp_path / "queries.csv"
     settings = f'[outputs]\nwebhook = "http://127.0.0.1:{port}/{SECRET}"\nwebhook_authorization = "{SECRET}"'
     append(log, ["www.example.com"])
     with running(tmp_path, "--follow", log, settings=settings) as service:
@@ -19,7 +23,8 @@ def test_a_dead_webhook_is_reported_stops_nothing_and_loses_nothing_through_a_cr
         append(log, tunnel_names("second.test"), client="10.0.0.8")
         service.wait(lambda: "second.test" in (service.state / FILE_NAME).read_text())
         said = service.shell("status")
-        assert "webhook" in said and "Connection refused" in said
+        assert "webhook" in said
+        assert "Connection refused" in said
         assert SECRET not in said + service.log() + str(service.read(audit.latest, 100))
         assert not any(SECRET.encode() in path.read_bytes() for path in service.state.glob("exfilwatch.db*"))
     with webhook(port) as server, running(tmp_path, "--follow", log, settings=settings) as service:

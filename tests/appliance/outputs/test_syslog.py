@@ -22,9 +22,11 @@ def is_taken(output, messages):
     return True
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("scheme", ["udp", "tcp"])
 def test_rsyslog_reads_each_message_whole_and_its_absence_is_noticed(tmp_path, scheme):
-    port, log = free_port(), tmp_path / "log"
+    port = free_port()
+    log = tmp_path / "log"
     output = Syslog(f"{scheme}://127.0.0.1:{port}", UNUSED)
     assert not is_taken(output, MESSAGES[:1])
     (tmp_path / "conf").write_text(f"""
@@ -53,9 +55,11 @@ def test_a_server_that_closes_without_reading_has_not_taken_them():
         assert isinstance(sending.exception(), OSError)
 
 
+@pytest.mark.system
 def test_over_tls_each_message_follows_its_length(certificate):
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
-        url, trust = f"tls://127.0.0.1:{server.getsockname()[1]}", certificate[0]
+        url = f"tls://127.0.0.1:{server.getsockname()[1]}"
+        trust = certificate[0]
         sending = pool.submit(Syslog(url, ssl.create_default_context(cafile=trust)).send, MESSAGES)
         with certificate[1].wrap_socket(server.accept()[0], server_side=True) as connection:
             rest = b"".join(iter(lambda: connection.recv(4096), b""))

@@ -49,7 +49,8 @@ def test_a_timeline_is_bounded_and_keeps_its_ends(connection):
     for step in range(2 * cases.TIMELINE_POINTS):
         cases.save(connection, replace(case, last=case.last + step, queries=case.queries + step))
     points = cases.timeline(connection, case.id)
-    assert len(points) == cases.TIMELINE_POINTS and points == sorted(points)
+    assert len(points) == cases.TIMELINE_POINTS
+    assert points == sorted(points)
     assert (points[0].queries, points[-1].queries) == (0, case.queries + step)
 
 

@@ -37,15 +37,29 @@ def test_writers_take_turns(database):
 def test_a_schema_from_a_newer_release_is_refused(database):
     with database.writing() as connection:
         connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
-    with pytest.raises(StoreError, match="from a newer release"):
+    with pytest.raises(InputError, match="from a newer release"):
         database.migrate()
+
+
+def test_the_shell_refuses_an_older_schema_as_bad_usage(database, tmp_path):
+    with database.writing() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '0001'"))
+    with pytest.raises(InputError, match="has an older schema"):
+        Database.open(tmp_path)
+
+
+def test_a_place_that_can_hold_no_store_is_bad_input(tmp_path):
+    with pytest.raises(InputError, match="No such file"):
+        Database.create(tmp_path / "missing")
+    with pytest.raises(InputError, match="unable to open"):
+        Database.create(tmp_path, f"sqlite:///{tmp_path}/missing/other.db")
 
 
 def test_a_folder_that_is_no_store_is_named_and_left_alone(tmp_path):
     with pytest.raises(InputError, match="not a state folder"):
         Database.open(tmp_path)
     (tmp_path / FILE_NAME).write_text("something else" * 100)
-    with pytest.raises(StoreError, match="file is not a database"):
+    with pytest.raises(InputError, match="file is not a database"):
         Database.create(tmp_path)
     assert (tmp_path / FILE_NAME).read_text() == "something else" * 100
 

@@ -16,7 +16,8 @@ def test_a_label_keeps_the_evidence_of_its_time(connection, case_id):
     case, evidence = case_and_evidence()
     cases.save(connection, case, evidence[:1])
     (label,) = labels.after(connection, 0)
-    assert len(label.evidence) == 2 and cases.get(connection, case_id).verdict == "exfil"
+    assert len(label.evidence) == 2
+    assert cases.get(connection, case_id).verdict == "exfil"
     assert audit.latest(connection, 1)[0][2:] == ("one", "label", f"{label.id}: exfil for {case_id}")
 
 
@@ -29,7 +30,9 @@ def test_no_analyst_silently_overwrites_another(connection, case_id):
         labels.add(connection, case_id, "unsure", "one", replaces=first)
     labels.add(connection, case_id, "withdrawn", "two", replaces=second)
     history = labels.history(connection, case_id)
-    assert len(history) == 3 and not labels.in_force(history) and not cases.get(connection, case_id).verdict
+    assert len(history) == 3
+    assert not labels.in_force(history)
+    assert not cases.get(connection, case_id).verdict
 
 
 def test_a_narrowed_label_covers_only_its_part(connection, case_id):

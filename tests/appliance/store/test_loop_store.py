@@ -3,7 +3,7 @@ from contextlib import suppress
 from exfilwatch.appliance.store import events, models
 from exfilwatch.appliance.store.loop_store import LoopStore
 from exfilwatch.detector.model.file import Model
-from exfilwatch.trainer.loop.events import Event
+from exfilwatch.trainer.loop.events import Event, LoopEvent
 from exfilwatch.trainer.loop.machine import State
 from exfilwatch.trainer.loop.ports import Version
 
@@ -11,7 +11,8 @@ from exfilwatch.trainer.loop.ports import Version
 def test_a_step_of_the_loop_is_stored_whole_or_not_at_all(database):
     with database.writing() as connection:
         models.add(connection, Version(1, None, 0, "first"), Model.load())
-    store, failures = LoopStore(database), [OSError()]
+    store = LoopStore(database)
+    failures = [OSError()]
 
     def fail_once(_):
         if failures:
@@ -19,13 +20,14 @@ def test_a_step_of_the_loop_is_stored_whole_or_not_at_all(database):
 
     second = Version(2, 1, 5, "drift", [1], {"recall": (0.1, 0.9)})
     store.add_version(second, Model.load())
-    store.add_event(Event("model swapped", 5, "swapped"))
+    store.add_event(Event(LoopEvent.MODEL_SWAPPED, 5, "swapped"))
     store.defer(fail_once)
     with suppress(OSError):
         store.commit(State(tried=7))
     restarted = LoopStore(database)
     assert (restarted.current_version().number, restarted.saved_state()) == (1, State())
-    assert store.current_version() == second and store.model(2)
+    assert store.current_version() == second
+    assert store.model(2)
 
     store.commit(State(tried=7))
     restarted = LoopStore(database)

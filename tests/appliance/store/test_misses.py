@@ -29,10 +29,10 @@ def waiting(connection):
 def test_the_case_waits_only_when_its_review_is_no_longer_exfil(connection, review_id):
     label = labels.add(connection, review_id, "exfil", "one")
     case = record(connection, Origin.LABEL)
-    assert not waiting(connection) and len(labels.after(connection, 0)) == 1
-    assert misses.reviews_of(connection, case) == [review_id] and misses.cases_of(connection, review_id) == [
-        case
-    ]
+    assert not waiting(connection)
+    assert len(labels.after(connection, 0)) == 1
+    assert misses.reviews_of(connection, case) == [review_id]
+    assert misses.cases_of(connection, review_id) == [case]
     labels.add(connection, review_id, "withdrawn", "one", replaces=label)
     assert waiting(connection) == {case.id, review_id}
     labels.add(connection, review_id, "exfil", "one")

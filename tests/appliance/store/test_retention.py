@@ -6,10 +6,12 @@ from exfilwatch.appliance.store import cases, deliveries, drift, events, labels,
 from exfilwatch.detector.drift.margin_monitor import Reading
 from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.detector.model.file import Model
+from exfilwatch.trainer.loop.events import LoopEvent
 from exfilwatch.trainer.loop.ports import Version
 from support.stored import START, case_and_evidence
 
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
+DAY = 86_400
 
 
 @pytest.fixture(autouse=True)
@@ -23,9 +25,9 @@ def old_records(database):
         labels.add(connection, "rlabelled", "exfil", "one")
         models.add(connection, Version(1, None, START, "first"), Model.load())
         deliveries.enrol(connection, ["webhook"])
-        events.add(connection, "alarm", START, "delivered")
+        events.add(connection, LoopEvent.ALARM, START, "delivered")
         deliveries.advance(connection, "webhook", events.last_id(connection))
-        events.add(connection, "alarm", START, "not delivered")
+        events.add(connection, LoopEvent.ALARM, START, "not delivered")
 
 
 def left_after(database, times):
@@ -34,7 +36,8 @@ def left_after(database, times):
             drift.add_reading(connection, Reading(ts, 0, 0, None, None))
     retention.apply(database, times[-1], days=10)
     with database.reading() as connection:
-        assert len(labels.after(connection, 0)) == 2 and models.load(connection, 1)
+        assert len(labels.after(connection, 0)) == 2
+        assert models.load(connection, 1)
         return (
             {case.id: case.state for case, _ in cases.find(connection, cases.Filter())},
             {review.id for review in reviews.latest(connection, 10)},
@@ -51,4 +54,5 @@ def test_what_is_old_goes_unless_it_is_labelled_or_undelivered(database):
 def test_a_clock_that_jumps_ages_nothing(database):
     before = [START + hour * HOUR for hour in range(24)]
     states, kept, messages, _ = left_after(database, before + [ts + 3650 * DAY for ts in before])
-    assert states == {"labelled": "open", "forgotten": "open"} and len(kept) == len(messages) == 2
+    assert states == {"labelled": "open", "forgotten": "open"}
+    assert len(kept) == len(messages) == 2

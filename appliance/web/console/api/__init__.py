@@ -1,4 +1,15 @@
-"""The JSON API, a module for each group of routes. Pages use it for every change that they make."""
+"""The JSON API, a module for each group of routes. Pages use it for every change that they make.
+
+    cases      the queue, cases and reviews, and exports of their evidence
+    labels     labels and comments
+    rules      the allow-list and blocks
+    loop       the service's status, drift and models
+    accounts   users, tokens, the audit log, and the caller's own session
+
+`shapes` has the bases of all bodies. A `Given` is a request, and refuses unknown fields. A `Shown` is
+an answer, and is filled from one of the store's records. Each `Shown` lists its fields itself, so that
+a change to the store neither changes the API nor publishes a field such as a password's hash.
+"""
 
 from typing import Any
 

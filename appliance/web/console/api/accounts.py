@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 
 from exfilwatch.appliance.store import audit, users
-from exfilwatch.appliance.web.console import passwords, sign_in
+from exfilwatch.appliance.web.console import sign_in
 from exfilwatch.appliance.web.console.access import ADMIN, Admin, Analyst, Store
 from exfilwatch.appliance.web.console.api.shapes import Done, Given, Shown, Time, Word
 from exfilwatch.sensor.errors import InputError
@@ -135,7 +135,7 @@ def change_password(request: Request, database: Store, caller: Analyst, given: N
     if not caller.session:
         raise InputError("a token has no password")
     sign_in.check_password(request, database, caller.name, given.current)
-    hashed = passwords.to_hash(given.new)
+    hashed = request.app.state.hasher.to_hash(given.new)
     with database.writing() as connection:
         users.set_password(connection, caller.name, hashed)
     return Done(message="password changed; sign in again")

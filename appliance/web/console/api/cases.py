@@ -48,7 +48,8 @@ class _Wanted(Given):
     limit: int = Field(100, ge=1, le=1000)
 
     def to_filter(self) -> cases.Filter:
-        since, until = (time.timestamp() if time else None for time in (self.since, self.until))
+        since = self.since.timestamp() if self.since else None
+        until = self.until.timestamp() if self.until else None
         return cases.Filter(text=self.q, domain=self.domain, client=self.client, since=since, until=until)
 
 

@@ -47,7 +47,8 @@ def add_labels(
     given: Annotated[list[NewLabel], Body(min_length=1, max_length=MOST_AT_ONCE)],
 ) -> Any:
     """All of them or none. One that would overwrite a label that it doesn't name is a conflict."""
-    added, conflicts = [], dict[str, labels.Conflict]()
+    added = []
+    conflicts: dict[str, labels.Conflict] = {}
     try:
         with database.writing() as connection:
             for label in given:
@@ -73,6 +74,6 @@ def add_comment(database: Store, caller: Analyst, given: NewComment) -> Done:
     return Done(message="comment added")
 
 
-def _add(connection: Connection, label: NewLabel, who: str) -> labels.Entry:
+def _add(connection: Connection, label: NewLabel, who: str) -> labels.LabelSummary:
     labels.add(connection, who=who, **dict(label))
     return labels.history(connection, label.subject)[-1]

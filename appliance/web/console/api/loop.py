@@ -15,8 +15,10 @@ from exfilwatch.sensor.errors import InputError
 router = APIRouter(tags=["drift and models"])
 
 RowId = Annotated[int, Path(ge=0, lt=1 << 63)]
-_EVENTS, _DIAGNOSES = 100, 30
-_ANSWER_SECONDS, _POLL_SECONDS = 5.0, 0.05
+_EVENTS = 100  # the latest
+_DIAGNOSES = 30  # the latest
+_ANSWER_SECONDS = 5.0
+_POLL_SECONDS = 0.05
 
 
 class Output(Shown):
@@ -89,7 +91,8 @@ class RollBack(Given):
 @router.get("/status", response_model=Status)
 def get_status(database: Store) -> Any:
     with database.reading() as connection:
-        if not (latest := status.read(connection)):
+        latest = status.read(connection)
+        if not latest:
             raise HTTPException(503, "the service has not started yet")
         return vars(latest) | {"is_running": latest.is_running, "outputs": deliveries.outputs(connection)}
 
@@ -108,7 +111,8 @@ def get_drift(database: Store) -> Any:
 def get_diagnosis(database: Store, diagnosis_id: RowId) -> dict[str, Any]:
     """As `exfilwatch drift --json` prints it."""
     with database.reading() as connection:
-        if not (found := drift.diagnosis(connection, diagnosis_id)):
+        found = drift.diagnosis(connection, diagnosis_id)
+        if not found:
             raise HTTPException(404, f"there is no diagnosis {diagnosis_id}")
     return found.to_dict()
 

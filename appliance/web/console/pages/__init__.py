@@ -1,4 +1,14 @@
-"""Pages, and the parts of them that scripts fetch. None changes anything."""
+"""Pages, and the parts of them that scripts fetch. None changes anything.
+
+    queue    the Queue page
+    cases    the page of a case or a review, its preview and its dialogs
+    loop     the Drift, Models and Health pages
+    lists    the Allow-list, Blocks, Users and Audit log pages
+    charts   the images in those pages
+
+A page is one function and one template. The function reads the store in one transaction, and gives
+what it read to `rendering.page`, which adds the frame. Every route here needs an analyst's session.
+"""
 
 from fastapi import APIRouter
 

@@ -10,7 +10,7 @@ from exfilwatch.appliance.store import blocks, cases, context, events, labels, m
 from exfilwatch.appliance.web.console import coverage, rendering, subject
 from exfilwatch.appliance.web.console.access import Store
 from exfilwatch.appliance.web.console.api.shapes import Word
-from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.errors import ExfilwatchError
 
 router = APIRouter()
 
@@ -28,13 +28,14 @@ class Happening(NamedTuple):
 @router.get("/cases/{subject_id}")
 def case_page(request: Request, database: Store, subject_id: str) -> Response:
     with database.reading() as connection:
-        found, stored = subject.gather(connection, subject_id), cases.get(connection, subject_id)
+        found = subject.gather(connection, subject_id)
+        stored = cases.get(connection, subject_id)
         return rendering.page(
             request,
             connection,
             "case.html",
             subject=found,
-            case=stored and stored.case,
+            case=stored.case if stored else None,
             made_by=misses.reviews_of(connection, stored.case) if stored else [],
             in_cases=misses.cases_of(connection, subject_id),
             similar=subject.similar(connection, found),
@@ -53,20 +54,23 @@ def preview(database: Store, subject_id: str) -> Response:
 @router.get("/parts/block/{case_id}")
 def block_preview(database: Store, case_id: str) -> Response:
     try:
-        targets, error = actions.judge(database, case_id), ""
-    except InputError as refusal:
-        targets, error = [], str(refusal)
+        targets = actions.judge(database, case_id)
+        error = ""
+    except ExfilwatchError as refusal:  # an outage too is told inside the dialog
+        targets = []
+        error = str(refusal)
     with database.reading() as connection:
         return rendering.fragment("blocking.html", targets=targets, error=error, zone=blocks.zone(connection))
 
 
 @router.get("/parts/allow")
 def allow_preview(database: Store, entry: Word = "") -> Response:
-    found, error = None, ""
+    found = None
+    error = ""
     try:
         with database.reading() as connection:
             found = coverage.of_entry(connection, entry) if entry.strip() else None
-    except InputError as refusal:
+    except ExfilwatchError as refusal:
         error = str(refusal)
     return rendering.fragment("allowing.html", coverage=found, error=error)
 
@@ -79,10 +83,11 @@ def _activity(connection: Connection, found: subject.Subject) -> list[Happening]
     ]
     for label in found.labels:
         did = "withdrew the label" if label.verdict == "withdrawn" else f"labelled it {label.verdict}"
-        scope = (f" for {', '.join(label.clients)}" if label.clients else "") + (
-            label.zone and f" under {label.zone}"
-        )
-        happenings.append(Happening(label.ts, label.ts, label.who, did + scope, label.comment))
+        if label.clients:
+            did += f" for {', '.join(label.clients)}"
+        if label.zone:
+            did += f" under {label.zone}"
+        happenings.append(Happening(label.ts, label.ts, label.who, did, label.comment))
     for comment in labels.comments_on(connection, found.item.id):
         happenings.append(Happening(comment.ts, comment.ts, comment.who, "commented", comment.text))
     return sorted(happenings, key=lambda happening: -happening.recorded)

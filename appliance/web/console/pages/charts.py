@@ -17,11 +17,13 @@ from exfilwatch.appliance.web.charts.canvas import Theme
 from exfilwatch.appliance.web.console.access import Store
 from exfilwatch.appliance.web.console.api.loop import RowId
 from exfilwatch.detector.drift.diagnosis.result import Diagnosis
+from exfilwatch.trainer.loop.events import LoopEvent
 
 router = APIRouter(prefix="/charts")
 
 _DENSITY_SECONDS = 30 * 86_400
-_EVENTS = 500
+_EVENTS = 500  # the latest of the loop's, among which to find alarms and swaps
+_SWAPS = (LoopEvent.MODEL_SWAPPED, LoopEvent.MODEL_ROLLED_BACK)
 _KEPT = 32  # drawings of each kind
 _Chart = Literal["ranking", "distributions", "map", "confidence", "performance"]
 _OF_DIAGNOSIS: dict[_Chart, Callable[[Diagnosis, Theme], str]] = {
@@ -48,7 +50,8 @@ _Themed = Annotated[Theme, Depends(_theme)]
 @router.get("/cases/{case_id}.svg")
 def case_chart(database: Store, theme: _Themed, case_id: str) -> Response:
     with database.reading() as connection:
-        if not (stored := cases.get(connection, case_id)):
+        stored = cases.get(connection, case_id)
+        if not stored:
             raise HTTPException(404, f"there is no case {case_id!r}")
         points = tuple((point.ts, point.bytes) for point in cases.timeline(connection, case_id))
     return _image(_growth(points, stored.case.opened, theme))
@@ -67,8 +70,8 @@ def density_chart(database: Store, theme: _Themed) -> Response:
         values=tuple(one.density for one in readings),
         low=tuple(one.low for one in readings),
         high=tuple(one.high for one in readings),
-        alarms=tuple(one.ts for one in shown if one.kind == "alarm"),
-        swaps=tuple(one.ts for one in shown if one.kind in ("model swapped", "model rolled back")),
+        alarms=tuple(one.ts for one in shown if one.kind == LoopEvent.ALARM),
+        swaps=tuple(one.ts for one in shown if one.kind in _SWAPS),
     )
     return _image(_density(density, theme))
 
@@ -81,7 +84,8 @@ def diagnosis_chart(database: Store, theme: _Themed, diagnosis_id: RowId, name: 
 @lru_cache(_KEPT)
 def _of_diagnosis(database: Database, diagnosis_id: int, name: _Chart, theme: Theme) -> str:
     with database.reading() as connection:
-        if not (found := drift.diagnosis(connection, diagnosis_id)):
+        found = drift.diagnosis(connection, diagnosis_id)
+        if not found:
             raise HTTPException(404, f"there is no diagnosis {diagnosis_id}")
     return _OF_DIAGNOSIS[name](found, theme)
 

@@ -21,14 +21,16 @@ def allow_list_page(request: Request, database: Store) -> Response:
 @router.get("/blocks")
 def blocks_page(request: Request, database: Store) -> Response:
     with database.reading() as connection:
-        listed, zone = blocks.listed(connection), blocks.zone(connection)
+        listed = blocks.listed(connection)
+        zone = blocks.zone(connection)
         return rendering.page(request, connection, "blocks.html", blocks=listed, zone=zone)
 
 
 @router.get("/users", dependencies=[ADMIN])
 def users_page(request: Request, database: Store) -> Response:
     with database.reading() as connection:
-        listed, tokens = users.listed(connection), users.tokens(connection)
+        listed = users.listed(connection)
+        tokens = users.tokens(connection)
         return rendering.page(request, connection, "users.html", users=listed, tokens=tokens)
 
 

@@ -7,10 +7,15 @@ from fastapi import APIRouter, Query, Request, Response
 from exfilwatch.appliance.store import blocks, deliveries, drift, events, labels, models, queue
 from exfilwatch.appliance.web.console import rendering
 from exfilwatch.appliance.web.console.access import Store
+from exfilwatch.trainer.loop.events import LoopEvent
 
 router = APIRouter()
 
-_EVENTS, _DIAGNOSES, _VERSIONS, _LABELS = 12, 8, 50, 50
+# How many of the latest a page lists.
+_EVENTS = 12
+_DIAGNOSES = 8
+_VERSIONS = 50
+_LABELS = 50
 _Number = Annotated[int | None, Query(ge=0, lt=1 << 31)]
 
 
@@ -19,7 +24,8 @@ def drift_page(request: Request, database: Store, diagnosis: _Number = None) -> 
     with database.reading() as connection:
         summaries = drift.diagnoses(connection, _DIAGNOSES)
         chosen = diagnosis or next((summary.id for summary in summaries), None)
-        happened = [one for one in events.of_case(connection, None, 10 * _EVENTS) if one.kind != "diagnosis"]
+        recent = events.of_case(connection, None, 10 * _EVENTS)
+        happened = [event for event in recent if event.kind != LoopEvent.DIAGNOSIS]
         return rendering.page(
             request,
             connection,
@@ -28,7 +34,7 @@ def drift_page(request: Request, database: Store, diagnosis: _Number = None) -> 
             events=happened[:_EVENTS],
             summaries=summaries,
             chosen=chosen,
-            diagnosis=chosen and drift.diagnosis(connection, chosen),
+            diagnosis=drift.diagnosis(connection, chosen) if chosen else None,
         )
 
 
@@ -37,7 +43,8 @@ def models_page(request: Request, database: Store, version: _Number = None) -> R
     with database.reading() as connection:
         versions = models.versions(connection)
         current = models.current(connection) if versions else None
-        chosen = next((one for one in versions if one.number == version), versions[-1] if versions else None)
+        newest = versions[-1] if versions else None
+        chosen = next((one for one in versions if one.number == version), newest)
         used = labels.by_ids(connection, chosen.labels[-_LABELS:]) if chosen else []
         subjects = {item.id: item for item in queue.items(connection, [label.subject for label in used])}
         return rendering.page(
@@ -55,5 +62,6 @@ def models_page(request: Request, database: Store, version: _Number = None) -> R
 @router.get("/health")
 def health_page(request: Request, database: Store) -> Response:
     with database.reading() as connection:
-        outputs, zone = deliveries.outputs(connection), blocks.zone(connection)
+        outputs = deliveries.outputs(connection)
+        zone = blocks.zone(connection)
         return rendering.page(request, connection, "health.html", outputs=outputs, zone=zone)

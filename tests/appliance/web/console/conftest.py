@@ -3,14 +3,16 @@ from dataclasses import replace
 import pytest
 
 from exfilwatch.appliance.store import cases
-from support.console import chromium, serving
+from support.console import in_process, serving
 from support.stored import case_and_evidence
 
 
 @pytest.fixture
-def console(tmp_path):
-    with serving(tmp_path) as served:
-        yield served
+def console(request, tmp_path):
+    """On a real server for a test that has a browser, and otherwise called in this process."""
+    start = serving if "browser" in request.fixturenames else in_process
+    with start(tmp_path) as started:
+        yield started
 
 
 @pytest.fixture
@@ -21,9 +23,3 @@ def filled(console):
         copy = replace(case, id=f"c{number}", domains=[f"d{number}.com"], bytes=9000 - number)
         console.write(cases.save, copy, evidence)
     return console
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched

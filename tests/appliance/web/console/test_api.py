@@ -1,3 +1,4 @@
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -5,7 +6,8 @@ from dataclasses import replace
 from exfilwatch.appliance.store import audit, cases, drift, labels, reviews, status
 from exfilwatch.detector.cases.case import iso_time
 from exfilwatch.detector.drift.margin_monitor import Reading
-from exfilwatch.detector.drift.reviews import MARGINAL, Review
+from exfilwatch.detector.drift.review import Review, ReviewKind
+from exfilwatch.trainer.loop.events import Phase
 from support.stored import START, case_and_evidence
 from support.windows import scenario
 
@@ -18,21 +20,25 @@ def label(client, verdict, *subjects, **more):
     return client.post("/api/labels", json=[{"subject": one, "verdict": verdict} | more for one in subjects])
 
 
-def stand(console, standing):
-    said = status.Status(time.time(), 0, False, "", standing, "4 more labels", 1, START, {}, [], [], [])
+def stand(console, phase):
+    said = status.Status(time.time(), 0, False, "", phase, "4 more labels", 1, START, {}, [], [], [])
     console.write(status.write, said)
 
 
 def test_reviews_come_after_high_cases_unless_labels_are_awaited(console):
-    (case, evidence), client = case_and_evidence(), console.user()
+    (case, evidence) = case_and_evidence()
+    client = console.user()
     for severity in ("low", "critical", "medium", "high"):
         console.write(cases.save, replace(case, id=severity, severity=severity))
-    asked = [Review("review", START, MARGINAL, evidence[0]), Review("lapsed", 0, MARGINAL, evidence[0])]
+    asked = [
+        Review("review", START, ReviewKind.MARGINAL, evidence[0]),
+        Review("lapsed", 0, ReviewKind.MARGINAL, evidence[0]),
+    ]
     console.write(reviews.add, asked)
-    stand(console, "watching")
+    stand(console, Phase.WATCHING)
     assert ids(client) == ["critical", "high", "review", "medium", "low"]
     assert ids(client, limit=2) + ids(client, limit=2, offset=2) + ids(client, offset=4) == ids(client)
-    stand(console, "drift")
+    stand(console, Phase.DRIFT)
     assert ids(client) == ["critical", "review", "high", "medium", "low"]
     assert "4 more labels" in client.get("/").text
     label(client, "benign", "review", "low")
@@ -40,9 +46,10 @@ def test_reviews_come_after_high_cases_unless_labels_are_awaited(console):
 
 
 def test_search_and_filters_apply_to_cases_and_reviews(filled):
-    (case, evidence), client = case_and_evidence(), filled.user()
+    (case, evidence) = case_and_evidence()
+    client = filled.user()
     filled.write(cases.save, replace(case, id="old", state="closed", clients=["10.7.7.7"], opened=5, last=9))
-    filled.write(reviews.add, [Review("r", START, MARGINAL, evidence[0])])
+    filled.write(reviews.add, [Review("r", START, ReviewKind.MARGINAL, evidence[0])])
     assert ids(client, q="D3.c") == ids(client, domain="x.y.d3.com") == ids(client, q="c3") == ["c3"]
     assert ids(client, q="leak") == ids(client, domain="a.leak.com", client=evidence[0].client) == ["r"]
     assert ids(client, q="%") == ids(client, client="10.7.7.7") == []
@@ -54,7 +61,8 @@ def test_search_and_filters_apply_to_cases_and_reviews(filled):
 
 
 def test_a_search_that_many_cases_match_is_ordered_and_paged_alike(console):
-    (case, _), client = case_and_evidence(), console.user()
+    (case, _) = case_and_evidence()
+    client = console.user()
     with console.database.writing() as connection:
         for number in range(600):
             domains = [
@@ -65,7 +73,8 @@ def test_a_search_that_many_cases_match_is_ordered_and_paged_alike(console):
 
 
 def test_of_two_analysts_at_once_one_is_told_of_the_other(filled):
-    ana, bo = filled.user("ana"), filled.user("bo")
+    ana = filled.user("ana")
+    bo = filled.user("bo")
     with ThreadPoolExecutor(2) as pool:
         answers = pool.map(label, [ana, bo], ["exfil", "benign"], ["c0", "c0"])
     won, lost = sorted(answers, key=lambda answer: answer.status_code)
@@ -81,7 +90,8 @@ def test_of_two_analysts_at_once_one_is_told_of_the_other(filled):
 
 
 def test_a_case_shows_labelled_ones_that_look_like_it(filled):
-    (case, evidence), client = case_and_evidence(), filled.user()
+    (case, evidence) = case_and_evidence()
+    client = filled.user()
     unlike = evidence[0].samples.copy()
     unlike["features"] /= 10
     filled.write(
@@ -89,7 +99,9 @@ def test_a_case_shows_labelled_ones_that_look_like_it(filled):
     )
     label(client, "exfil", "c1", "other")
     page = client.get("/cases/c0").text
-    assert "d1.com" in page and "other.com" not in page and "d2.com" not in page
+    assert "d1.com" in page
+    assert "other.com" not in page
+    assert "d2.com" not in page
 
 
 def test_an_allow_list_preview_names_what_it_covers_and_its_risks(filled):
@@ -103,18 +115,23 @@ def test_an_allow_list_preview_names_what_it_covers_and_its_risks(filled):
     assert preview("D0.com") == (["c0"], "")
     assert preview("d0.com 10.5.0.0/16") == ([], "")
     assert "labelled exfil" in preview("d1.com 10.0.0.0/8")[1]
-    assert len(preview("com")[0]) == 5 and "public suffix" in preview("com")[1]
-    assert len(preview("10.0.0.2")[0]) == 5 and "every name" in preview("10.0.0.2")[1]
+    assert len(preview("com")[0]) == 5
+    assert "public suffix" in preview("com")[1]
+    assert len(preview("10.0.0.2")[0]) == 5
+    assert "every name" in preview("10.0.0.2")[1]
     assert client.get("/api/allow-list/preview", params={"entry": "a b c"}).status_code == 400
 
 
 def test_drift_is_served_with_its_charts(console):
-    client, found = console.user(), scenario("covariate")
+    client = console.user()
+    found = scenario("covariate")
     console.write(drift.add_reading, Reading(START, 0.05, 900, 0.0, 0.02))
     console.write(drift.add_diagnosis, START, "alarm", found)
-    stand(console, "alarm")
+    stand(console, Phase.ALARM)
     page = client.get("/drift").text
-    assert "Diagnosis: covariate drift" in page and "5% of 900 channels; usually 0% to 2%" in page
+    assert re.search("Warming up.*Watching.*Alarm.*Drift.*Training", page, re.DOTALL)
+    assert "Diagnosis: covariate drift" in page
+    assert "5% of 900 channels; usually 0% to 2%" in page
     for chart in ("density.svg?dark=1&narrow=1", "diagnoses/1/ranking.svg"):
         assert f"/charts/{chart.partition('?')[0]}" in page
         assert client.get(f"/charts/{chart}").text.startswith("<svg")

@@ -7,8 +7,11 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
+from support.commands import EXFILWATCH
 from support.console import PASSWORD, tab
-from support.service import EXFILWATCH, PATIENCE
+from support.service import PATIENCE
+
+pytestmark = [pytest.mark.process, pytest.mark.system]
 
 
 @pytest.fixture

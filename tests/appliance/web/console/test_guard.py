@@ -10,6 +10,7 @@ from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import audit, status, users
 from exfilwatch.appliance.web.console.app import create_app
 from exfilwatch.appliance.web.console.guard import LARGEST_BODY
+from exfilwatch.trainer.loop.events import Phase
 
 PUBLIC = {("GET", "/healthz"), ("GET", "/login"), ("POST", "/login")}
 FOR_ADMINS = re.compile(r"/(api/)?(users|tokens|audit)\b.*|/api/models/.+")
@@ -37,7 +38,8 @@ def test_every_route_refuses_strangers(filled, routes):
     signed_out = filled.user()
     (cookie,) = signed_out.cookies
     signed_out.delete("/api/session")
-    link, revoked = filled.write(users.new_link, "ana", "test"), filled.token("admin")
+    link = filled.write(users.new_link, "ana", "test")
+    revoked = filled.token("admin")
     filled.write(users.revoke_token, "admin", "test")
     strangers = [
         filled.stranger(),
@@ -59,7 +61,8 @@ def test_analysts_are_refused_admin_routes_and_no_others(console, routes):
         before = console.write(audit.latest, 1)
         refused = [route for route in tried if client.request(*route, json={}).status_code == 403]
         assert refused == [route for route in tried if FOR_ADMINS.fullmatch(route[1])]
-        assert len(refused) >= 11 and console.write(audit.latest, 1) == before
+        assert len(refused) >= 11
+        assert console.write(audit.latest, 1) == before
 
 
 def test_an_admin_is_refused_nothing_and_no_route_fails_on_an_empty_store(console, routes):
@@ -78,7 +81,8 @@ def test_a_metrics_token_reads_metrics_alone(console, routes):
 
 
 def test_no_change_is_made_by_a_cookie_alone_or_from_another_site(console, routes):
-    admin, other = console.user("root", "admin"), console.user()
+    admin = console.user("root", "admin")
+    other = console.user()
     for headers in [
         {"X-CSRF-Token": ""},
         {"X-CSRF-Token": other.headers["X-CSRF-Token"]},
@@ -100,7 +104,8 @@ def test_every_answer_has_the_policy_and_pages_are_not_kept(console):
         *map(analyst.get, ["/", "/x"]),
     ]:
         policy = answer.headers["Content-Security-Policy"]
-        assert policy.startswith("default-src 'none'; script-src 'self';") and "unsafe" not in policy
+        assert policy.startswith("default-src 'none'; script-src 'self';")
+        assert "unsafe" not in policy
         assert answer.headers["Cache-Control"] == "no-store"
 
 
@@ -113,14 +118,15 @@ def test_oversized_and_malformed_requests_get_one_line(filled):
         assert analyst.get(path).status_code == 422
     for body in [b"{", rb'{"subject": "c0", "text": "\ud800"}', rb'{"subject": "\u0000", "text": "a"}']:
         answer = analyst.post("/api/comments", content=body, headers={"Content-Type": "application/json"})
-        assert answer.status_code == 422 and len(answer.json()["detail"].splitlines()) == 1
+        assert answer.status_code == 422
+        assert len(answer.json()["detail"].splitlines()) == 1
 
 
 @pytest.mark.parametrize(
     ("age", "problems", "code"), [(0, [], 200), (0, ["eth9: no query"], 503), (status.STALE_SECONDS, [], 503)]
 )
 def test_healthz_fails_on_a_problem_or_a_stale_status_and_tells_nothing(console, age, problems, code):
-    said = status.Status(time.time() - age, 0, False, "", "watching", "", 1, None, {}, [], problems, [])
+    said = status.Status(time.time() - age, 0, False, "", Phase.WATCHING, "", 1, None, {}, [], problems, [])
     console.write(status.write, said)
     answer = console.stranger().get("/healthz")
     assert (answer.status_code, answer.json()) == (code, {"status": "ok" if code == 200 else "failing"})

@@ -1,9 +1,12 @@
 """The queue and the page of a case, in a real browser."""
 
+import pytest
 from playwright.sync_api import expect
 
 from exfilwatch.appliance.store import cases, labels
 from support.console import tab
+
+pytestmark = pytest.mark.system
 
 
 def verdicts(console):

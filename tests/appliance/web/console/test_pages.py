@@ -11,12 +11,15 @@ from playwright.sync_api import expect
 
 from exfilwatch.appliance.store import allowed, context, labels, reviews
 from exfilwatch.appliance.store import cases as stored_cases
-from exfilwatch.detector.drift.reviews import MARGINAL, Review
+from exfilwatch.detector.drift.review import Review, ReviewKind
 from support.console import PHONE, Console, tab
 from support.service import append, running, tunnel_names
 
+pytestmark = pytest.mark.process
+
 MARKUP = "<img/src=x/id=planted>"
-DOMAIN, CLIENT = MARKUP + "{{7*7}}'.com", "=cmd|'/c';@calc\u202e" + MARKUP
+DOMAIN = MARKUP + "{{7*7}}'.com"
+CLIENT = "=cmd|'/c';@calc\u202e" + MARKUP
 NAMES = [rf"=1+1\027[2J\000.\226\128\174gpj\034.{name}" for name in tunnel_names(DOMAIN)]
 COMMENT = f'"</textarea>{MARKUP}\u202eexe.doc\x1b[2J'
 PAGES = ["/", "/?view=all", "/drift", "/models", "/health", "/allow-list", "/blocks", "/users", "/audit"]
@@ -24,7 +27,8 @@ PAGES = ["/", "/?view=all", "/drift", "/models", "/health", "/allow-list", "/blo
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    folder, start = tmp_path_factory.mktemp("service"), time.time() - 60
+    folder = tmp_path_factory.mktemp("service")
+    start = time.time() - 60
     log = folder / "dns.csv"
     append(log, [f"www.site{number}.com" for number in range(200)], "10.0.0.1", start)
     append(log, ["www.shared.com"], "10.0.0.2", start + 5)
@@ -45,7 +49,7 @@ def console(service):
 def hostile(service, console):
     case = service.await_case(DOMAIN)
     (evidence,) = console.write(stored_cases.evidence, case.id)
-    console.write(reviews.add, [Review("r1", time.time(), MARGINAL, evidence)])
+    console.write(reviews.add, [Review("r1", time.time(), ReviewKind.MARGINAL, evidence)])
     console.write(labels.add, case.id, "unsure", "ana", clients=[CLIENT], comment=COMMENT)
     console.write(labels.add_comment, case.id, "ana", COMMENT)
     console.write(allowed.add, "fine.example", COMMENT, "ana")
@@ -56,6 +60,7 @@ def hidden_in(text):
     return {one for one in text if unicodedata.category(one) in ("Cc", "Cf")} - {"\n"}
 
 
+@pytest.mark.system
 def test_hostile_names_stay_text_and_every_page_fits_a_phone(console, hostile, browser):
     own = [f"/cases/{hostile.id}", "/cases/r1", f"/?q={MARKUP}", f"/cases/{MARKUP.replace('/', ' ')}"]
     with tab(browser, console.pass_of("root", "admin")) as page:
@@ -82,9 +87,11 @@ def test_hostile_names_stay_text_in_exports(console, hostile):
     table, record = (client.get(f"/api/cases/{hostile.id}/evidence.{kind}") for kind in ("csv", "json"))
     for answer in (table, record):
         assert answer.headers["Content-Disposition"].startswith("attachment")
-        assert answer.text.isascii() and hidden_in(answer.text) == set()
+        assert answer.text.isascii()
+        assert hidden_in(answer.text) == set()
     header, *rows = csv.reader(io.StringIO(table.text))
-    assert header == ["ts", "client", "qname", "qtype", "score"] and len(rows) == 16
+    assert header == ["ts", "client", "qname", "qtype", "score"]
+    assert len(rows) == 16
     assert not any(cell.startswith(tuple("=+-@")) or ";" in cell for row in rows for cell in row)
     assert rows[0][2].startswith(r"\0611+1\027[2J\000.\226\128\174gpj")
     assert json.loads(record.text)["comments"][0]["text"] == COMMENT
@@ -96,9 +103,11 @@ def test_a_case_says_when_its_domain_was_first_seen_who_uses_it_and_what_is_usua
     assert (history.hosts, case.first - history.first) == (2, pytest.approx(5, abs=0.01))
     assert service.read(context.usual)["length"].median == len("www")
     page = console.user().get(f"/cases/{case.id}").text
-    assert "<dt>Hosts that use it</dt><dd>2</dd>" in page and "Usual here" in page
+    assert "<dt>Hosts that use it</dt><dd>2</dd>" in page
+    assert "Usual here" in page
 
 
+@pytest.mark.system
 def test_a_block_and_an_allow_list_entry_show_what_they_cover_first(service, console, browser):
     with tab(browser, console.pass_of("ana", "analyst")) as page:
         page.goto(f"{console.url}/cases/{service.await_case('shared.com').id}")

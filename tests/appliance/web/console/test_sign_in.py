@@ -96,7 +96,8 @@ def test_each_limit_counts_failures_alone_and_ends(limit, attempt, spared):
 
 
 def test_a_new_password_ends_sessions_and_needs_the_old_one(console, root):
-    other, change = console.user("root"), {"current": "wrong", "new": "another long password"}
+    other = console.user("root")
+    change = {"current": "wrong", "new": "another long password"}
     assert other.put("/api/session/password", json=change).status_code == 403
     assert other.put("/api/session/password", json=change | {"current": PASSWORD}).status_code == 200
     assert root.get("/api/queue").status_code == 401
@@ -104,7 +105,8 @@ def test_a_new_password_ends_sessions_and_needs_the_old_one(console, root):
 
 
 def test_a_change_of_role_or_a_removal_holds_at_once_and_an_admin_remains(console):
-    admin, client = console.user("root", "admin"), console.stranger()
+    admin = console.user("root", "admin")
+    client = console.stranger()
     link = admin.post("/api/users", json={"name": "Bo", "role": "admin"}).json()["path"]
     assert log_in(client, "", "bo").status_code == 403
     use_link(client, link, name="root")
@@ -136,6 +138,11 @@ def test_the_shell_resets_a_password_and_makes_a_token(console, root, tmp_path):
     assert "one of --role" in refusal("users", "bo", "--state", tmp_path)
 
 
+def test_by_default_a_hash_takes_64_mib_and_three_passes():
+    assert passwords.Hasher().to_hash(PASSWORD).startswith("$argon2id$v=19$m=65536,t=3,p=4$")
+
+
+@pytest.mark.system
 def test_with_tls_the_cookie_is_secure(tmp_path):
     if not which("openssl"):
         pytest.skip("needs openssl")
@@ -146,4 +153,5 @@ def test_with_tls_the_cookie_is_secure(tmp_path):
     with serving(tmp_path, console=files) as console:
         client = console.stranger(verify=ssl.create_default_context(cafile=files["tls_certificate"]))
         answer = use_link(client, first_link(console.database, console.url))
-    assert console.url.startswith("https://") and "Secure" in answer.headers["Set-Cookie"].split("; ")
+    assert console.url.startswith("https://")
+    assert "Secure" in answer.headers["Set-Cookie"].split("; ")

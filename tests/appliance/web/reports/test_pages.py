@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 import subprocess
 import sys
 
@@ -10,25 +9,23 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 from matplotlib.image import imread
-from playwright.sync_api import sync_playwright
-from typer.testing import CliRunner
 
-from exfilwatch.appliance.cli.main import app
 from exfilwatch.appliance.web.charts.canvas import LIGHT, Theme
 from exfilwatch.appliance.web.reports.study import study_page
 from exfilwatch.datasets.writers.files import write_table
 from exfilwatch.sensor.batch import EXFIL, Batch, Query
-from exfilwatch.sensor.errors import InputError
+from support.commands import refusal, run
 from support.studies import made_up_study
 from support.windows import network
 
-DOMAIN, CLIENT = "<script>{{7*7}}[red].com", "<img/src=x/onerror=alert`1`>"
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+DOMAIN = "<script>{{7*7}}[red].com"
+CLIENT = "<img/src=x/onerror=alert`1`>"
 
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("traffic"), np.random.default_rng(0)
+    folder = tmp_path_factory.mktemp("traffic")
+    rng = np.random.default_rng(0)
     tunnel = Batch.from_queries(
         Query(network().midnight(2) + n, CLIENT, rf"\027[2J.{rng.bytes(30).hex()}.{DOMAIN}", 16, label=EXFIL)
         for n in range(600)
@@ -38,23 +35,17 @@ def files(tmp_path_factory):
     return folder / "before.tsv", folder / "<b>after.tsv"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("needs chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
-
-
-def run(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0
+def output_of(*arguments):
+    done = run(*arguments)
+    assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 def read(browser, path):
     """The page's text, having checked that it stands alone, draws its charts and fits a phone."""
-    page, requests, complaints = browser.new_page(viewport={"width": 390, "height": 800}), [], []
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    requests = []
+    complaints = []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
     page.goto(path.as_uri())
@@ -65,8 +56,9 @@ def read(browser, path):
     return page.inner_text("body")
 
 
+@pytest.mark.system
 def test_the_drift_page_leads_with_the_diagnosis(files, browser, tmp_path):
-    printed = run("drift", *files, "--report", tmp_path / "out.html")
+    printed = output_of("drift", *files, "--report", tmp_path / "out.html")
     text = read(browser, tmp_path / "out.html")
     assert (
         text.index("<b>after.tsv")
@@ -79,25 +71,29 @@ def test_the_drift_page_leads_with_the_diagnosis(files, browser, tmp_path):
     assert "\x1b" not in printed + text
 
 
+@pytest.mark.system
 def test_the_replay_page_shows_the_case(files, browser, tmp_path):
-    printed = run("replay", files[1], "--json", "--report", tmp_path / "out.html")
+    printed = output_of("replay", files[1], "--json", "--report", tmp_path / "out.html")
     text = read(browser, tmp_path / "out.html")
-    assert printed == run("replay", files[1], "--json")
+    assert printed == output_of("replay", files[1], "--json")
     assert all(json.loads(line)["id"] in text for line in printed.splitlines())
     assert text.index(CLIENT) < text.index(DOMAIN) < text.index("Timeline")
 
 
+@pytest.mark.system
 def test_the_evaluation_page_gives_the_same_counts_as_json(files, browser, tmp_path):
-    found = json.loads(run("evaluate", files[1], "--json", "--report", tmp_path / "out.html"))
+    found = json.loads(output_of("evaluate", files[1], "--json", "--report", tmp_path / "out.html"))
     recall = found["overall"]["forest"]["per_query"]["recall"]
     assert f"flagged {recall['part']} of 600 exfil queries" in read(browser, tmp_path / "out.html")
 
 
 @pytest.mark.parametrize(("command", "said"), [("replay", "means nothing"), ("drift", "holds no queries")])
+@pytest.mark.system
 def test_a_page_of_no_queries_does_not_reassure(command, said, browser, tmp_path):
     empty = tmp_path / "empty.csv"
     empty.write_text("ts,client,qname\n")
-    run(command, *[empty] * (1 + (command == "drift")), "--report", tmp_path / "out.html")
+    inputs = [empty, empty] if command == "drift" else [empty]
+    output_of(command, *inputs, "--report", tmp_path / "out.html")
     assert said in read(browser, tmp_path / "out.html")
 
 
@@ -109,6 +105,7 @@ def test_a_page_of_no_queries_does_not_reassure(command, said, browser, tmp_path
         ({"drift_day": 7, "published": False}, "No drift, and 0 false alarms"),
     ],
 )
+@pytest.mark.system
 def test_the_study_page_leads_with_the_outcome(shape, said, browser, tmp_path):
     (tmp_path / "out.html").write_bytes(study_page(made_up_study(**shape, message=DOMAIN)))
     text = read(browser, tmp_path / "out.html")
@@ -116,6 +113,7 @@ def test_the_study_page_leads_with_the_outcome(shape, said, browser, tmp_path):
     assert (DOMAIN in text) == ("As published" in text) == ("published" not in shape)
 
 
+@pytest.mark.system
 def test_a_page_and_its_charts_turn_dark_on_screen_but_not_in_print(browser, tmp_path):
     (tmp_path / "out.html").write_bytes(study_page(made_up_study()))
     page = browser.new_page(color_scheme="dark")
@@ -131,20 +129,21 @@ def test_a_page_and_its_charts_turn_dark_on_screen_but_not_in_print(browser, tmp
 
 
 def test_drift_prints_one_object_with_the_most_shifted_feature_first(files):
-    found = json.loads(run("drift", *files, "--json"))
+    found = json.loads(output_of("drift", *files, "--json"))
     assert 0 <= found["score"] < 0.25
     assert found["features"][0] == max(found["features"], key=lambda feature: feature["effect"])
 
 
 def test_a_report_never_replaces_an_input_and_a_failure_leaves_the_old_one(files, tmp_path):
-    with pytest.raises(InputError, match="also an input"):
-        run("drift", *files, "--report", files[0])
+    assert "also an input" in refusal("drift", *files, "--report", files[0])
     (tmp_path / "out.html").write_text("old")
-    with pytest.raises(InputError, match=r"missing\.pcap"):
-        run("drift", files[0], tmp_path / "missing.pcap", "--report", tmp_path / "out.html")
+    assert "missing.pcap" in refusal(
+        "drift", files[0], tmp_path / "missing.pcap", "--report", tmp_path / "out.html"
+    )
     assert (tmp_path / "out.html").read_text() == "old"
 
 
+@pytest.mark.process
 def test_replay_without_a_report_imports_none_of_this(files):
     code = "import sys, exfilwatch.appliance.cli.main as m; m.app(standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run(
