@@ -21,6 +21,7 @@ def test_a_dead_webhook_is_reported_stops_nothing_and_loses_nothing_through_a_cr
         append(log, tunnel_names("first.test"))
         service.wait(lambda: "output webhook: Connection refused" in service.log())
         append(log, tunnel_names("second.test"), client="10.0.0.8")
+        service.wait((service.state / FILE_NAME).exists)
         service.wait(lambda: "second.test" in (service.state / FILE_NAME).read_text())
         said = service.shell("status")
         assert "webhook" in said
