@@ -16,14 +16,22 @@ Bytes = NDArray[np.uint8]
 QUERY, RESPONSE, OTHER_OPCODE, NO_QUESTION, CUT, NOT_DNS = range(6)
 
 HEADER = 12
-_FLAGS, _QUESTIONS, _ANSWERS, _AUTHORITIES, _ADDITIONALS = 2, 4, 6, 8, 10
+_FLAGS = 2
+_QUESTIONS = 4
+_ANSWERS = 6
+_AUTHORITIES = 8
+_ADDITIONALS = 10
 _IS_RESPONSE = 0x80
+_OPCODE_SHIFT = 3  # in the first byte of the flags, where only the response bit is above the opcode
 _OPCODES = 0b110111  # a bit each for QUERY, IQUERY, STATUS, NOTIFY and UPDATE
 _POINTER = 0xC0
-_TYPE_AND_CLASS, _RECORD_FIELDS = 4, 10
+_TYPE_AND_CLASS = 4
+_RECORD_FIELDS = 10
 _MAX_QUESTIONS = 16  # servers take one (RFC 9619); two bytes of text read as thousands
 
-ENDS_EARLY, BROKEN = -1, -2  # in place of an offset
+# In place of an offset.
+ENDS_EARLY = -1
+BROKEN = -2
 
 
 @checked_kernel
@@ -35,7 +43,8 @@ def read_question(message: Bytes, name: Bytes) -> tuple[int, int, int]:
     if len(message) < HEADER:
         return CUT, 0, 0
     questions = be16(message[_QUESTIONS:])
-    if message[_FLAGS] >> 3 or not 0 < questions <= _MAX_QUESTIONS:
+    response_or_opcode = message[_FLAGS] >> _OPCODE_SHIFT
+    if response_or_opcode or not 0 < questions <= _MAX_QUESTIONS:
         return _judge_other(message), 0, 0
     at, length = _copy_name(message, name)
     qtype_at = at
@@ -79,8 +88,11 @@ def be16(data: Bytes) -> int:
 
 @checked_kernel
 def _judge_other(message: Bytes) -> int:
-    opcode = message[_FLAGS] >> 3 & 0xF
-    end = message_end(message) if _OPCODES >> opcode & 1 else BROKEN
+    """The verdict on a message that is no standard query with a question."""
+    opcode = (message[_FLAGS] >> _OPCODE_SHIFT) & 0xF
+    if not (_OPCODES >> opcode) & 1:
+        return NOT_DNS
+    end = message_end(message)
     if end == ENDS_EARLY:
         return CUT
     if end != len(message):
@@ -95,7 +107,10 @@ def _judge_other(message: Bytes) -> int:
 @checked_kernel
 def _copy_name(message: Bytes, name: Bytes) -> tuple[int, int]:
     """Copy the first name. Gives the offset behind it (or ENDS_EARLY, or BROKEN) and its length."""
-    at, start, behind, length = HEADER, HEADER, 0, 0  # labels are copied a run at a time, from `start`
+    at = HEADER
+    start = HEADER  # of the labels not yet copied; those up to a pointer or the end are copied together
+    behind = 0  # the offset behind the first pointer, once there is one
+    length = 0
     while at < len(message):
         size = int(message[at])
         if 0 < size <= MAX_LABEL:
@@ -103,18 +118,24 @@ def _copy_name(message: Bytes, name: Bytes) -> tuple[int, int]:
             if length + at - start > MAX_NAME:
                 return BROKEN, 0
             continue
-        run, place = message[start:at], name[length:]
-        for index in range(len(run)):
-            place[index] = run[index]
-        length += len(run)
+        labels = message[start:at]
+        place = name[length:]
+        for index in range(len(labels)):
+            place[index] = labels[index]
+        length += len(labels)
         if size == 0:
             return behind or at + 1, length
-        if size >= _POINTER and at + 2 > len(message):
+        if size < _POINTER:
+            return BROKEN, 0
+        if at + 2 > len(message):
             break
-        target = be16(message[at:]) - (_POINTER << 8) if size >= _POINTER else start
+        target = be16(message[at:]) - (_POINTER << 8)
         if target >= start:  # each pointer must lead further back, so none can loop
             return BROKEN, 0
-        at, start, behind = target, target, behind or at + 2
+        if not behind:
+            behind = at + 2
+        at = target
+        start = target
     return ENDS_EARLY, 0
 
 
@@ -128,7 +149,8 @@ def _skip_name(message: Bytes, start: int) -> int:
         if size >= _POINTER:
             if at + 2 > len(message):
                 break
-            return at + 2 if be16(message[at:]) - (_POINTER << 8) < start else BROKEN
+            target = be16(message[at:]) - (_POINTER << 8)
+            return at + 2 if target < start else BROKEN
         at += 1 + size
         if size > MAX_LABEL or at - start > MAX_NAME:
             return BROKEN

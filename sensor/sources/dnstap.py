@@ -14,18 +14,18 @@ from dataclasses import dataclass
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.dnstap.frames import CUT_FRAME, HINT, LOST_FRAMING, FrameReader, FramingError
 from exfilwatch.sensor.formats.dnstap.messages import Decoder
-from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.sources.listen_address import BoundSocket
 from exfilwatch.sensor.tally import Tally
 
 MAX_CONNECTIONS = 128
 MAX_QUEUED = 500_000  # queries: ten seconds at 50,000 a second, and at most 150 MB
 BATCH_OVERHEAD = 8  # a batch's arrays take as much memory as this many of the longest queries
-MAX_BATCH = 1 << 16
-READ_SIZE = 1 << 20
-TICK = 0.1
+MAX_BATCH = 1 << 16  # queries, after which a poll takes no more
+READ_SIZE = 1 << 20  # bytes
+TICK = 0.1  # seconds between the thread's checks for silence and for closing
 HANDSHAKE_SECONDS = 10.0
-QUIET_SECONDS = 60.0
+QUIET_SECONDS = 60.0  # with no query from a connected server, before a warning
 OVERFLOW = "dropped: scoring fell behind dnstap"
 REFUSED = "dnstap connection refused: too many"
 
@@ -44,15 +44,16 @@ class Listener:
         self, address: str, max_queued: int = MAX_QUEUED, quiet_seconds: float = QUIET_SECONDS
     ) -> None:
         self._decoder = Decoder()
-        self._decoder.decode(b"", 0, Ledger("", Tally()))  # compile before a resolver is kept waiting
+        self._decoder.decode(b"", 0, SourceReport("", Tally()))  # compile before a resolver is kept waiting
         self._bound = BoundSocket(address)
         self.address = self._bound.address  # with the real port, if 0 was asked for
         self.name = f"dnstap {self.address}"
         self.tally = Tally()  # changed by `poll` alone, so its caller needs no lock
-        self._max_queued, self._quiet_seconds = max_queued, quiet_seconds
+        self._max_queued = max_queued
+        self._quiet_seconds = quiet_seconds
 
         # The thread's own.
-        self._ledger = Ledger(self.name, Tally())
+        self._report = SourceReport(self.name, Tally())
         self._connections: dict[socket.socket, _Connection] = {}
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._bound.socket, selectors.EVENT_READ)
@@ -72,7 +73,8 @@ class Listener:
 
     def poll(self, timeout: float) -> Batch | None:
         """The queries that have arrived, or None after `timeout` seconds. After `close`, those left over."""
-        batches, size = [], 0
+        batches = []
+        size = 0
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._failure or self._closing.is_set(), timeout)
             while self._queue and size < MAX_BATCH:
@@ -100,7 +102,7 @@ class Listener:
                         self._read(key.fileobj)
                 self._watch_silence(time.monotonic())
                 with self._changed:
-                    _move_counts(self._ledger.tally, self._counts)
+                    _move_counts(self._report.tally, self._counts)
         except Exception as error:  # a dead thread must not pass for a quiet network
             self._failure = error
         finally:
@@ -115,18 +117,18 @@ class Listener:
         try:
             link, peer = self._bound.socket.accept()
         except OSError as error:  # such as no file descriptor left
-            self._ledger.warn("accept", f"can't accept a connection: {error.strerror}")
+            self._report.warn("accept", f"can't accept a connection: {error.strerror}")
             time.sleep(TICK)
             return
         if len(self._connections) >= MAX_CONNECTIONS:
-            self._ledger.lose(REFUSED, f"refused a connection, as {MAX_CONNECTIONS} are open")
+            self._report.lose(REFUSED, f"refused a connection, as {MAX_CONNECTIONS} are open")
             link.close()
             return
         link.setblocking(False)
         link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         name = peer[0] if isinstance(peer, tuple) else "this machine"
         self._connections[link] = _Connection(
-            FrameReader(self._decoder, self._ledger), name, time.monotonic()
+            FrameReader(self._decoder, self._report), name, time.monotonic()
         )
         self._selector.register(link, selectors.EVENT_READ)
 
@@ -135,33 +137,33 @@ class Listener:
         reader = connection.reader
         try:
             chunk = link.recv(READ_SIZE)
-            self._ledger.tally.bytes_read += len(chunk)
+            self._report.tally.bytes_read += len(chunk)
             for batch in filter(len, reader.feed(chunk)):
                 self._enqueue(batch)
             if reader.reply:
                 link.sendall(reader.reply)
                 reader.reply = b""
         except FramingError as error:
-            self._ledger.lose(LOST_FRAMING, f"closed a connection from {connection.peer}: {error}")
+            self._report.lose(LOST_FRAMING, f"closed a connection from {connection.peer}: {error}")
             self._drop(link)
             return
         except OSError:
             chunk = b""
         if not chunk:
-            if reader.held:
-                self._ledger.lose(CUT_FRAME, f"a connection from {connection.peer} ended inside a frame")
+            if reader.pending:
+                self._report.lose(CUT_FRAME, f"a connection from {connection.peer} ended inside a frame")
             self._drop(link)
 
     def _enqueue(self, batch: Batch) -> None:
         self._heard_query = True
         with self._changed:
-            _move_counts(self._ledger.tally, self._counts)
+            _move_counts(self._report.tally, self._counts)
             if self._queued < self._max_queued:
                 self._queue.append(batch)
                 self._queued += len(batch) + BATCH_OVERHEAD
                 self._changed.notify()
                 return
-        self._ledger.lose(
+        self._report.lose(
             OVERFLOW, "queries arrive faster than they are scored, and some are dropped", len(batch)
         )
 
@@ -171,10 +173,10 @@ class Listener:
                 connection.since = now
                 self._first_stream = self._first_stream or now
             elif now - connection.since > HANDSHAKE_SECONDS:
-                self._ledger.warn("handshake", f"closed a connection from {connection.peer}: no handshake")
+                self._report.warn("handshake", f"closed a connection from {connection.peer}: no handshake")
                 self._drop(link)
         if self._first_stream and not self._heard_query and now - self._first_stream > self._quiet_seconds:
-            self._ledger.warn("silent", f"a server has connected, but sent no client queries: {HINT}")
+            self._report.warn("silent", f"a server has connected, but sent no client queries: {HINT}")
 
     def _drop(self, link: socket.socket) -> None:
         del self._connections[link]
@@ -187,6 +189,7 @@ def _move_counts(source: Tally, target: Tally) -> None:
     target.records += source.records
     target.skipped.update(source.skipped)
     target.warnings += source.warnings
-    source.bytes_read = source.records = 0
+    source.bytes_read = 0
+    source.records = 0
     source.skipped.clear()
     source.warnings.clear()

@@ -35,7 +35,8 @@ _OTHER_CONTAINERS = {
     **{b"BZh%d1AY&SY" % level: ("compressed with bzip2", "bzcat") for level in range(1, 10)},
 }
 _GATHER = 0.05  # seconds to collect from a pipe, so that a fast writer still gives large batches
-_GZIP_READ = 1 << 20
+_GZIP_WBITS = 16 + zlib.MAX_WBITS  # tells zlib to expect gzip's header
+_GZIP_READ = 1 << 20  # bytes
 _GZIP_STEP = 1 << 14  # deflate expands at most 1,032 times, so a step gives at most 17 MB
 
 
@@ -101,7 +102,10 @@ class _Peekable(io.RawIOBase):
     def start(self) -> bytes:
         """Only for use before the first read."""
         space = memoryview(bytearray(io.DEFAULT_BUFFER_SIZE))
-        while len(self._ahead) < _START and (count := self._fill(space)):
+        while len(self._ahead) < _START:
+            count = self._fill(space)
+            if not count:
+                break
             self._ahead += space[:count]
         return self._ahead[:_START]
 
@@ -109,7 +113,8 @@ class _Peekable(io.RawIOBase):
         space = memoryview(buffer)
         if not self._ahead:
             return self._fill(space)
-        ahead, self._ahead = self._ahead[: len(space)], self._ahead[len(space) :]
+        ahead = self._ahead[: len(space)]
+        self._ahead = self._ahead[len(space) :]
         space[: len(ahead)] = ahead
         return len(ahead)
 
@@ -122,7 +127,8 @@ class _Stored(_Peekable):
     """The bytes as they are in the file."""
 
     def __init__(self, file: io.FileIO, tally: Tally) -> None:
-        self._descriptor, self._tally = file.fileno(), tally
+        self._descriptor = file.fileno()
+        self._tally = tally
         self._poll = select.poll()
         self._poll.register(file, select.POLLIN)
 
@@ -132,11 +138,9 @@ class _Stored(_Peekable):
         deadline = time.monotonic() + _GATHER
         while count and filled < len(space):
             left = deadline - time.monotonic()
-            count = (
-                os.readv(self._descriptor, [space[filled:]])
-                if left > 0 and self._poll.poll(left * 1000)
-                else 0
-            )
+            if left <= 0 or not self._poll.poll(left * 1000):
+                break
+            count = os.readv(self._descriptor, [space[filled:]])
             filled += count
         self._tally.bytes_read += filled
         return filled
@@ -146,10 +150,13 @@ class _Gunzipped(_Peekable):
     """Unlike the gzip module, this gives every byte before any damage, and doesn't wait on a pipe."""
 
     def __init__(self, source: _Peekable, name: str, tally: Tally) -> None:
-        self._source, self._name, self._tally = source, name, tally
-        self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        self._source = source
+        self._name = name
+        self._tally = tally
+        self._inflater = zlib.decompressobj(_GZIP_WBITS)
         self._packed = self._unpacked = memoryview(b"")
-        self._ended = self._gave_bytes = False
+        self._ended = False
+        self._gave_bytes = False
         self._damage = ""
 
     def _fill(self, space: memoryview) -> int:
@@ -158,7 +165,8 @@ class _Gunzipped(_Peekable):
             if self._unpacked:
                 count = min(len(self._unpacked), len(space) - filled)
                 space[filled : filled + count] = self._unpacked[:count]
-                self._unpacked, self._gave_bytes = self._unpacked[count:], True
+                self._unpacked = self._unpacked[count:]
+                self._gave_bytes = True
                 filled += count
             elif self._packed and not self._ended:
                 self._inflate()
@@ -180,8 +188,10 @@ class _Gunzipped(_Peekable):
     def _inflate(self) -> None:
         step = bytes(self._packed[:_GZIP_STEP])
         used = len(step)
-        if self._inflater.eof and (step := step.lstrip(b"\0")):  # another member follows any padding
-            self._inflater = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        if self._inflater.eof:
+            step = step.lstrip(b"\0")
+            if step:  # another member follows the padding
+                self._inflater = zlib.decompressobj(_GZIP_WBITS)
         if step:
             self._unpacked = memoryview(self._decompress(step))
             used -= len(self._inflater.unused_data)
@@ -192,7 +202,8 @@ class _Gunzipped(_Peekable):
         try:
             return self._inflater.decompress(step)
         except zlib.error:
-            self._ended, self._damage = True, "corrupt"
+            self._ended = True
+            self._damage = "corrupt"
         # zlib drops the output of a call that fails, so go up to the damage a byte at a time.
         sound = bytearray()
         with suppress(zlib.error):
@@ -201,7 +212,8 @@ class _Gunzipped(_Peekable):
         return bytes(sound)
 
     def _report_damage(self) -> None:
-        damage, self._damage = self._damage, ""
+        damage = self._damage
+        self._damage = ""
         if damage and not self._gave_bytes:
             raise InputError(f"{self._name}: the gzip data is {damage} at its start")
         if damage:

@@ -9,7 +9,7 @@ from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.logs.lines import MAX_LINE, LineCutter
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.parser import Parser
-from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.formats.logs.times import TimeReader
 from exfilwatch.sensor.sources import rotation
 from exfilwatch.sensor.sources.rotation import READ_ERRORS, LogFile, Place
@@ -32,9 +32,9 @@ class Follower:
         self._path = Path(path)
         self.name = str(path)
         self.tally = Tally()
-        self._ledger = Ledger(self.name, self.tally)
+        self._report = SourceReport(self.name, self.tally)
         self._cutter = LineCutter()
-        self._parser = Parser(self._ledger, TimeReader(options or TextOptions()))
+        self._parser = Parser(self._report, TimeReader(options or TextOptions()))
         self._file: LogFile | None = None
         self._sought: Place | None = None  # where to go on, while no file is open
         self._modified = 0  # of the file last read, in ns
@@ -43,7 +43,7 @@ class Follower:
             try:
                 LogFile(self._path).close()
             except OSError as error:
-                raise self._ledger.error(f"can't follow it: {error.strerror}") from None
+                raise self._report.error(f"can't follow it: {error.strerror}") from None
         if position:
             self._restore(position)
         self.position = self._position()
@@ -65,7 +65,8 @@ class Follower:
             if batch is not None and (len(batch) or len(batch.strays)):
                 self.tally.queries += len(batch)
                 return batch.in_time_order()
-            if (left := deadline - time.monotonic()) <= 0:
+            left = deadline - time.monotonic()
+            if left <= 0:
                 return None
             if batch is None:
                 time.sleep(min(PAUSE, left))
@@ -75,7 +76,8 @@ class Follower:
         if self._file:
             self._sought = self._file.place
             self._file.close()
-        self._file, self._cutter = None, LineCutter()
+        self._file = None
+        self._cutter = LineCutter()
 
     def _step(self) -> Batch | None:
         """None if there is nothing to do but wait."""
@@ -107,7 +109,7 @@ class Follower:
         try:
             chunk = file.read(MAX_LINE)
         except READ_ERRORS as error:
-            self._ledger.warn("read", f"can't read on in {file.path.name}: {error}")
+            self._report.warn("read", f"can't read on in {file.path.name}: {error}")
             chunk = b""
         if chunk is None:  # truncated: the rest may be in a copy
             self.close()
@@ -116,9 +118,12 @@ class Follower:
             self._modified = file.status().st_mtime_ns
         if chunk:
             self.tally.bytes_read += len(chunk)
-            # A writer that keeps its offset through a truncation leaves a hole of zeros.
-            return self._parser.parse(self._cutter.cut(chunk if self._cutter.held else chunk.lstrip(b"\0")))
-        if (following := self._open_first(successors)) is None:
+            if not self._cutter.pending:
+                # A writer that keeps its offset through a truncation leaves a hole of zeros.
+                chunk = chunk.lstrip(b"\0")
+            return self._parser.parse(self._cutter.cut(chunk))
+        following = self._open_first(successors)
+        if following is None:
             return None
         self._modified = max(self._modified, file.status().st_mtime_ns)
         file.close()
@@ -126,7 +131,7 @@ class Follower:
         return self._parser.parse(self._cutter.finish(), last=True)
 
     def _start_over(self) -> Batch:
-        self._ledger.warn(
+        self._report.warn(
             "gap",
             "truncated or replaced, with no rotated copy beside it: any lines not yet read are lost",
         )
@@ -139,13 +144,13 @@ class Follower:
                 return LogFile(path)
             except OSError as error:
                 doing = "waiting for" if path == self._path else "skipping"
-                self._ledger.warn(f"{doing} {error.errno}", f"{doing} {path.name}: {error.strerror}")
+                self._report.warn(f"{doing} {error.errno}", f"{doing} {path.name}: {error.strerror}")
         return None
 
     def _warn(self) -> None:
-        self._ledger.warn_of_damage()
+        self._report.warn_of_damage()
         if not self._parser.found and max(self._parser.unclaimed, self.tally.records) >= QUIET_LINES:
-            self._ledger.warn("silent", self._parser.why_empty())
+            self._report.warn("silent", self._parser.why_empty())
 
     def _position(self) -> dict[str, Any]:
         place = self._file.place if self._file else self._sought
@@ -159,4 +164,4 @@ class Follower:
             self._modified = int(position["modified"])
             self._parser.restore(position["parser"])
         except (KeyError, TypeError, ValueError, AttributeError):
-            raise self._ledger.error("the saved position is damaged") from None
+            raise self._report.error("the saved position is damaged") from None

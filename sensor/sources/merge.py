@@ -25,11 +25,12 @@ from exfilwatch.sensor.tally import Tally
 if TYPE_CHECKING:
     from exfilwatch.sensor.formats.logs.options import TextOptions
 
-MAX_BATCH = 32_768
+MAX_BATCH = 32_768  # queries
 MAX_OPEN = 8  # further files that overlap these in time go through one temporary file
 MAX_POOL = 400_000  # queries and strays; past that, they leave whether or not it is their turn
 
-_STEP, _SPILLED_STEP = 8192, 256  # queries that enter the pool at once
+_STEP = 8192  # queries that enter the pool at once from an open file
+_SPILLED_STEP = 256  # the same from a file past MAX_OPEN, of which there may be very many
 _WITNESSES = 8  # times that are looked at together, so that a few wild ones are outvoted
 _OVERFLOW = "the files are too many or too far out of order to be merged exactly by time"
 
@@ -55,10 +56,14 @@ def read_all(paths: Sequence[Path], tally: Tally, options: "TextOptions | None" 
 
 
 def _start(path: Path, options: "TextOptions | None") -> _Start:
-    earliest, seen, tally = math.inf, 0, Tally()
+    """When a file's queries begin. A few are looked at, since the first time may be wild."""
+    earliest = math.inf
+    seen = 0
+    tally = Tally()
     for batch in files.read(path, tally, options):
         times = _times(batch)
-        earliest, seen = min(earliest, times.min(initial=math.inf)), seen + len(times)
+        earliest = min(earliest, times.min(initial=math.inf))
+        seen = seen + len(times)
         if seen >= _WITNESSES:
             break
     return _Start(earliest, tally.records > 0)
@@ -79,15 +84,19 @@ def _merge(
                 if len(open_files) < MAX_OPEN:
                     open_files.add(number)
                     batches = _in_steps(batches, _STEP)
-                    batches = _from_disk(batches) if starts[number].is_text else batches
+                    if starts[number].is_text:
+                        batches = _from_disk(batches)
                 else:
                     batches = spill.through(map(Batch.with_own_aliases, _in_steps(batches, _SPILLED_STEP)))
                 sources[number] = _with_horizons(batches)
-            if step := next(sources[number], None):
-                pool.add(step[0])
-                heapq.heapreplace(turns, (step[1], number))
+            step = next(sources[number], None)
+            if step:
+                batch, horizon = step
+                pool.add(batch)
+                heapq.heapreplace(turns, (horizon, number))
             else:
-                del sources[heapq.heappop(turns)[1]]
+                heapq.heappop(turns)
+                del sources[number]
                 open_files.discard(number)
             if not turns or pool.is_due():
                 yield pool.release(turns[0][0] if turns else math.inf)
@@ -103,7 +112,8 @@ def _with_horizons(batches: Iterator[Batch]) -> Iterator[tuple[Batch, float]]:
     earlier = np.full(_WITNESSES, -math.inf)
     for batch in batches:
         times = np.concatenate([earlier, _times(batch)])
-        earlier, middle = times[-_WITNESSES:], (len(times) - 1) // 2
+        earlier = times[-_WITNESSES:]
+        middle = (len(times) - 1) // 2
         yield batch, float(np.partition(times, middle)[middle])
 
 
@@ -114,10 +124,13 @@ def _times(batch: Batch) -> NDArray[np.float64]:
 
 
 class _Pool:
+    """Queries and strays that were read, and wait until no file can give an earlier one."""
+
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
         self._batches: list[Batch] = []
-        self._size = self._kept = 0
+        self._size = 0
+        self._kept = 0
 
     def add(self, batch: Batch) -> None:
         self._batches.append(batch)
@@ -131,9 +144,11 @@ class _Pool:
         pooled = Batch.join(self._batches)
         order = np.argsort(pooled.ts, kind="stable")
         strays = pooled.strays[np.argsort(pooled.strays["ts"], kind="stable")]
-        count, stray_count = int(np.sum(pooled.ts <= horizon)), int(np.sum(strays["ts"] <= horizon))
+        count = int(np.sum(pooled.ts <= horizon))
+        stray_count = int(np.sum(strays["ts"] <= horizon))
         if self._size - count - stray_count > MAX_POOL:
-            count, stray_count = len(pooled), len(strays)
+            count = len(pooled)
+            stray_count = len(strays)
             if _OVERFLOW not in self._tally.warnings:
                 self._tally.warnings.append(_OVERFLOW)
         kept = pooled.take(order[count:]).with_strays(strays[stray_count:]).with_own_aliases()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-MARK_SIZE = 1024
+MARK_SIZE = 1024  # bytes
 READ_ERRORS = (OSError, EOFError, zlib.error)
 
 
@@ -23,13 +23,16 @@ class Place(NamedTuple):
 
 
 class LogFile:
+    """An open log or rotated copy. `place` is the end of the last whole line that was read."""
+
     def __init__(self, path: Path) -> None:
         if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would block
             raise OSError(0, "not a regular file")
         self.path = path
         self._raw = path.open("rb", buffering=0)
         self._gzip = gzip.GzipFile(fileobj=self._raw) if path.suffix == ".gz" else None
-        self._offset, self._recent = 0, b""
+        self._offset = 0
+        self._recent = b""
         self.place = Place(self.status().st_ino, 0, _digest(b""))
 
     def status(self) -> os.stat_result:
@@ -37,9 +40,11 @@ class LogFile:
 
     def seek(self, place: Place) -> bool:
         """Go to `place`, if this file has it."""
-        size, stream = min(place.offset, MARK_SIZE), self._gzip or self._raw
+        size = min(place.offset, MARK_SIZE)
+        stream = self._gzip or self._raw
         stream.seek(place.offset - size)
-        self._offset, self._recent = place.offset, stream.read(size)
+        self._offset = place.offset
+        self._recent = stream.read(size)
         self.place = place._replace(inode=self.place.inode)
         return _digest(self._recent) == place.mark
 
@@ -49,13 +54,13 @@ class LogFile:
         before = len(self._recent)
         if not self._gzip and os.pread(self._raw.fileno(), before, self._offset - before) != self._recent:
             return None
-        if end := chunk.rfind(b"\n") + 1:
-            mark = _digest((self._recent + chunk[max(0, end - MARK_SIZE) : end])[-MARK_SIZE:])
+        end = chunk.rfind(b"\n") + 1  # of the last whole line
+        if end:
+            before_end = self._recent + chunk[max(0, end - MARK_SIZE) : end]
+            mark = _digest(before_end[-MARK_SIZE:])
             self.place = Place(self.place.inode, self._offset + end, mark)
-        self._offset, self._recent = (
-            self._offset + len(chunk),
-            (self._recent + chunk[-MARK_SIZE:])[-MARK_SIZE:],
-        )
+        self._offset += len(chunk)
+        self._recent = (self._recent + chunk[-MARK_SIZE:])[-MARK_SIZE:]
         return chunk
 
     def close(self) -> None:
@@ -73,11 +78,14 @@ def find(path: Path, place: Place) -> LogFile | None:
 
 def successors(path: Path, file: LogFile) -> list[Path]:
     """The files written after `file`: later rotated copies, then the log once its writer has moved there."""
-    ours, current = file.status(), _statuses([path])
+    ours = file.status()
+    current = _statuses([path])
     if current and os.path.samestat(current[0][1], ours):
         return []
     later = [copy for copy in rotated_since(path, ours.st_mtime_ns) if not _has(copy, file.place)]
-    return [*later, path] if current and current[0][1].st_size else later
+    if current and current[0][1].st_size:
+        later.append(path)
+    return later
 
 
 def rotated_since(path: Path, mtime_ns: int) -> list[Path]:

@@ -26,15 +26,34 @@ DROPPED = "dropped by the kernel"
 
 # The kernel hands a block over when it is full or has waited its time, however little it holds.
 # So even light traffic fills the ring in _BLOCKS * _BLOCK_WAIT_MS, which is 25 s.
-_BLOCK, _BLOCKS, _BLOCK_WAIT_MS = 256 << 10, 256, 100
+_BLOCK = 256 << 10  # bytes
+_BLOCKS = 256
+_BLOCK_WAIT_MS = 100
 
-_SOL_PACKET, _ALL_PROTOCOLS, _TPACKET_V3, _PROMISCUOUS = 263, 3, 2, 1
-_ADD_MEMBERSHIP, _RX_RING, _STATISTICS, _VERSION, _IGNORE_OUTGOING = 1, 5, 6, 10, 23
-_ARPHRD_ETHER, _ARPHRD_LOOPBACK = 1, 772
+_SOL_PACKET = 263
+_ALL_PROTOCOLS = 3
+_TPACKET_V3 = 2
+_PROMISCUOUS = 1
+_ADD_MEMBERSHIP = 1
+_RX_RING = 5
+_STATISTICS = 6
+_VERSION = 10
+_IGNORE_OUTGOING = 23
+_ARPHRD_ETHER = 1
+_ARPHRD_LOOPBACK = 772
 
-_BLOCK_HEADER, _STATUS = struct.Struct("8xIII"), 8  # status, packets, offset of the first
-_OURS, _KERNELS = 1, 0
-_NEXT, _SECONDS, _NANOSECONDS, _CAPTURED, _STARTS = 0, 4, 8, 12, 24  # in a packet's header
+_BLOCK_HEADER = struct.Struct("8xIII")  # status, packets, offset of the first
+_STATUS = 8  # where the status is in that header
+_STATUS_USER = 1
+_STATUS_KERNEL = 0
+
+# Where fields start in a packet's header.
+_NEXT = 0
+_SECONDS = 4
+_NANOSECONDS = 8
+_CAPTURED = 12
+_STARTS = 24
+
 _BIG_ENDIAN = sys.byteorder == "big"
 
 
@@ -47,8 +66,9 @@ class Tap:
         self._interface = interface
         if sys.platform != "linux":
             raise InputError(f"{self.name}: live capture needs Linux")
-        if interface not in (name for _, name in socket.if_nameindex()):
-            known = ", ".join(name for _, name in socket.if_nameindex())
+        interfaces = [name for _, name in socket.if_nameindex()]
+        if interface not in interfaces:
+            known = ", ".join(interfaces)
             raise InputError(f"interface {interface!r} does not exist; this machine has {known}")
         self._decoder = Decoder(self.tally)
         self._frames = np.empty(MAX_FRAMES, FRAME)
@@ -62,11 +82,11 @@ class Tap:
 
     def poll(self, timeout: float) -> Batch | None:
         """The queries and strays that have arrived, after waiting up to `timeout` seconds for packets."""
-        if not self._header(0)[0] & _OURS:
+        if not self._header(0)[0] & _STATUS_USER:
             self._poll.poll(max(timeout, 0) * 1000)
         batch = self._read_blocks()
         self._count_drops()
-        self._mind_interface()
+        self._watch_interface()
         self.tally.queries += len(batch)
         return batch if len(batch) or len(batch.strays) else None
 
@@ -113,10 +133,11 @@ class Tap:
         return _BLOCK_HEADER.unpack_from(self._ring, self._offset(ahead))
 
     def _read_blocks(self) -> Batch:
-        taken = count = 0
+        taken = 0
+        count = 0
         while taken < _BLOCKS:
             status, packets, first = self._header(taken)
-            if not status & _OURS or count + packets > MAX_FRAMES:
+            if not status & _STATUS_USER or count + packets > MAX_FRAMES:
                 break
             _walk(
                 self._data,
@@ -124,10 +145,11 @@ class Tap:
                 self._frames[count : count + packets],
                 self._is_ethernet,
             )
-            taken, count = taken + 1, count + packets
+            taken = taken + 1
+            count = count + packets
         batch = self._decoder.decode(self._data, self._frames[:count])
         for ahead in range(taken):
-            struct.pack_into("I", self._ring, self._offset(ahead) + _STATUS, _KERNELS)
+            struct.pack_into("I", self._ring, self._offset(ahead) + _STATUS, _STATUS_KERNEL)
         self._block = (self._block + taken) % _BLOCKS
         return batch
 
@@ -136,7 +158,7 @@ class Tap:
         if drops:  # since the last reading, which resets the counter
             self.tally.skipped[DROPPED] += drops
 
-    def _mind_interface(self) -> None:
+    def _watch_interface(self) -> None:
         # The kernel resumes by itself when the interface is up again. Reading the error clears it.
         warning = f"{self.name} was down; capture resumes whenever it is up"
         if self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) and warning not in self.tally.warnings:
@@ -151,12 +173,14 @@ def _walk(ring: Bytes, at: int, frames: Table, is_ethernet: bool) -> None:
     """Other kinds of interface (tun, WireGuard, GRE, PPP) are read from their IP header on."""
     for frame in frames:
         starts = u32(ring, at + _STARTS, _BIG_ENDIAN)  # two halves: of the link layer, and of IP
-        link_start, ip_start = (
-            (starts >> 16, starts & 0xFFFF) if _BIG_ENDIAN else (starts & 0xFFFF, starts >> 16)
-        )
+        link_start = starts >> 16 if _BIG_ENDIAN else starts & 0xFFFF
+        ip_start = starts & 0xFFFF if _BIG_ENDIAN else starts >> 16
         frame["ts"] = u32(ring, at + _SECONDS, _BIG_ENDIAN) + u32(ring, at + _NANOSECONDS, _BIG_ENDIAN) / 1e9
-        frame["start"], frame["link"] = (
-            (at + link_start, ETHERNET) if is_ethernet else (at + ip_start, RAW_IP)
-        )
+        if is_ethernet:
+            frame["start"] = at + link_start
+            frame["link"] = ETHERNET
+        else:
+            frame["start"] = at + ip_start
+            frame["link"] = RAW_IP
         frame["end"] = at + link_start + u32(ring, at + _CAPTURED, _BIG_ENDIAN)
         at += u32(ring, at + _NEXT, _BIG_ENDIAN)

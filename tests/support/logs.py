@@ -1,4 +1,4 @@
-"""The same made-up queries in every format that `sensor.logs` reads, and ways to read them back."""
+"""The same made-up queries in every format that `sensor.formats.logs` reads, and ways to read them back."""
 
 import io
 import json

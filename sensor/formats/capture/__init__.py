@@ -4,8 +4,13 @@
                                             ▲         │           ▲
                                             └ fragments, tcp ─────┘
 
-Each arrow is a table whose rows point into one buffer of captured bytes. Kernels fill the tables.
-Only fragments, and TCP towards port 53, go through plain Python, whose state `holding` bounds.
+Each arrow is a table whose rows point into one buffer of captured bytes, so a packet is not copied on
+the way. Kernels fill the tables. `links` and `layers` take off one header at a time, with a short
+function for each protocol, until they reach what was sent to port 53 or a reason to skip the packet.
+
+Only IP fragments, and TCP towards port 53, go through plain Python (`reassembly`). Those that wait for
+more packets are kept in the bounded tables of `pending`. Whatever must leave such a table early is
+still searched for a question, so a flood can't hide a query that had already arrived.
 """
 
 from collections.abc import Iterator
@@ -40,10 +45,12 @@ def _batches(stream: BufferedIOBase, source_name: str, tally: Tally) -> Iterator
         raise InputError(f"{source_name}: not a pcap or pcapng capture")
     if len(start) < pcap.FILE_HEADER:
         raise InputError(f"{source_name}: the capture is cut off inside its header")
-    tables = (
-        pcap.read(window, source_name) if pcap.recognises(start) else pcapng.read(window, source_name, tally)
-    )
-    decoder, packets = Decoder(tally), 0
+    if pcap.recognises(start):
+        tables = pcap.read(window, source_name)
+    else:
+        tables = pcapng.read(window, source_name, tally)
+    decoder = Decoder(tally)
+    packets = 0
     try:
         for data, frames in tables:
             packets += len(frames)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.batch import STRAY, UNLABELLED, Batch
+from exfilwatch.sensor.batch import STRAY, Batch
 from exfilwatch.sensor.formats.capture.frames import MAX_FRAMES, Table
 from exfilwatch.sensor.formats.capture.layers import IGNORED, unwrap
 from exfilwatch.sensor.formats.capture.payloads import (
@@ -25,7 +25,7 @@ from exfilwatch.sensor.kernels.compile import checked_kernel, inline
 from exfilwatch.sensor.names import MAX_NAME
 from exfilwatch.sensor.tally import Tally
 
-_IGNORED_SLOTS = 4096
+_IGNORED_SLOTS = 4096  # fragmented packets of no interest that are remembered at once
 
 
 class _Columns(NamedTuple):
@@ -50,12 +50,15 @@ class Decoder:
     def decode(self, data: Bytes, frames: Table) -> Batch:
         """Takes at most MAX_FRAMES. The batch shares no memory with `data`."""
         self._tally.packets += len(frames)
-        payloads = self._payloads[: unwrap(data, frames, self._payloads, self._ignored, self._counts)]
-        return self._batch(data, payloads, *self._reassembly.add(data, payloads))
+        count = unwrap(data, frames, self._payloads, self._ignored, self._counts)
+        payloads = self._payloads[:count]
+        joined_data, joined = self._reassembly.add(data, payloads)
+        return self._batch(data, payloads, joined_data, joined)
 
     def finish(self) -> Batch:
         """What can be made of the fragments and TCP streams that still wait."""
-        return self._batch(np.empty(0, np.uint8), self._payloads[:0], *self._reassembly.finish())
+        joined_data, joined = self._reassembly.finish()
+        return self._batch(np.empty(0, np.uint8), self._payloads[:0], joined_data, joined)
 
     def _batch(self, data: Bytes, payloads: Table, joined_data: Bytes, joined: Table) -> Batch:
         room = len(payloads) + len(joined)
@@ -77,7 +80,6 @@ class Decoder:
             client=columns.client[:count],
             server=columns.server[:count],
             qtype=columns.qtype[:count],
-            label=np.full(count, UNLABELLED, np.int8),
             names=columns.names[: columns.offsets[count]].copy(),
             offsets=columns.offsets[: count + 1],
             strays=strays[:stray_count].copy(),
@@ -95,13 +97,18 @@ def _collect(
     counts: NDArray[np.int64],
 ) -> tuple[int, int]:
     """Read the messages of both tables in packet order. Gives the numbers of queries and of strays."""
-    row = joined_row = count = stray_count = 0
+    row = 0
+    joined_row = 0
+    count = 0
+    stray_count = 0
     while row < len(payloads) or joined_row < len(joined):
         if joined_row < len(joined) and (row == len(payloads) or joined[joined_row]["position"] <= row):
-            payload, source = joined[joined_row], joined_data
+            payload = joined[joined_row]
+            source = joined_data
             joined_row += 1
         else:
-            payload, source = payloads[row], data
+            payload = payloads[row]
+            source = data
             row += 1
         outcome = STRAY_BYTES
         if payload["kind"] == MESSAGE:
@@ -128,15 +135,21 @@ def _add_query(message: Bytes, payload: np.void, columns: _Columns, row: int) ->
         return STRAY_BYTES
     if verdict != QUERY:
         return FROM_PORT_53 if verdict == RESPONSE else NOT_A_QUERY
-    columns.ts[row], columns.qtype[row] = payload["ts"], qtype
-    columns.client[row, 0], columns.client[row, 1] = payload["client_high"], payload["client_low"]
-    columns.server[row, 0], columns.server[row, 1] = payload["server_high"], payload["server_low"]
+    columns.ts[row] = payload["ts"]
+    columns.qtype[row] = qtype
+    columns.client[row, 0] = payload["client_high"]
+    columns.client[row, 1] = payload["client_low"]
+    columns.server[row, 0] = payload["server_high"]
+    columns.server[row, 1] = payload["server_low"]
     columns.offsets[row + 1] = columns.offsets[row] + length
     return MESSAGE
 
 
 @checked_kernel
 def _add_stray(payload: np.void, stray: np.void) -> None:
-    stray["ts"], stray["size"] = payload["ts"], payload["size"]
-    stray["client"][0], stray["client"][1] = payload["client_high"], payload["client_low"]
-    stray["server"][0], stray["server"][1] = payload["server_high"], payload["server_low"]
+    stray["ts"] = payload["ts"]
+    stray["size"] = payload["size"]
+    stray["client"][0] = payload["client_high"]
+    stray["client"][1] = payload["client_low"]
+    stray["server"][0] = payload["server_high"]
+    stray["server"][1] = payload["server_low"]

@@ -18,9 +18,12 @@ class Fragments:
     def __init__(self, first: Payload) -> None:
         self.latest = first
         self._pieces: dict[int, tuple[bytes, int]] = {}  # by offset: captured bytes, and size on the wire
-        self._protocol = self._size = self._captured = self._arrived = 0
+        self._protocol = 0
+        self._size = 0
+        self._captured = 0
+        self._arrived = 0
 
-    def held(self) -> int:
+    def memory(self) -> int:
         return self._captured + _PIECE_OVERHEAD * len(self._pieces)
 
     def accepts(self, payload: Payload, data: bytes) -> bool:
@@ -61,6 +64,8 @@ class Fragments:
         if not joined:
             return None
         # Without the last fragment the size is unknown. All but TCP state it again further in.
-        size = self._size or (len(joined) if PROTOCOL + self._protocol == TCP else _MAX_SIZE)
-        header = _IPV6_HEADER.pack(6 << 4, min(size, _MAX_SIZE), self._protocol, *self.latest.key[:4])
+        size = self._size
+        if not size:
+            size = len(joined) if PROTOCOL + self._protocol == TCP else _MAX_SIZE
+        header = _IPV6_HEADER.pack(6 << 4, min(size, _MAX_SIZE), self._protocol, *self.latest.hosts)
         return bytearray(header) + joined

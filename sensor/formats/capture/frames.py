@@ -30,7 +30,8 @@ class Window:
     def __init__(self, stream: BufferedIOBase) -> None:
         self._stream = stream
         self._buffer = np.empty(MAX_RECORD + CHUNK, np.uint8)  # pages never touched cost nothing
-        self._start = self._end = 0
+        self._start = 0
+        self._end = 0
         self.position = 0  # of `data` in the stream
 
     @property
@@ -60,7 +61,8 @@ class Window:
         if self._start:
             left = len(self.data)
             self._buffer[:left] = self.data
-            self._start, self._end = 0, left
+            self._start = 0
+            self._end = left
         count = self._stream.readinto1(self._buffer[self._end : self._end + CHUNK].data)
         self._end += count
         return count > 0
@@ -69,7 +71,10 @@ class Window:
 @checked_kernel
 def u32(data: Bytes, at: int, big_endian: bool) -> int:
     word = data[at:]  # constant indexes let the compiler check once, and load once
-    first, second, third, fourth = int(word[0]), int(word[1]), int(word[2]), int(word[3])
+    first = int(word[0])
+    second = int(word[1])
+    third = int(word[2])
+    fourth = int(word[3])
     if big_endian:
         return ((first * 256 + second) * 256 + third) * 256 + fourth
     return ((fourth * 256 + third) * 256 + second) * 256 + first

@@ -44,17 +44,53 @@ MAX_LAYERS = 32  # headers in one packet
 # Fragmented packets whose first fragment showed them to be of no interest, by hash.
 IGNORED = np.dtype([("key", "i8"), ("outcome", "i8")])
 
-TCP, _UDP = PROTOCOL + 6, PROTOCOL + 17
-_IPV4_IN_IP, _IPV6_IN_IP, _MPLS_IN_IP = PROTOCOL + 4, PROTOCOL + 41, PROTOCOL + 137
-_IPV6_FRAGMENT, _AUTHENTICATION = PROTOCOL + 44, PROTOCOL + 51
+TCP = PROTOCOL + 6
+_UDP = PROTOCOL + 17
+_IPV4_IN_IP = PROTOCOL + 4
+_IPV6_IN_IP = PROTOCOL + 41
+_MPLS_IN_IP = PROTOCOL + 137
+_IPV6_FRAGMENT = PROTOCOL + 44
+_AUTHENTICATION = PROTOCOL + 51
 _IPV6_OPTIONS = (PROTOCOL + 0, PROTOCOL + 43, PROTOCOL + 60)  # hop by hop, routing, destination
 
-DNS_PORT, _GRE_PORT, _GENEVE_PORT, _MPLS_PORT = 53, 4754, 6081, 6635
+DNS_PORT = 53
+_GRE_PORT = 4754
+_GENEVE_PORT = 6081
+_MPLS_PORT = 6635
 _VXLAN_PORTS = (4789, 8472)  # IANA's, and the Linux kernel's default
 UDP_PORTS = (DNS_PORT, *_VXLAN_PORTS, _GENEVE_PORT, _GRE_PORT, _MPLS_PORT)  # all that are looked into
 
-_IPV4_HEADER, _IPV6_HEADER, _UDP_HEADER, _TCP_HEADER, _FRAGMENT_HEADER = 20, 40, 8, 20, 8
-_MORE_FRAGMENTS, _FRAGMENT_OFFSET, _SYN = 0x2000, 0x1FFF, 0x02
+# The least size of each header, in bytes.
+_IPV4_HEADER = 20
+_IPV6_HEADER = 40
+_UDP_HEADER = 8
+_TCP_HEADER = 20
+_FRAGMENT_HEADER = 8
+
+# Bit masks.
+_MORE_FRAGMENTS = 0x2000
+_FRAGMENT_OFFSET = 0x1FFF
+_SYN = 0x02
+
+# Where fields start in their headers. UDP and TCP have the source port first.
+_IPV4_LENGTH_AT = 2
+_IPV4_ID_AT = 4
+_IPV4_FRAGMENT_AT = 6
+_IPV4_PROTOCOL_AT = 9
+_IPV4_SOURCE_AT = 12
+_IPV4_DESTINATION_AT = 16
+_IPV6_LENGTH_AT = 4
+_IPV6_NEXT_AT = 6
+_IPV6_SOURCE_AT = 8
+_IPV6_DESTINATION_AT = 24
+_FRAGMENT_OFFSET_AT = 2
+_FRAGMENT_ID_AT = 4
+_DESTINATION_PORT_AT = 2
+_UDP_LENGTH_AT = 4
+_TCP_SEQUENCE_AT = 4
+_TCP_SIZE_AT = 12
+_TCP_FLAGS_AT = 13
+
 _UNSTATED = -1  # the length of a layer that gives none
 _HASH_FACTOR = 0x2545F4914F6CDD1D
 
@@ -72,7 +108,8 @@ def unwrap(data: Bytes, frames: Table, payloads: Table, ignored: Table, counts: 
         if outcome < FRAGMENT:
             counts[-outcome] += 1
             continue
-        payload["kind"], payload["ts"] = outcome, frame["ts"]
+        payload["kind"] = outcome
+        payload["ts"] = frame["ts"]
         payload["start"] += frame["start"]
         payload["end"] += frame["start"]
         count += 1
@@ -81,9 +118,13 @@ def unwrap(data: Bytes, frames: Table, payloads: Table, ignored: Table, counts: 
 
 @inline
 def _unwrap_packet(packet: Bytes, layer: int, payload: np.void) -> int:
-    at, captured, stated = 0, len(packet), len(packet)  # where the innermost layer starts and ends
+    """Take off one header at a time. Gives the kind of payload, or the reason why there is none."""
+    at = 0  # where the innermost layer starts
+    captured = len(packet)  # where its captured bytes end
+    stated = len(packet)  # where the headers say that it ends
     for _ in range(MAX_LAYERS):
-        data, length = packet[at:captured], _UNSTATED
+        data = packet[at:captured]
+        length = _UNSTATED
         if layer in (LINK + ETHERNET, BRIDGED):
             layer, size = ethernet(data)
         elif layer in (IPV4, _IPV4_IN_IP):
@@ -103,7 +144,9 @@ def _unwrap_packet(packet: Bytes, layer: int, payload: np.void) -> int:
         if layer == SHORT or (layer >= FRAGMENT and at > captured):
             return CAPTURED_IN_PART if captured < stated and at <= stated else MALFORMED
         if layer < 0:
-            payload["start"], payload["end"], payload["size"] = at, captured, stated - at
+            payload["start"] = at
+            payload["end"] = captured
+            payload["size"] = stated - at
             return layer
     return TOO_DEEP
 
@@ -136,16 +179,21 @@ def _ipv4(data: Bytes, payload: np.void) -> tuple[int, int, int]:
     if len(data) < _IPV4_HEADER:
         return SHORT, 0, _UNSTATED
     size = (int(data[0]) & 0xF) * 4
-    length = be16(data[2:]) or len(data)  # zero when the NIC is to do the segmenting
+    length = be16(data[_IPV4_LENGTH_AT:]) or len(data)  # zero when the NIC is to do the segmenting
     if data[0] >> 4 != 4 or size < _IPV4_HEADER:
         return MALFORMED, 0, _UNSTATED
-    payload["client_high"], payload["client_low"] = 0, IPV4_MAPPED | _be32(data[12:])
-    payload["server_high"], payload["server_low"] = 0, IPV4_MAPPED | _be32(data[16:])
-    protocol, fragment = int(data[9]), be16(data[6:])
+    payload["client_high"] = 0
+    payload["client_low"] = IPV4_MAPPED | _be32(data[_IPV4_SOURCE_AT:])
+    payload["server_high"] = 0
+    payload["server_low"] = IPV4_MAPPED | _be32(data[_IPV4_DESTINATION_AT:])
+    protocol = int(data[_IPV4_PROTOCOL_AT])
+    fragment = be16(data[_IPV4_FRAGMENT_AT:])
     if not fragment & (_MORE_FRAGMENTS | _FRAGMENT_OFFSET):
         return PROTOCOL + protocol, size, length
-    payload["stream"], payload["protocol"] = be16(data[4:]) * 256 + protocol, protocol
-    payload["position"], payload["flag"] = (fragment & _FRAGMENT_OFFSET) * 8, fragment & _MORE_FRAGMENTS
+    payload["stream"] = be16(data[_IPV4_ID_AT:]) * 256 + protocol
+    payload["protocol"] = protocol
+    payload["position"] = (fragment & _FRAGMENT_OFFSET) * 8
+    payload["flag"] = fragment & _MORE_FRAGMENTS
     return FRAGMENT, size, length
 
 
@@ -155,19 +203,26 @@ def _ipv6(data: Bytes, payload: np.void) -> tuple[int, int, int]:
         return SHORT, 0, _UNSTATED
     if data[0] >> 4 != 6:
         return MALFORMED, 0, _UNSTATED
-    payload["client_high"], payload["client_low"] = _be64(data[8:]), _be64(data[16:])
-    payload["server_high"], payload["server_low"] = _be64(data[24:]), _be64(data[32:])
-    length = be16(data[4:])
-    return PROTOCOL + int(data[6]), _IPV6_HEADER, _IPV6_HEADER + length if length else len(data)
+    payload["client_high"] = _be64(data[_IPV6_SOURCE_AT:])
+    payload["client_low"] = _be64(data[_IPV6_SOURCE_AT + 8 :])
+    payload["server_high"] = _be64(data[_IPV6_DESTINATION_AT:])
+    payload["server_low"] = _be64(data[_IPV6_DESTINATION_AT + 8 :])
+    body = be16(data[_IPV6_LENGTH_AT:])
+    length = _IPV6_HEADER + body if body else len(data)
+    return PROTOCOL + int(data[_IPV6_NEXT_AT]), _IPV6_HEADER, length
 
 
 @checked_kernel
 def _ipv6_fragment(data: Bytes, payload: np.void) -> tuple[int, int]:
-    offset, more = be16(data[2:]) & ~7, be16(data[2:]) & 1
+    word = be16(data[_FRAGMENT_OFFSET_AT:])
+    offset = word & ~7
+    more = word & 1
     if not offset and not more:  # the only fragment (RFC 6946)
         return PROTOCOL + int(data[0]), _FRAGMENT_HEADER
-    payload["stream"], payload["protocol"] = _be32(data[4:]), data[0]
-    payload["position"], payload["flag"] = offset, more
+    payload["stream"] = _be32(data[_FRAGMENT_ID_AT:])
+    payload["protocol"] = data[0]
+    payload["position"] = offset
+    payload["flag"] = more
     return FRAGMENT, _FRAGMENT_HEADER
 
 
@@ -175,7 +230,8 @@ def _ipv6_fragment(data: Bytes, payload: np.void) -> tuple[int, int]:
 def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
     if len(data) < _UDP_HEADER:
         return SHORT, 0, _UNSTATED
-    port, length = be16(data[2:]), min(be16(data[4:]) or room, room)
+    port = be16(data[_DESTINATION_PORT_AT:])
+    length = min(be16(data[_UDP_LENGTH_AT:]) or room, room)
     if port == DNS_PORT:
         layer = NO_DATA if length == _UDP_HEADER else MESSAGE
     elif be16(data) == DNS_PORT:  # before tunnels, whose ports a client may happen to ask from
@@ -184,8 +240,12 @@ def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
         layer = VXLAN
     elif port == _GENEVE_PORT:
         layer = GENEVE
+    elif port == _GRE_PORT:
+        layer = GRE
+    elif port == _MPLS_PORT:
+        layer = MPLS
     else:
-        layer = GRE if port == _GRE_PORT else MPLS if port == _MPLS_PORT else NOT_PORT_53
+        layer = NOT_PORT_53
     return layer, _UDP_HEADER, length
 
 
@@ -193,14 +253,17 @@ def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
 def _tcp(data: Bytes, room: int, payload: np.void) -> tuple[int, int]:
     if len(data) < _TCP_HEADER:
         return SHORT, 0
-    if be16(data[2:]) != DNS_PORT:
+    if be16(data[_DESTINATION_PORT_AT:]) != DNS_PORT:
         return (FROM_PORT_53 if be16(data) == DNS_PORT else NOT_PORT_53), 0
-    size, syn = (int(data[12]) >> 4) * 4, int(data[13]) & _SYN
+    size = (int(data[_TCP_SIZE_AT]) >> 4) * 4
+    syn = int(data[_TCP_FLAGS_AT]) & _SYN
     if size < _TCP_HEADER:
         return MALFORMED, 0
     if size == room and not syn:
         return NO_DATA, 0
-    payload["stream"], payload["position"], payload["flag"] = be16(data), _be32(data[4:]), syn
+    payload["stream"] = be16(data)
+    payload["position"] = _be32(data[_TCP_SEQUENCE_AT:])
+    payload["flag"] = syn
     return SEGMENT, size
 
 
@@ -219,7 +282,8 @@ def _screen_fragment(piece: Bytes, payload: np.void, ignored: Table) -> int:
     if payload["position"] == 0:
         outcome = _outcome_of_first(piece, PROTOCOL + payload["protocol"])
         if outcome != FRAGMENT or slot["key"] == key:
-            slot["key"], slot["outcome"] = key, outcome
+            slot["key"] = key
+            slot["outcome"] = outcome
         return outcome
     if slot["key"] != key or not slot["outcome"]:
         return FRAGMENT
@@ -232,10 +296,12 @@ def _screen_fragment(piece: Bytes, payload: np.void, ignored: Table) -> int:
 @checked_kernel
 def _outcome_of_first(piece: Bytes, layer: int) -> int:
     if layer in (_UDP, TCP):
-        if len(piece) < _UDP_HEADER or be16(piece[2:]) == DNS_PORT:
+        if len(piece) < _UDP_HEADER or be16(piece[_DESTINATION_PORT_AT:]) == DNS_PORT:
             return FRAGMENT
         inner = _udp(piece, len(piece))[0]  # TCP has its ports in the same place
-        return inner if inner < 0 else FRAGMENT if layer == _UDP else NOT_PORT_53
+        if inner < 0:
+            return inner
+        return FRAGMENT if layer == _UDP else NOT_PORT_53  # only UDP carries a tunnel
     tunnel = layer in (GRE, _IPV4_IN_IP, _IPV6_IN_IP, _MPLS_IN_IP)
     return FRAGMENT if tunnel or _is_extension(layer) else NOT_PORT_53
 

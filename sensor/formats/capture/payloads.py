@@ -23,25 +23,39 @@ class Payload(NamedTuple):
     protocol: int  # of a fragment
 
     @property
+    def hosts(self) -> tuple[int, int, int, int]:
+        return self.client_high, self.client_low, self.server_high, self.server_low
+
+    @property
     def key(self) -> tuple[int, ...]:
         """The same for all segments of a connection, or all fragments of a packet."""
         return self.client_high, self.client_low, self.server_high, self.server_low, self.stream
 
 
-PAYLOAD = np.dtype(
-    [
-        (name, "f8" if name == "ts" else "u8" if name.endswith(("high", "low")) else "i8")
-        for name in Payload._fields
-    ]
-)
+_TYPES = {"ts": "f8", "client_high": "u8", "client_low": "u8", "server_high": "u8", "server_low": "u8"}
+PAYLOAD = np.dtype([(name, _TYPES.get(name, "i8")) for name in Payload._fields])
 
 # Outcomes of unwrapping a packet. They are negative, and so differ from every layer.
 # First the kinds of payload; FOREIGN is a stretch of a TCP stream already known not to be DNS.
-MESSAGE, FOREIGN, SEGMENT, FRAGMENT = -1, -2, -3, -4
+MESSAGE = -1
+FOREIGN = -2
+SEGMENT = -3
+FRAGMENT = -4
 SHORT = -5  # of a header; becomes MALFORMED or CAPTURED_IN_PART
-UNKNOWN_LINK, NOT_IP, NOT_PORT_53, FROM_PORT_53, NO_DATA = -6, -7, -8, -9, -10
-MALFORMED, CAPTURED_IN_PART, TOO_DEEP, NOT_A_QUERY, STRAY_BYTES = -11, -12, -13, -14, -15
-FRAGMENT_PART, SEGMENT_PART, REPEATED, NEVER_COMPLETED = -16, -17, -18, -19
+UNKNOWN_LINK = -6
+NOT_IP = -7
+NOT_PORT_53 = -8
+FROM_PORT_53 = -9
+NO_DATA = -10
+MALFORMED = -11
+CAPTURED_IN_PART = -12
+TOO_DEEP = -13
+NOT_A_QUERY = -14
+STRAY_BYTES = -15
+FRAGMENT_PART = -16
+SEGMENT_PART = -17
+REPEATED = -18
+NEVER_COMPLETED = -19
 
 REASONS = {
     UNKNOWN_LINK: "unknown link type",

@@ -23,7 +23,9 @@ from exfilwatch.sensor.kernels.compile import checked_kernel
 FILE_HEADER = 24
 _LINK_TYPE = 20
 _RECORD_HEADER = 16
-_SECONDS, _FRACTION, _CAPTURED = 0, 4, 8
+_SECONDS = 0
+_FRACTION = 4
+_CAPTURED = 8
 _MAX_PACKET = 1 << 20  # four times tcpdump's longest
 
 # Each magic number gives the byte order and the parts of a second.
@@ -72,6 +74,8 @@ def _walk(data: Bytes, frames: Table, big_endian: bool, parts: float, link: int)
             return count, at, NEEDS_MORE
         frame = frames[count]
         frame["ts"] = u32(data, at + _SECONDS, big_endian) + u32(data, at + _FRACTION, big_endian) / parts
-        frame["start"], frame["end"], frame["link"] = start, start + captured, link
+        frame["start"] = start
+        frame["end"] = start + captured
+        frame["link"] = link
         at = start + captured
     return len(frames), at, FULL

@@ -31,12 +31,32 @@ from exfilwatch.sensor.tally import Tally
 MAX_INTERFACES = 4096  # in one section
 _MAX_WARNINGS = 8  # of unknown link types
 
-_SECTION, _INTERFACE, _OLD_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1, 2, 3, 6
+# Block types.
+_SECTION = 0x0A0D0D0A
+_INTERFACE = 1
+_OLD_PACKET = 2
+_SIMPLE_PACKET = 3
+_PACKET = 6
+
 _BYTE_ORDER = 0x1A2B3C4D
-_EMPTY_BLOCK, _EMPTY_SIMPLE_PACKET, _EMPTY_PACKET = 12, 16, 32
-_LENGTH, _BODY, _TRAILER = 4, 8, 4
-_TIME_HIGH, _TIME_LOW, _CAPTURED = 12, 16, 20
-_END_OF_OPTIONS, _TIME_RESOLUTION, _TIME_OFFSET = 0, 9, 14
+
+# Sizes, in bytes.
+_EMPTY_BLOCK = 12
+_EMPTY_SIMPLE_PACKET = 16
+_EMPTY_PACKET = 32
+_TRAILER = 4
+
+# Where fields start in a block.
+_LENGTH = 4
+_BODY = 8
+_TIME_HIGH = 12
+_TIME_LOW = 16
+_CAPTURED = 20
+
+# Options of an interface.
+_END_OF_OPTIONS = 0
+_TIME_RESOLUTION = 9
+_TIME_OFFSET = 14
 _POWER_OF_TWO = 0x80
 
 _INTERFACE_ROW = np.dtype([("link", "i8"), ("snap_length", "i8"), ("parts", "u8"), ("offset", "f8")])
@@ -50,7 +70,8 @@ def recognises(start: bytes) -> bool:
 def read(window: Window, source_name: str, tally: Tally) -> Iterator[tuple[Bytes, Table]]:
     """Buffers with their frames, each valid until the next is asked for."""
     section = _Section(source_name, tally)
-    frames, latest = np.empty(MAX_FRAMES, FRAME), np.zeros(1)
+    frames = np.empty(MAX_FRAMES, FRAME)
+    latest = np.zeros(1)  # the time of the last packet, which the kernel keeps up to date
     try:
         while True:
             interfaces = section.interfaces[: section.count]
@@ -72,7 +93,8 @@ class _Section:
     """What the header blocks so far say of the packets that follow."""
 
     def __init__(self, source_name: str, tally: Tally) -> None:
-        self._source_name, self._tally = source_name, tally
+        self._source_name = source_name
+        self._tally = tally
         self.big_endian = False
         self.interfaces = np.empty(MAX_INTERFACES, _INTERFACE_ROW)
         self.count = 0
@@ -81,8 +103,10 @@ class _Section:
 
     def read_block(self, window: Window) -> int:
         """Read a section header or an interface, which the walk has found whole."""
-        if recognises(start := window.data[:_EMPTY_BLOCK].tobytes()):
-            self.big_endian, self.count = int.from_bytes(start[_BODY:]) == _BYTE_ORDER, 0
+        start = window.data[:_EMPTY_BLOCK].tobytes()
+        if recognises(start):
+            self.big_endian = int.from_bytes(start[_BODY:]) == _BYTE_ORDER
+            self.count = 0
         order = ">" if self.big_endian else "<"
         kind, length = struct.unpack_from(f"{order}II", start)
         if kind == _INTERFACE:
@@ -114,7 +138,9 @@ class _Section:
 
 def _interface(body: bytes, order: str) -> tuple[int, int, int, int] | None:
     """A row of the table of interfaces, or None for a broken block."""
-    parts, offset, at = 10**6, 0, 8
+    parts = 10**6
+    offset = 0
+    at = 8
     try:
         link, snap_length = struct.unpack_from(f"{order}H2xI", body)
         while at < len(body):
@@ -137,7 +163,8 @@ def _walk(
     data: Bytes, frames: Table, big_endian: bool, interfaces: Table, latest: NDArray[np.float64]
 ) -> tuple[int, int, int]:
     """Gives the number of frames, the bytes used, and why it stopped."""
-    at = count = 0
+    at = 0
+    count = 0
     while count < len(frames):
         if at + _EMPTY_BLOCK > len(data):
             return count, at, NEEDS_MORE
@@ -156,7 +183,8 @@ def _walk(
         if kind in (_SECTION, _INTERFACE):
             return count, at, HEADER_BLOCK
         if kind in (_PACKET, _OLD_PACKET, _SIMPLE_PACKET):
-            frame, block = frames[count], data[at : at + length]
+            frame = frames[count]
+            block = data[at : at + length]
             frame["ts"] = latest[0]  # a simple packet block has no time of its own
             if kind == _SIMPLE_PACKET:
                 sound = _simple_packet(block, at, big_endian, interfaces, frame)
@@ -174,7 +202,8 @@ def _walk(
 def _packet(block: Bytes, at: int, big_endian: bool, interfaces: Table, frame: np.void) -> bool:
     if len(block) < _EMPTY_PACKET:
         return False
-    number, captured = u32(block, _BODY, big_endian), u32(block, _CAPTURED, big_endian)
+    number = u32(block, _BODY, big_endian)
+    captured = u32(block, _CAPTURED, big_endian)
     if u32(block, 0, big_endian) == _OLD_PACKET:  # half of the field is a count of drops
         number = number >> 16 if big_endian else number & 0xFFFF
     if number >= len(interfaces) or _EMPTY_PACKET + captured > len(block):
@@ -184,7 +213,8 @@ def _packet(block: Bytes, at: int, big_endian: bool, interfaces: Table, frame: n
     parts = interface["parts"]
     frame["ts"] = interface["offset"] + ticks // parts + ticks % parts / parts
     frame["start"] = at + _EMPTY_PACKET - _TRAILER
-    frame["end"], frame["link"] = frame["start"] + captured, interface["link"]
+    frame["end"] = frame["start"] + captured
+    frame["link"] = interface["link"]
     return True
 
 
@@ -195,5 +225,6 @@ def _simple_packet(block: Bytes, at: int, big_endian: bool, interfaces: Table, f
     interface = interfaces[0]
     captured = min(u32(block, _BODY, big_endian), interface["snap_length"], len(block) - _EMPTY_SIMPLE_PACKET)
     frame["start"] = at + _EMPTY_SIMPLE_PACKET - _TRAILER
-    frame["end"], frame["link"] = frame["start"] + captured, interface["link"]
+    frame["end"] = frame["start"] + captured
+    frame["link"] = interface["link"]
     return True

@@ -1,4 +1,4 @@
-"""A bounded table of things that wait for more packets."""
+"""A bounded table of the fragmented packets or TCP connections that wait for more packets."""
 
 from collections import OrderedDict
 from typing import Generic, Protocol, TypeVar
@@ -13,14 +13,14 @@ MAX_WAIT = 30.0  # seconds of capture time, as long as Linux waits for fragments
 class Waiting(Protocol):
     latest: Payload
 
-    def held(self) -> int:
-        """Its bytes of memory, near enough."""
+    def memory(self) -> int:
+        """About how many bytes the entry takes."""
 
 
 Entry = TypeVar("Entry", bound=Waiting)
 
 
-class Holding(Generic[Entry]):
+class PendingTable(Generic[Entry]):
     """Past a limit, whatever has waited longest for a packet is handed back, never just dropped."""
 
     def __init__(self) -> None:
@@ -31,13 +31,14 @@ class Holding(Generic[Entry]):
         return len(self._entries)
 
     def take(self, payload: Payload) -> Entry | None:
+        """Remove the entry to which the payload belongs, if there is one."""
         entry, size = self._entries.pop(payload.key, (None, 0))
         self._bytes -= size
         return entry
 
     def put(self, entry: Entry) -> list[Entry]:
         """Gives the entries that had to make room."""
-        size = entry.held()
+        size = entry.memory()
         self._entries[entry.latest.key] = entry, size
         self._bytes += size
         evicted = []
@@ -46,8 +47,12 @@ class Holding(Generic[Entry]):
         return evicted
 
     def expire(self, now: float) -> list[Entry]:
+        """Remove the entries that have waited too long."""
         expired = []
-        while self._entries and abs(now - next(iter(self._entries.values()))[0].latest.ts) > MAX_WAIT:
+        while self._entries:
+            oldest, _ = next(iter(self._entries.values()))
+            if abs(now - oldest.latest.ts) <= MAX_WAIT:
+                break
             expired.append(self._take_oldest())
         return expired
 

@@ -19,7 +19,7 @@ from exfilwatch.sensor.formats.capture.payloads import (
     TOO_DEEP,
     Payload,
 )
-from exfilwatch.sensor.formats.capture.pending import Holding
+from exfilwatch.sensor.formats.capture.pending import PendingTable
 from exfilwatch.sensor.formats.capture.tcp import Flow, Found
 from exfilwatch.sensor.formats.dns_message import Bytes
 
@@ -28,16 +28,16 @@ _TICK = 1.0  # seconds of capture time between looks for what has waited too lon
 
 
 class Reassembly:
-    """Its results are a buffer, and payloads whose position is the row that they go before."""
+    """Gives a buffer and a table of messages, each with the input row that it precedes as `position`."""
 
     def __init__(self, counts: NDArray[np.int64]) -> None:
         self._counts = counts
-        self._flows: Holding[Flow] = Holding()
-        self._fragments: Holding[Fragments] = Holding()
+        self._flows: PendingTable[Flow] = PendingTable()
+        self._fragments: PendingTable[Fragments] = PendingTable()
         self._recent = np.zeros(3)  # the times of the last payloads
         self._row = 0
         self._buffer = bytearray()
-        self._messages: list[tuple[float, ...]] = []
+        self._messages: list[Payload] = []
 
     def add(self, data: Bytes, payloads: Table) -> tuple[Bytes, Table]:
         slow = payloads["kind"] != MESSAGE
@@ -46,11 +46,12 @@ class Reassembly:
         if self._flows or self._fragments or slow.any():
             clock = _middle_of_three(times)
             ticks = np.diff(np.floor(clock / _TICK)) != 0
-            for self._row in np.flatnonzero(slow | ticks).tolist():
-                if ticks[self._row]:
-                    self._expire(float(clock[self._row + 1]))
-                if slow[self._row]:
-                    self._accept(data, Payload(*payloads[self._row].item()), depth=0)
+            for row in np.flatnonzero(slow | ticks).tolist():
+                self._row = row
+                if ticks[row]:
+                    self._expire(float(clock[row + 1]))
+                if slow[row]:
+                    self._accept(data, Payload(*payloads[row].item()), depth=0)
         return self._results()
 
     def finish(self) -> tuple[Bytes, Table]:
@@ -60,7 +61,8 @@ class Reassembly:
 
     def _results(self) -> tuple[Bytes, Table]:
         results = np.frombuffer(self._buffer, np.uint8), np.array(self._messages, PAYLOAD)
-        self._buffer, self._messages = bytearray(), []
+        self._buffer = bytearray()
+        self._messages = []
         return results
 
     def _expire(self, now: float) -> None:
@@ -91,7 +93,8 @@ class Reassembly:
             self._keep(evicted.latest, evicted.close())
 
     def _add_fragment(self, payload: Payload, piece: bytes, depth: int) -> None:
-        fragments, done = self._fragments.take(payload), []
+        fragments = self._fragments.take(payload)
+        done = []
         if fragments and not fragments.accepts(payload, piece):
             done.append(fragments)
             fragments = None
@@ -106,9 +109,10 @@ class Reassembly:
             self._unwrap(each, depth)
 
     def _unwrap(self, fragments: Fragments, depth: int) -> None:
-        """Also of a packet that was never completed: its question may be in the part that came."""
+        """Decode the joined packet, even an incomplete one: its question may be in the part that came."""
         if packet := fragments.to_packet():
-            data, payloads = np.frombuffer(packet, np.uint8), np.zeros(1, PAYLOAD)
+            data = np.frombuffer(packet, np.uint8)
+            payloads = np.zeros(1, PAYLOAD)
             frames = np.array([(fragments.latest.ts, 0, len(packet), RAW_IP)], FRAME)
             if unwrap(data, frames, payloads, np.zeros(1, IGNORED), self._counts):
                 self._accept(data, Payload(*payloads[0].item()), depth)
@@ -118,13 +122,27 @@ class Reassembly:
             if outcome in (MESSAGE, FOREIGN):
                 start = len(self._buffer)
                 self._buffer += data
-                place = start, len(self._buffer), size
-                self._messages.append((outcome, payload.ts, *payload.key[:4], *place, 0, self._row, 0, 0))
+                end = len(self._buffer)
+                message = Payload(
+                    outcome,
+                    payload.ts,
+                    *payload.hosts,
+                    start,
+                    end,
+                    size,
+                    stream=0,
+                    position=self._row,
+                    flag=0,
+                    protocol=0,
+                )
+                self._messages.append(message)
             else:
                 self._counts[-outcome] += 1
 
 
 def _middle_of_three(times: NDArray[np.float64]) -> NDArray[np.float64]:
     """A clock that one wild timestamp doesn't move."""
-    first, second, third = times[:-2], times[1:-1], times[2:]
+    first = times[:-2]
+    second = times[1:-1]
+    third = times[2:]
     return np.clip(third, np.minimum(first, second), np.maximum(first, second))

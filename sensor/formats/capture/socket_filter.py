@@ -13,8 +13,16 @@ from exfilwatch.sensor.formats.capture.layers import DNS_PORT, UDP_PORTS
 from exfilwatch.sensor.formats.capture.links import IPV4, IPV6
 
 _SO_ATTACH_FILTER = 26
-_LOAD_HALF, _LOAD_BYTE, _LOAD_HALF_AFTER_X, _SET_X, _SET_X_TO_IPV4_HEADER = 0x28, 0x30, 0x48, 0x01, 0xB1
-_LOAD_LENGTH, _IF_EQUAL, _IF_GREATER, _IF_ANY_BIT, _RETURN = 0x80, 0x15, 0x25, 0x45, 0x06
+_LOAD_HALF = 0x28
+_LOAD_BYTE = 0x30
+_LOAD_HALF_AFTER_X = 0x48
+_SET_X = 0x01
+_SET_X_TO_IPV4_HEADER = 0xB1
+_LOAD_LENGTH = 0x80
+_IF_EQUAL = 0x15
+_IF_GREATER = 0x25
+_IF_ANY_BIT = 0x45
+_RETURN = 0x06
 _IP = 14  # where it starts in the frame
 _HEADERS = _IP + 60 + 20  # the longest IPv4 header, and TCP's fixed part
 
@@ -64,7 +72,10 @@ def _assemble() -> list[bytes]:
             places[line] = len(steps)
         else:
             steps.append(line)
-    return [
-        struct.pack("HBBI", operation, *(places[label] - after if label else 0 for label in labels), value)
-        for after, (operation, value, *labels) in enumerate(steps, start=1)
-    ]
+    code = []
+    for following, (operation, value, if_true, if_false) in enumerate(steps, start=1):
+        # A jump counts from the following step, which is also where no label leads.
+        jump_if_true = places[if_true] - following if if_true else 0
+        jump_if_false = places[if_false] - following if if_false else 0
+        code.append(struct.pack("HBBI", operation, jump_if_true, jump_if_false, value))
+    return code

@@ -1,7 +1,7 @@
 """Cut the client's side of a TCP connection into DNS messages (RFC 7766).
 
 A message comes out with the segment that completes it, whatever is still missing before it. So a
-flow is a few runs of bytes with holes between them. A run that doesn't start at a known message
+flow is a few spans of bytes with holes between them. A span that doesn't start at a known message
 boundary is searched for a whole, valid query, and is framed by length prefixes from there on.
 """
 
@@ -25,17 +25,18 @@ from exfilwatch.sensor.formats.capture.payloads import (
 from exfilwatch.sensor.formats.dns_message import CUT, NOT_DNS, QUERY, message_end, read_question
 from exfilwatch.sensor.names import MAX_NAME
 
-MAX_RUNS = 8  # in one flow; past that, the earliest is given up
+MAX_SPANS = 8  # in one flow; past that, the earliest is given up
 MAX_UNFRAMED = 4096  # bytes kept in the hope that a boundary turns up
 
-_PREFIX = 2
-_SEQUENCE = 1 << 32
+_PREFIX = 2  # bytes of the length before each message
+_SEQUENCE = 1 << 32  # where sequence numbers wrap around
 _JUDGED_EARLY = 512  # bytes of an unfinished message; enough for any question
-_RUN_OVERHEAD = 300  # bytes of Python objects
+_SPAN_OVERHEAD = 300  # bytes of Python objects
 
 # The counts of a query: one question, no answers, perhaps an SOA (IXFR), perhaps EDNS and TSIG.
-_COUNTS, _COUNTS_AT = re.compile(rb"\x00\x01\x00\x00\x00[\x00\x01]\x00[\x00-\x02]"), 4
-_MAX_CANDIDATES = 8
+_COUNTS = re.compile(rb"\x00\x01\x00\x00\x00[\x00\x01]\x00[\x00-\x02]")
+_COUNTS_AT = 4
+_MAX_CANDIDATES = 8  # places in one span that are tried as the start of a query
 
 
 class Found(NamedTuple):
@@ -45,7 +46,7 @@ class Found(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Run:
+class _Span:
     """Bytes start to end of the stream, of which only those in no message so far are kept."""
 
     start: int
@@ -56,20 +57,23 @@ class _Run:
 
 
 class Flow:
-    __slots__ = ("_foreign", "_found", "_position", "_runs", "_spoke_dns", "_syn", "latest")
+    """The client's side of one connection."""
+
+    __slots__ = ("_foreign", "_found", "_position", "_spans", "_spoke_dns", "_syn", "latest")
 
     def __init__(self, first: Payload) -> None:
         self.latest = first
         self._syn = first.position if first.flag else None
         self._position = first.position  # of the latest segment, counted on past 2**32
-        self._runs: list[_Run] = []
+        self._spans: list[_Span] = []
         self._found: list[Found] = []
-        self._spoke_dns = self._foreign = False
+        self._spoke_dns = False
+        self._foreign = False
         if first.flag:
-            self._runs.append(_Run(first.position + 1, first.position + 1, framed=True, head=bytearray()))
+            self._spans.append(_Span(first.position + 1, first.position + 1, framed=True, head=bytearray()))
 
-    def held(self) -> int:
-        return sum(_RUN_OVERHEAD + len(run.tail) + len(run.head or b"") for run in self._runs)
+    def memory(self) -> int:
+        return sum(_SPAN_OVERHEAD + len(span.tail) + len(span.head or b"") for span in self._spans)
 
     def accepts(self, payload: Payload) -> bool:
         """A new SYN is a new connection from the same port."""
@@ -77,109 +81,127 @@ class Flow:
 
     def add(self, payload: Payload, data: bytes) -> list[Found]:
         """What this segment completes or, failing that, the reason why it completes nothing."""
-        self._position += (payload.position - self._position + _SEQUENCE // 2) % _SEQUENCE - _SEQUENCE // 2
+        self._position += _sequence_step(self._position, payload.position)
         self.latest = payload
-        start = self._position + bool(payload.flag)
+        start = self._position
+        if payload.flag:  # a SYN takes up one sequence number
+            start += 1
         unseen = self._unseen(start, start + payload.size)
         for low, high in unseen:
-            self._insert(_Run(low, high, bytearray(data[low - start : high - start])))
-        while len(self._runs) > MAX_RUNS:
-            self._give_up_run(self._runs.pop(0))
-        reason = SEGMENT_PART if unseen else REPEATED if payload.size else NO_DATA
-        found, self._found = self._found, []
-        return found or [Found(reason)]
+            self._insert(_Span(low, high, bytearray(data[low - start : high - start])))
+        while len(self._spans) > MAX_SPANS:
+            self._give_up_span(self._spans.pop(0))
+        found = self._found
+        self._found = []
+        if found:
+            return found
+        if unseen:
+            return [Found(SEGMENT_PART)]
+        return [Found(REPEATED if payload.size else NO_DATA)]
 
     def close(self) -> list[Found]:
-        for run in self._runs:
-            self._give_up_run(run)
+        for span in self._spans:
+            self._give_up_span(span)
         return self._found
 
     def _unseen(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The stretches from start to end that no earlier segment covered."""
         stretches = []
-        for run in self._runs:
-            if start < min(run.start, end):
-                stretches.append((start, min(run.start, end)))
-            start = max(start, run.end)
-        return [*stretches, (start, end)] if start < end else stretches
+        for span in self._spans:
+            if start < min(span.start, end):
+                stretches.append((start, min(span.start, end)))
+            start = max(start, span.end)
+        if start < end:
+            stretches.append((start, end))
+        return stretches
 
-    def _insert(self, new: _Run) -> None:
+    def _insert(self, new: _Span) -> None:
         missing = new.end - new.start - len(new.tail)  # cut by the snap length
-        index = sum(run.end <= new.start for run in self._runs)
-        if index and self._runs[index - 1].end == new.start:
+        index = sum(span.end <= new.start for span in self._spans)
+        if index and self._spans[index - 1].end == new.start:
             index -= 1
-            self._runs[index].tail += new.tail
-            self._runs[index].end = new.end
+            self._spans[index].tail += new.tail
+            self._spans[index].end = new.end
         else:
-            self._runs.insert(index, new)
-        run = self._runs[index]
-        self._parse(run, missing)
-        if index + 1 < len(self._runs) and self._runs[index + 1].start == run.end:
-            self._join(run, self._runs.pop(index + 1))
+            self._spans.insert(index, new)
+        span = self._spans[index]
+        self._parse(span, missing)
+        if index + 1 < len(self._spans) and self._spans[index + 1].start == span.end:
+            self._join(span, self._spans.pop(index + 1))
 
-    def _join(self, run: _Run, later: _Run) -> None:
-        run.end = later.end
-        run.tail += later.tail if later.head is None else later.head
-        self._parse(run)
+    def _join(self, span: _Span, later: _Span) -> None:
+        span.end = later.end
+        span.tail += later.tail if later.head is None else later.head
+        self._parse(span)
         if later.head is not None:
-            self._pass_over(run, len(run.tail))
-            run.tail, run.framed = later.tail, later.framed
+            self._pass_over(span, len(span.tail))
+            span.tail = later.tail
+            span.framed = later.framed
 
-    def _parse(self, run: _Run, missing: int = 0) -> None:
-        while self._next_framed(run) if run.framed else self._find_boundary(run):
-            pass
-        hopeless = len(run.tail) > (_PREFIX if self._foreign else MAX_UNFRAMED)
-        if missing or (hopeless and not run.framed):
-            self._give_up(run.tail, missing)
-            run.tail, run.framed, run.head = bytearray(), False, run.head or bytearray()
+    def _parse(self, span: _Span, missing: int = 0) -> None:
+        """Take every whole message off the span's tail."""
+        advanced = True
+        while advanced:
+            advanced = self._next_framed(span) if span.framed else self._find_boundary(span)
+        hopeless = len(span.tail) > (_PREFIX if self._foreign else MAX_UNFRAMED)
+        if missing or (hopeless and not span.framed):
+            self._give_up(span.tail, missing)
+            span.tail = bytearray()
+            span.framed = False
+            span.head = span.head or bytearray()
 
-    def _next_framed(self, run: _Run) -> bool:
+    def _next_framed(self, span: _Span) -> bool:
         """Take a message off the tail, or find that the tail is not DNS. False to wait for more."""
-        end = _PREFIX + int.from_bytes(run.tail[:_PREFIX])
-        whole = len(run.tail) >= end
-        if len(run.tail) <= _PREFIX:
+        end = _PREFIX + int.from_bytes(span.tail[:_PREFIX])
+        whole = len(span.tail) >= end
+        if len(span.tail) <= _PREFIX:
             return False
-        verdict = _verdict(run.tail[_PREFIX : end if whole else _JUDGED_EARLY])
+        verdict = _verdict(span.tail[_PREFIX : end if whole else _JUDGED_EARLY])
         if verdict == NOT_DNS or (whole and verdict == CUT):
-            run.framed, self._foreign = False, True
-            if whole and end > _PREFIX and not _query_starts(run.tail[:end]):
+            span.framed = False
+            self._foreign = True
+            if whole and end > _PREFIX and not _query_starts(span.tail[:end]):
                 self._found.append(Found(FOREIGN, size=end))  # now, or it could borrow the next one's bytes
-                del run.tail[:end]
+                del span.tail[:end]
             return True
         if whole:
-            self._emit(run, _PREFIX, end)
+            self._emit(span, _PREFIX, end)
         return whole
 
-    def _find_boundary(self, run: _Run) -> bool:
-        end = _PREFIX + int.from_bytes(run.tail[:_PREFIX])
-        if _PREFIX < end <= len(run.tail) and _verdict(run.tail[_PREFIX:end]) not in (CUT, NOT_DNS):
-            self._pass_over(run, 0)
-            self._emit(run, _PREFIX, end)
+    def _find_boundary(self, span: _Span) -> bool:
+        """Take the first whole message off a tail that may start anywhere. False if it has none."""
+        end = _PREFIX + int.from_bytes(span.tail[:_PREFIX])
+        if _PREFIX < end <= len(span.tail) and _verdict(span.tail[_PREFIX:end]) not in (CUT, NOT_DNS):
+            self._pass_over(span, 0)
+            self._emit(span, _PREFIX, end)
             return True
-        for start in _query_starts(run.tail):
-            length = message_end(np.frombuffer(run.tail[start:], np.uint8))
+        for start in _query_starts(span.tail):
+            length = message_end(np.frombuffer(span.tail[start:], np.uint8))
             if length > 0:
-                prefix = _PREFIX if run.tail.endswith(length.to_bytes(4)[-_PREFIX:], 0, start) else 0
-                self._pass_over(run, start - prefix)
-                self._emit(run, prefix, prefix + length)
+                prefix = _PREFIX if span.tail.endswith(length.to_bytes(4)[-_PREFIX:], 0, start) else 0
+                self._pass_over(span, start - prefix)
+                self._emit(span, prefix, prefix + length)
                 return True
         return False
 
-    def _pass_over(self, run: _Run, count: int) -> None:
-        """Drop bytes that precede a boundary. At the start of a run, a late segment may yet need them."""
-        if run.head is None:
-            run.head = run.tail[:count]
+    def _pass_over(self, span: _Span, count: int) -> None:
+        """Drop bytes that precede a boundary. At the start of a span, a late segment may yet need them."""
+        if span.head is None:
+            span.head = span.tail[:count]
         else:
-            self._give_up(run.tail[:count])
-        del run.tail[:count]
+            self._give_up(span.tail[:count])
+        del span.tail[:count]
 
-    def _emit(self, run: _Run, start: int, end: int) -> None:
-        self._found.append(Found(MESSAGE, run.tail[start:end], end - start))
-        del run.tail[:end]
-        run.framed, self._spoke_dns, self._foreign = True, True, False
+    def _emit(self, span: _Span, start: int, end: int) -> None:
+        self._found.append(Found(MESSAGE, span.tail[start:end], end - start))
+        del span.tail[:end]
+        span.framed = True
+        self._spoke_dns = True
+        self._foreign = False
 
-    def _give_up_run(self, run: _Run) -> None:
-        self._give_up(run.head or bytearray())
-        self._give_up(run.tail)
+    def _give_up_span(self, span: _Span) -> None:
+        self._give_up(span.head or bytearray())
+        self._give_up(span.tail)
 
     def _give_up(self, data: bytearray, missing: int = 0) -> None:
         """Bytes that will never be a whole message may still hold a question, or be another protocol."""
@@ -197,13 +219,18 @@ class Flow:
             self._found.append(Found(CAPTURED_IN_PART if missing else NEVER_COMPLETED))
 
 
+def _sequence_step(before: int, after: int) -> int:
+    """The shorter way from one sequence number to another, which is negative if it leads back."""
+    half = _SEQUENCE // 2
+    return (after - before + half) % _SEQUENCE - half
+
+
 def _verdict(message: bytearray) -> int:
     return read_question(np.frombuffer(message, np.uint8), np.empty(MAX_NAME, np.uint8))[0]
 
 
 def _query_starts(data: bytearray) -> list[int]:
     """Where a header is followed by a valid question."""
-    starts = (
-        match.start() - _COUNTS_AT for match in islice(_COUNTS.finditer(data, _COUNTS_AT), _MAX_CANDIDATES)
-    )
+    candidates = islice(_COUNTS.finditer(data, _COUNTS_AT), _MAX_CANDIDATES)
+    starts = (match.start() - _COUNTS_AT for match in candidates)
     return [start for start in starts if _verdict(data[start : start + _JUDGED_EARLY]) == QUERY]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.dnstap.messages import LENGTH, MAX_FRAME, Decoder
-from exfilwatch.sensor.formats.logs.skips import Ledger, quote
+from exfilwatch.sensor.formats.logs.skips import SourceReport, quote
 
 ACCEPT, START, STOP, READY, FINISH = range(1, 6)
 CONTENT_TYPE_FIELD = 1
@@ -29,37 +29,46 @@ def is_frame_stream(head: bytes) -> bool:
 
 
 def control_frame(kind: int) -> bytes:
-    field = struct.pack(">II", CONTENT_TYPE_FIELD, len(CONTENT_TYPE)) + CONTENT_TYPE
-    body = kind.to_bytes(4) + (b"" if kind in (STOP, FINISH) else field)
+    body = kind.to_bytes(LENGTH)
+    if kind not in (STOP, FINISH):
+        body += struct.pack(">II", CONTENT_TYPE_FIELD, len(CONTENT_TYPE)) + CONTENT_TYPE
     return struct.pack(">II", 0, len(body)) + body
 
 
 class FrameReader:
-    def __init__(self, decoder: Decoder, ledger: Ledger) -> None:
+    """Reads one file or connection."""
+
+    def __init__(self, decoder: Decoder, report: SourceReport) -> None:
         self.started = False
         self.reply = b""  # for whoever owns the socket to send
-        self.held = bytearray()  # an unfinished frame
-        self._decoder, self._ledger = decoder, ledger
+        self.pending = bytearray()  # an unfinished frame
+        self._decoder = decoder
+        self._report = report
         self._needed = 0
         self._two_way = False
 
     def feed(self, chunk: bytes) -> Iterator[Batch]:
         """Raises FramingError, after the queries that came before the fault."""
-        self.held += chunk
-        if len(self.held) < self._needed:
+        self.pending += chunk
+        if len(self.pending) < self._needed:
             return
-        data, at, size = bytes(self.held), 0, 0
-        while at + (size := self._frame_size(data, at)) <= len(data):
+        data = bytes(self.pending)
+        at = 0
+        while True:
+            size = self._frame_size(data, at)
+            if at + size > len(data):
+                break
             if any(data[at : at + LENGTH]):
-                batch, at = self._decoder.decode(data, at, self._ledger)
+                batch, at = self._decoder.decode(data, at, self._report)
                 yield batch
             else:
                 self._control(data[at + 2 * LENGTH : at + size])
                 at += size
-        self.held, self._needed = bytearray(data[at:]), size
+        self.pending = bytearray(data[at:])
+        self._needed = size
 
     def _frame_size(self, data: bytes, at: int) -> int:
-        """Of the frame at `at` with its length; or at least, if the length itself is unfinished."""
+        """The size of the frame at `at`, its length included; or the bytes needed to read that length."""
         if at + LENGTH > len(data):
             return LENGTH
         if size := int.from_bytes(data[at : at + LENGTH]):
@@ -76,7 +85,8 @@ class FrameReader:
         return 2 * LENGTH + size
 
     def _control(self, body: bytes) -> None:
-        kind, offered = int.from_bytes(body[:LENGTH]), _content_types(body)
+        kind = int.from_bytes(body[:LENGTH])
+        offered = _content_types(body)
         if offered and CONTENT_TYPE not in offered:
             raise FramingError(f"the stream holds {quote(offered[0])}, not dnstap")
         if kind == READY and not self.started and not self._two_way:
@@ -85,14 +95,17 @@ class FrameReader:
         elif kind == START:
             self.started = True
         elif kind == STOP:
-            self.reply += control_frame(FINISH) if self._two_way else b""
-            self.started = self._two_way = False
+            if self._two_way:
+                self.reply += control_frame(FINISH)
+            self.started = False
+            self._two_way = False
         else:
             raise FramingError(f"a control frame of type {kind} is out of place")
 
 
 def _content_types(body: bytes) -> list[bytes]:
-    found, at = [], LENGTH
+    found = []
+    at = LENGTH
     while at + 2 * LENGTH <= len(body):
         field, size = struct.unpack_from(">II", body, at)
         at += 2 * LENGTH + size
@@ -101,8 +114,9 @@ def _content_types(body: bytes) -> list[bytes]:
     return found
 
 
-def read_file(chunks: Iterable[bytes], ledger: Ledger) -> Iterator[Batch]:
-    reader, found = FrameReader(Decoder(), ledger), 0
+def read_file(chunks: Iterable[bytes], report: SourceReport) -> Iterator[Batch]:
+    reader = FrameReader(Decoder(), report)
+    found = 0
     try:
         for chunk in chunks:
             for batch in reader.feed(chunk):
@@ -110,10 +124,10 @@ def read_file(chunks: Iterable[bytes], ledger: Ledger) -> Iterator[Batch]:
                 yield batch
     except FramingError as error:
         if not found:
-            raise ledger.error(str(error)) from None
-        ledger.lose(LOST_FRAMING, f"{error}; the rest of the file is not read")
+            raise report.error(str(error)) from None
+        report.lose(LOST_FRAMING, f"{error}; the rest of the file is not read")
         return
-    if reader.held:
-        ledger.lose(CUT_FRAME, "cut off inside its last frame; everything before that is read")
+    if reader.pending:
+        report.lose(CUT_FRAME, "cut off inside its last frame; everything before that is read")
     if not found:
-        ledger.warn("silent", f"no client queries in this dnstap file: {HINT}")
+        report.warn("silent", f"no client queries in this dnstap file: {HINT}")

@@ -1,4 +1,4 @@
-"""The queries in a run of dnstap data frames. Field numbers are those of dnstap.proto."""
+"""The queries in consecutive dnstap data frames. Field numbers are those of dnstap.proto."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.dns_message import CUT, NOT_DNS, QUERY, read_question
-from exfilwatch.sensor.formats.logs.skips import NO_CLIENT, NO_TIME, NOT_A_QUERY, RESPONSE, Ledger
+from exfilwatch.sensor.formats.logs.skips import NO_CLIENT, NO_TIME, NOT_A_QUERY, RESPONSE, SourceReport
 from exfilwatch.sensor.formats.logs.times import LAST_SECOND
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 from exfilwatch.sensor.kernels.compile import checked_kernel
@@ -20,17 +20,24 @@ LENGTH = 4  # bytes before each frame
 MAX_FRAME = 1 << 20
 ROWS = 4096  # queries decoded in one call
 
-VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
-MAX_VARINT = 10
+VARINT = 0
+FIXED64 = 1
+DELIMITED = 2
+FIXED32 = 5
+WIRE_TYPE_MASK = 7  # of a key
+MAX_VARINT = 10  # bytes
 # Keys, each a field number and a wire type.
 MESSAGE = 14 << 3 | DELIMITED
 TYPE = 1 << 3 | VARINT
-QUERY_ADDRESS, RESPONSE_ADDRESS = 4 << 3 | DELIMITED, 5 << 3 | DELIMITED
-QUERY_SECONDS, QUERY_NANOSECONDS = 8 << 3 | VARINT, 9 << 3 | FIXED32
+QUERY_ADDRESS = 4 << 3 | DELIMITED
+RESPONSE_ADDRESS = 5 << 3 | DELIMITED
+QUERY_SECONDS = 8 << 3 | VARINT
+QUERY_NANOSECONDS = 9 << 3 | FIXED32
 QUERY_MESSAGE = 10 << 3 | DELIMITED
 KEYS = MESSAGE + 1
 # The queries that a server received. Even types are responses, other odd ones what it sent itself.
-AUTH_QUERY, CLIENT_QUERY = 1, 5
+AUTH_QUERY = 1
+CLIENT_QUERY = 5
 
 USED, IS_DAMAGED, IS_RESPONSE, IS_OTHER, IS_MALFORMED, LACKS_CLIENT, LACKS_TIME = range(7)
 REASONS = {
@@ -56,19 +63,25 @@ class Decoder:
     """Holds the room that the kernel writes into, so one thread needs one."""
 
     def __init__(self) -> None:
-        client, server = np.zeros((2, ROWS, 2), np.uint64)
-        names, offsets = np.zeros(ROWS * MAX_NAME, np.uint8), np.zeros(ROWS + 1, np.int64)
-        self._out = Columns(np.zeros(ROWS), client, server, np.zeros(ROWS, np.uint16), names, offsets)
+        self._out = Columns(
+            ts=np.zeros(ROWS),
+            client=np.zeros((ROWS, 2), np.uint64),
+            server=np.zeros((ROWS, 2), np.uint64),
+            qtype=np.zeros(ROWS, np.uint16),
+            names=np.zeros(ROWS * MAX_NAME, np.uint8),
+            offsets=np.zeros(ROWS + 1, np.int64),
+        )
         self._fields = np.zeros((KEYS, 2), np.int64)
 
-    def decode(self, data: bytes, at: int, ledger: Ledger) -> tuple[Batch, int]:
+    def decode(self, data: bytes, at: int, report: SourceReport) -> tuple[Batch, int]:
         """The queries of whole data frames from `at` on, and where the first frame left over starts."""
-        out, verdicts = self._out, np.zeros(len(REASONS) + 1, np.int64)
+        out = self._out
+        verdicts = np.zeros(len(REASONS) + 1, np.int64)
         at = _decode_frames(np.frombuffer(data, np.uint8), at, self._fields, out, verdicts)
         counts = verdicts.tolist()
-        ledger.tally.records += sum(counts)
+        report.tally.records += sum(counts)
         for verdict, reason in REASONS.items():
-            ledger.ignore(reason, counts[verdict])
+            report.ignore(reason, counts[verdict])
         rows = counts[USED]
         batch = Batch(
             ts=out.ts[:rows].copy(),
@@ -88,7 +101,8 @@ def _decode_frames(data: Bytes, at: int, fields: Numbers, out: Columns, verdicts
         if not 0 < size <= MAX_FRAME or at + LENGTH + size > len(data):
             break
         at += LENGTH + size
-        verdicts[_decode_frame(data[at - size : at], fields, out, verdicts[USED])] += 1
+        verdict = _decode_frame(data[at - size : at], fields, out, verdicts[USED])
+        verdicts[verdict] += 1
     return at
 
 
@@ -128,15 +142,17 @@ def _find_fields(message: Bytes, fields: Numbers) -> bool:
         QUERY_NANOSECONDS,
         QUERY_MESSAGE,
     ):
-        fields[key, 0] = fields[key, 1] = 0
+        fields[key, 0] = 0
+        fields[key, 1] = 0
     at = 0
     while at < len(message):
         key, at = _varint(message, at)
-        value, at = _value(message, at, key & 7)
+        value, at = _value(message, at, key & WIRE_TYPE_MASK)
         if at > len(message):
             return False
         if 0 <= key < KEYS:
-            fields[key, 0], fields[key, 1] = value, at
+            fields[key, 0] = value
+            fields[key, 1] = at
     return True
 
 
@@ -153,7 +169,9 @@ def _value(message: Bytes, at: int, wire_type: int) -> tuple[int, int]:
     if wire_type == FIXED64:
         return 0, at + 8
     size, at = _varint(message, at)
-    return at, at + size if wire_type == DELIMITED and 0 <= size <= len(message) else len(message) + 1
+    if wire_type != DELIMITED or not 0 <= size <= len(message):
+        return at, len(message) + 1
+    return at, at + size
 
 
 @checked_kernel
@@ -177,9 +195,11 @@ def _big_endian(data: Bytes) -> int:
 @checked_kernel
 def _copy_host(address: Bytes, host: NDArray[np.uint64]) -> bool:
     """Whether there is an address. A server that listens everywhere gives 0.0.0.0, which stays unknown."""
-    host[0] = host[1] = 0
+    host[0] = 0
+    host[1] = 0
     if len(address) == 16:
-        host[0], host[1] = _big_endian(address[:8]), _big_endian(address[8:])
+        host[0] = _big_endian(address[:8])
+        host[1] = _big_endian(address[8:])
     elif len(address) == 4 and _big_endian(address):
         host[1] = IPV4_MAPPED | _big_endian(address)
     return len(address) in (4, 16)

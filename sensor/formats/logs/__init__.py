@@ -1,9 +1,18 @@
 """Readers for every file that is no packet capture: the plain table, DNS logs and dnstap.
 
-`lines` cuts bytes into whole lines. `parser` finds the format from the first line that one claims,
-and from there on turns lines into batches; it does no I/O, so a followed file uses it too. `order`
-puts the batches in time order. Each format is one module, and all share the meaning of a time
-(`times`), a name (`name_text`), and a host, type or label (`values`).
+    stream ─▶ lines ─▶ parser ─┬▶ table ─┬▶ order ─▶ batches
+                               └▶ log ───┘
+
+`lines` cuts bytes into whole lines. `parser` takes the format from the first line that any format
+recognises, and from there on turns lines into batches. It does no I/O and can save its state, so a
+followed file uses it too. `order` puts the batches in time order.
+
+A table is read a block at a time, by the kernels in `cells`. A log is read a line at a time: each format
+is one module with a `record.LogFormat`, whose function turns a line into a `Record`. To add a format,
+write that module and list it in `log.formats`.
+
+All formats share the meaning of a time (`times`), a name (`name_text`), and a host, type or label
+(`values`), and report in the same way the records that gave no query (`skips`).
 """
 
 from collections.abc import Iterator

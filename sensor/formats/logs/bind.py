@@ -15,11 +15,14 @@ _QUERY = re.compile(
 
 def _read(line: bytes) -> Record:
     client = _CLIENT.search(line, 0, MAX_PREFIX)
-    query = client and _QUERY.match(line, client.end())
-    if not client or not query:
+    if not client:
+        raise Ignored(NOT_A_QUERY)
+    query = _QUERY.match(line, client.end())
+    if not query:
         raise Ignored(NOT_A_QUERY)
     time = time_in(line[: client.start()], "set print-time yes in BIND's channel")
-    return Record(time, client[1], query[1], query[2], query[3] or b"")
+    name, qtype, server = query.groups(b"")
+    return Record(time, client[1], name, qtype, server)
 
 
 FORMAT = LogFormat(

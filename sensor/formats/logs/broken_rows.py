@@ -4,7 +4,7 @@ import numpy as np
 
 from exfilwatch.sensor.formats.logs.cells import LF, QUOTE
 
-MAX_BREAKS = 20
+MAX_BREAKS = 20  # line breaks in one row
 
 
 def mend(block: bytes, separator: int, width: int, last: bool) -> tuple[bytes, bytes]:
@@ -15,10 +15,7 @@ def mend(block: bytes, separator: int, width: int, last: bool) -> tuple[bytes, b
     """
     if QUOTE not in block:
         return block, b""
-    text = np.frombuffer(block, np.uint8)
-    ends = np.flatnonzero(text == LF)
-    quotes = np.diff(np.searchsorted(np.flatnonzero(text == QUOTE), ends), prepend=0)
-    unpaired = np.flatnonzero(quotes % 2).tolist()
+    unpaired = _lines_with_odd_quotes(block)
     if not unpaired:
         return block, b""
     lines = [line + b"\n" for line in block.split(b"\n")[:-1]]
@@ -27,17 +24,26 @@ def mend(block: bytes, separator: int, width: int, last: bool) -> tuple[bytes, b
             continue
         if closing is not None and closing - first <= MAX_BREAKS:
             row = b"".join(lines[first : closing + 1])[:-1].replace(b"\n", b" ")
-            lines[first : closing + 1] = [row + b"\n", *[b"\n"] * (closing - first)]
+            lines[first] = row + b"\n"
+            lines[first + 1 : closing + 1] = [b"\n"] * (closing - first)
         elif closing is None and not last and len(lines) - first <= MAX_BREAKS:
             return b"".join(lines[:first]), b"".join(lines[first:])
     return b"".join(lines), b""
 
 
+def _lines_with_odd_quotes(block: bytes) -> list[int]:
+    text = np.frombuffer(block, np.uint8)
+    line_ends = np.flatnonzero(text == LF)
+    quotes_so_far = np.searchsorted(np.flatnonzero(text == QUOTE), line_ends)
+    quotes = np.diff(quotes_so_far, prepend=0)
+    return np.flatnonzero(quotes % 2).tolist()
+
+
 def _is_short(line: bytes, separator: int, width: int) -> bool:
     """Whether a line that ends inside quotes lacks cells, and its quote opens one."""
     parts = line.split(b'"')
-    opens_cell = any(not part or part.rstrip(b" ").endswith(bytes([separator])) for part in parts[::2])
-    return (
-        opens_cell
-        and line.count(separator) + 1 - sum(part.count(separator) for part in parts[1:-1:2]) < width
-    )
+    unquoted = parts[::2]
+    quoted = parts[1:-1:2]
+    opens_cell = any(not part or part.rstrip(b" ").endswith(bytes([separator])) for part in unquoted)
+    separators = line.count(separator) - sum(part.count(separator) for part in quoted)
+    return opens_cell and separators + 1 < width

@@ -18,11 +18,16 @@ _QUERY = re.compile(
 
 def _read(line: bytes) -> Record:
     program = _PROGRAM.search(line, 0, MAX_PREFIX)
-    query = program and _QUERY.fullmatch(line, program.end())
-    if not program or not query:
+    if not program:
+        raise Ignored(NOT_A_QUERY)
+    query = _QUERY.fullmatch(line, program.end())
+    if not query:
         raise Ignored(NOT_A_QUERY)
     time = time_in(line[: program.start()], "have dnsmasq log to a file or to syslog")
-    return Record(time, query[3], None if query[2] == UNPRINTABLE else plain_name(query[2]), query[1])
+    qtype, name, client = query.groups()
+    if name == UNPRINTABLE:
+        return Record(time, client, None, qtype)
+    return Record(time, client, plain_name(name), qtype)
 
 
 FORMAT = LogFormat("dnsmasq log", _PROGRAM, _read, "set log-queries")

@@ -13,7 +13,8 @@ DOT, BACKSLASH, ZERO, NINE = b".\\09"
 def to_wire(text: Bytes, spans: NDArray[np.int64]) -> tuple[Bytes, NDArray[np.int64], NDArray[np.bool_]]:
     """The names at `spans` (start, stop) as a buffer and offsets, and which of them are valid."""
     wire = np.empty(int((spans[:, 1] - spans[:, 0]).sum()) + len(spans), np.uint8)
-    offsets, valid = np.zeros(len(spans) + 1, np.int64), np.empty(len(spans), np.bool_)
+    offsets = np.zeros(len(spans) + 1, np.int64)
+    valid = np.empty(len(spans), np.bool_)
     _convert_all(text, spans, wire, offsets, valid)
     return wire[: offsets[-1]], offsets, valid
 
@@ -36,9 +37,13 @@ def _convert_all(
 @checked_kernel
 def _convert(name: Bytes, wire: Bytes) -> int:
     """The size of the wire form, or -1."""
-    if len(name) <= 1 and (len(name) == 0 or name[0] == DOT):
-        return len(name) - 1
-    at, label, size = 0, 0, 1  # `label` is the place of the current label's length
+    if len(name) == 0:
+        return -1
+    if len(name) == 1 and name[0] == DOT:  # the root
+        return 0
+    at = 0
+    label = 0  # the place in `wire` of the current label's length
+    size = 1
     while at < len(name):
         byte = name[at] + 0  # widened, since an escape may set it to -1
         at += 1
@@ -57,7 +62,8 @@ def _convert(name: Bytes, wire: Bytes) -> int:
     wire[label] = size - label - 1
     if size - label - 1 > MAX_LABEL:
         return -1
-    size = label if size == label + 1 else size
+    if size == label + 1:  # the name ended in a dot
+        size = label
     return size if size <= MAX_NAME else -1
 
 
@@ -71,4 +77,6 @@ def _unescape(name: Bytes, at: int) -> tuple[int, int]:
         if place >= len(name) or not ZERO <= name[place] <= NINE:
             return -1, at
         value = value * 10 + name[place] - ZERO
-    return value if value <= 0xFF else -1, at + 3
+    if value > 0xFF:
+        return -1, at + 3
+    return value, at + 3

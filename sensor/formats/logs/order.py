@@ -2,26 +2,24 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.skips import SourceReport
 
 WINDOW = 500_000  # queries held back, so that later ones can overtake them
 NAME_BYTES = 32  # longer names shrink the window, which bounds its memory
 PIECES = 32  # batches that a sorted window is cut into
 
 
-def in_time_order(batches: Iterable[Batch], ledger: Ledger, window: int = WINDOW) -> Iterator[Batch]:
+def in_time_order(batches: Iterable[Batch], report: SourceReport, window: int = WINDOW) -> Iterator[Batch]:
     """A query that is out of place by more than the window comes out late, with a warning."""
     latest = -np.inf
     for batch in _reordered(batches, window):
         if len(batch):
             if batch.ts[0] < latest:
-                ledger.warn(
+                report.warn(
                     "order",
                     f"out of time order over more than about {window:,} queries, "
                     "so some come late: sort the file by time, oldest first",
@@ -32,19 +30,21 @@ def in_time_order(batches: Iterable[Batch], ledger: Ledger, window: int = WINDOW
 
 def _reordered(batches: Iterable[Batch], window: int) -> Iterator[Batch]:
     held: deque[Batch] = deque()
-    weight, ordered = 0, True
+    size = 0
+    ordered = True
     for batch in batches:
         if not len(batch) and not len(batch.strays):
             continue
         ordered = ordered and _follows(batch, held)
         held.append(batch)
-        weight += _weight(batch)
+        size += _size(batch)
         # Sorting waits for a quarter of a window more, so that each query is sorted only a few times.
-        if not ordered and weight > window + window // 4:
-            held, ordered = _sorted(held, window), True
-            weight = sum(map(_weight, held))
-        while ordered and weight - _weight(held[0]) >= window:
-            weight -= _weight(held[0])
+        if not ordered and size > window + window // 4:
+            held = _sorted(held, window)
+            ordered = True
+            size = sum(map(_size, held))
+        while ordered and size - _size(held[0]) >= window:
+            size -= _size(held[0])
             yield held.popleft()
     if not ordered:
         held = _sorted(held, window)
@@ -52,14 +52,18 @@ def _reordered(batches: Iterable[Batch], window: int) -> Iterator[Batch]:
         yield held.popleft()
 
 
-def _weight(batch: Batch) -> int:
+def _size(batch: Batch) -> int:
+    """How much of the window a batch takes, in queries of ordinary length."""
     return max(len(batch), len(batch.names) // NAME_BYTES) + len(batch.strays) + len(batch.aliases)
 
 
 def _follows(batch: Batch, held: deque[Batch]) -> bool:
-    if len(batch.strays) or (held and len(held[-1].strays)):
+    """Whether the batch is sorted and starts after those held. Strays always call for a sort."""
+    if len(batch.strays):
         return False
-    return bool(np.all(batch.ts[1:] >= batch.ts[:-1]) and (not held or batch.ts[0] >= held[-1].ts[-1]))
+    if held and (len(held[-1].strays) or batch.ts[0] < held[-1].ts[-1]):
+        return False
+    return bool(np.all(batch.ts[1:] >= batch.ts[:-1]))
 
 
 def _sorted(held: deque[Batch], window: int) -> deque[Batch]:
@@ -69,16 +73,8 @@ def _sorted(held: deque[Batch], window: int) -> deque[Batch]:
     order = np.argsort(np.concatenate([whole.ts, whole.strays["ts"]]), kind="stable")
     for start in range(0, len(order), window // PIECES):
         rows = order[start : start + window // PIECES]
-        piece = whole.take(rows[rows < len(whole)])
-        held.append(_own_aliases(piece.with_strays(whole.strays[rows[rows >= len(whole)] - len(whole)])))
+        is_query = rows < len(whole)  # strays are numbered after the queries
+        strays = whole.strays[rows[~is_query] - len(whole)]
+        piece = whole.take(rows[is_query]).with_strays(strays)
+        held.append(piece.with_own_aliases())
     return held
-
-
-def _own_aliases(batch: Batch) -> Batch:
-    if not batch.aliases:
-        return batch
-    used = np.concatenate([batch.client, batch.server, batch.strays["client"]])
-    numbers = np.unique(used[used[:, 0] == hosts.ALIAS_PREFIX, 1]).tolist()
-    return replace(
-        batch, aliases={number: batch.aliases[number] for number in numbers if number in batch.aliases}
-    )

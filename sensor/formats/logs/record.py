@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from exfilwatch.sensor.formats.logs.skips import NO_TIME, Damaged
 
 DNS_PORT = b"53"
+SAVED_ENCODING = "latin-1"  # carries any bytes through the JSON of a saved position
 BAD_JSON = "not a JSON object"
 MAX_PREFIX = 256  # bytes of a line that may come before the program's own words
 
@@ -32,11 +33,24 @@ class Record(NamedTuple):
     server: bytes = b""
 
 
+class FormatState(Protocol):
+    """What a format has learnt from earlier lines. It is saved with a followed file's position."""
+
+    key: str  # in the saved position
+
+    def save(self) -> bytes:
+        """Empty if nothing has been learnt."""
+
+    def restore(self, saved: bytes) -> None:
+        """Take back what `save` gave, unless that was empty."""
+
+
 class LogFormat(NamedTuple):
     title: str
     mark: re.Pattern[bytes]  # found in lines of this format, with a query or without
     read: Callable[[bytes], Record]  # raises Ignored or Damaged
     hint: str  # for a log with no queries
+    state: FormatState | None = None
 
 
 def time_in(prefix: bytes, remedy: str) -> bytes:
@@ -62,7 +76,9 @@ def _keep_dots(name: bytes) -> bytes:
     """An empty label can only be a dot inside one. Refusing it would let a tunnel hide that way."""
     if name in (b"", b"."):
         return b"."
-    return _DOT_IN_LABEL.sub(rb"\\.", name) if name.startswith(b".") or b".." in name else name
+    if name.startswith(b".") or b".." in name:
+        return _DOT_IN_LABEL.sub(rb"\\.", name)
+    return name
 
 
 def json_object(line: bytes) -> dict[str, Any]:

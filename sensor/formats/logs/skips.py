@@ -1,9 +1,9 @@
-"""One source's account of the records that gave no query."""
+"""Why a record gave no query, and how a source tells the user."""
 
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.tally import Tally
 
-MAX_QUOTED = 60
+MAX_QUOTED = 60  # bytes of a bad value that a message shows
 
 BAD_TIME = "unreadable time"
 BAD_NAME = "not a domain name"
@@ -24,7 +24,8 @@ class Damaged(Exception):
     """A record that may hold a query, but can't be read."""
 
     def __init__(self, reason: str, value: bytes = b"") -> None:
-        self.reason, self.value = reason, value
+        self.reason = reason
+        self.value = value
 
 
 def quote(value: bytes) -> str:
@@ -32,15 +33,19 @@ def quote(value: bytes) -> str:
     return repr(value[:MAX_QUOTED])[1:] + ("..." if len(value) > MAX_QUOTED else "")
 
 
-class Ledger:
+class SourceReport:
+    """Writes one source's skips and warnings to its tally, and puts the source's name in each message."""
+
     def __init__(self, name: str, tally: Tally) -> None:
-        self.name, self.tally = name, tally
+        self.name = name
+        self.tally = tally
         self.damaged = 0
         self.first_damage = ""
         self._first_line = 0
         self._warned: set[str] = set()
 
     def ignore(self, reason: str, count: int = 1) -> None:
+        """Count records that gave no query, without a warning."""
         if count:
             self.tally.skipped[reason] += count
 
@@ -49,7 +54,9 @@ class Ledger:
         self.ignore(reason, count)
         if not self.damaged or line < self._first_line:
             self._first_line = line
-            self.first_damage = f"line {line}: {reason}" + (f" ({quote(value)})" if value else "")
+            self.first_damage = f"line {line}: {reason}"
+            if value:
+                self.first_damage += f" ({quote(value)})"
         self.damaged += count
 
     def warn(self, topic: str, message: str) -> None:
@@ -69,3 +76,6 @@ class Ledger:
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.name}: {message}")
+
+
+Ledger = SourceReport  # the name that `datasets.loaders` imports

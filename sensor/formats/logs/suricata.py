@@ -30,7 +30,8 @@ def _read(line: bytes) -> Record:
         raise Ignored(NOT_A_QUERY)
     queries = dns.get("queries")  # version 3
     question = queries[0] if isinstance(queries, list) and queries else dns
-    if not isinstance(question, dict) or (name := json_text(question.get("rrname"))) is None:
+    name = json_text(question.get("rrname")) if isinstance(question, dict) else None
+    if name is None:
         raise Damaged(NO_NAME)
     time, client, server = (json_text(event.get(key)) or b"" for key in ("timestamp", "src_ip", "dest_ip"))
     return Record(time, client, hex_escaped_name(name), json_text(question.get("rrtype")) or b"", server)

@@ -11,11 +11,13 @@ from exfilwatch.sensor.formats.logs.skips import BAD_TIME, Damaged, quote
 
 # A count since the epoch is in seconds below LAST_SECOND (the year 2286). It is in ms, µs or ns
 # only where that gives a year from 1985 on, so that no count has two readings.
-FIRST_SECOND, LAST_SECOND = 500_000_000, 10_000_000_000
-MAX_TIME_TEXT = 64
+FIRST_SECOND = 500_000_000
+LAST_SECOND = 10_000_000_000
+MAX_TIME_TEXT = 64  # bytes
 # A date with no year may lie this far ahead, which allows for a wrong time zone.
-FUTURE_SLACK = 2 * 86_400
-LEAP_YEAR_GAP = 8
+FUTURE_SLACK = 2 * 86_400  # seconds
+LEAP_YEAR_GAP = 8  # the most years from one 29 February to the next
+CENTURY = 2000  # of a year with two digits
 ROUNDED = "time rounded by a spreadsheet"
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -59,7 +61,8 @@ class TimeReader:
                 ts = self._parse(text)
             except (ValueError, OverflowError):
                 raise Damaged(BAD_TIME, text) from None
-            self.previous, self._previous_text = ts, text
+            self.previous = ts
+            self._previous_text = text
         return self.previous
 
     def _parse(self, raw: bytes) -> float:
@@ -72,7 +75,7 @@ class TimeReader:
         if _NUMBER.fullmatch(text):
             return _from_count(Decimal(text.replace(",", ".")), raw)
         try:
-            ts = self._place(datetime.fromisoformat(text.upper()))
+            ts = self._to_seconds(datetime.fromisoformat(text.upper()))
         except ValueError:
             ts = self._from_words(text, raw)
         if not 0 <= ts < LAST_SECOND:
@@ -81,26 +84,28 @@ class TimeReader:
 
     def _from_words(self, text: str, raw: bytes) -> float:
         clock = _CLOCK.fullmatch(text)
-        date = clock and next(filter(None, (form.fullmatch(clock["date"]) for form in _DATES)), None)
-        if not clock or not date:
+        if not clock:
             raise ValueError
+        date = _match_date(clock["date"])
         month, day = self._month_and_day(date.groupdict(), raw)
-        hour = int(clock["hour"])
-        if clock["half"]:
-            hour = hour % 12 + (12 if clock["half"] == "p" else 0)
-        rest = (month, day, hour, int(clock["minute"]), int(clock["second"] or 0))
-        part, zone = float(f"0.{clock['part'] or 0}"), _zone_of(clock)
-        if year := date["year"] or clock["year"]:
-            return (
-                self._place(datetime(int(year) + (2000 if len(year) == 2 else 0), *rest, tzinfo=zone)) + part
-            )
-        return self._latest_past(rest, zone) + part
+        within_year = (month, day, _hour_of(clock), int(clock["minute"]), int(clock["second"] or 0))
+        part = float(f"0.{clock['part'] or 0}")
+        zone = _zone_of(clock)
+        year_text = date["year"] or clock["year"]
+        if not year_text:
+            return self._latest_past(within_year, zone) + part
+        year = int(year_text)
+        if len(year_text) == 2:
+            year += CENTURY
+        return self._to_seconds(datetime(year, *within_year, tzinfo=zone)) + part
 
     def _month_and_day(self, date: dict[str, str], raw: bytes) -> tuple[int, int]:
         if "month" in date:
-            month = date["month"]
-            return int(month) if month.isdigit() else _MONTHS.index(month) + 1, int(date["day"])
-        first, second = int(date["first"]), int(date["second"])
+            written = date["month"]
+            month = int(written) if written.isdigit() else _MONTHS.index(written) + 1
+            return month, int(date["day"])
+        first = int(date["first"])
+        second = int(date["second"])
         if self.date_order is None and first != second:
             if not 1 <= min(first, second) <= 12 or max(first, second) > 31:
                 raise ValueError
@@ -112,25 +117,46 @@ class TimeReader:
             self.date_order = "dmy" if first > 12 else "mdy"
         return (second, first) if self.date_order == "dmy" else (first, second)
 
-    def _latest_past(self, rest: tuple[int, int, int, int, int], zone: tzinfo | None) -> float:
+    def _latest_past(self, within_year: tuple[int, int, int, int, int], zone: tzinfo | None) -> float:
+        """A date with no year, in the latest year that doesn't put it in the future."""
         limit = self.now() + FUTURE_SLACK
         latest = time.gmtime(limit).tm_year
         for year in range(latest, latest - LEAP_YEAR_GAP - 1, -1):
             try:
-                ts = self._place(datetime(year, *rest, tzinfo=zone))
+                ts = self._to_seconds(datetime(year, *within_year, tzinfo=zone))
             except ValueError:  # 29 February
                 continue
             if ts <= limit:
                 return ts
         raise ValueError
 
-    def _place(self, moment: datetime) -> float:
+    def _to_seconds(self, moment: datetime) -> float:
         if moment.tzinfo:
             return moment.timestamp()
-        # When clocks go back an hour occurs twice: take the one nearer to the line before.
         early = moment.replace(tzinfo=self.zone).timestamp()
-        late = early if self.zone is UTC else moment.replace(tzinfo=self.zone, fold=1).timestamp()
-        return late if abs(late - self.previous) < abs(early - self.previous) and late > early else early
+        if self.zone is UTC:
+            return early
+        # When clocks go back an hour occurs twice: take the one nearer to the line before.
+        late = moment.replace(tzinfo=self.zone, fold=1).timestamp()
+        if late > early and abs(late - self.previous) < abs(early - self.previous):
+            return late
+        return early
+
+
+def _match_date(text: str) -> re.Match[str]:
+    for form in _DATES:
+        if date := form.fullmatch(text):
+            return date
+    raise ValueError
+
+
+def _hour_of(clock: re.Match[str]) -> int:
+    hour = int(clock["hour"])
+    if clock["half"] == "a":
+        return hour % 12
+    if clock["half"] == "p":
+        return hour % 12 + 12
+    return hour
 
 
 def _zone_of(clock: re.Match[str]) -> tzinfo | None:
@@ -144,7 +170,8 @@ def _zone_of(clock: re.Match[str]) -> tzinfo | None:
 def _from_count(count: Decimal, raw: bytes) -> float:
     for digits in (0, 3, 6, 9):
         seconds = count.scaleb(-digits)
-        if (FIRST_SECOND if digits else 0) <= seconds < LAST_SECOND:
+        earliest = FIRST_SECOND if digits else 0
+        if earliest <= seconds < LAST_SECOND:
             if int(seconds.as_tuple().exponent) > 0:  # 1.7E+09 has lost its seconds
                 raise Damaged(ROUNDED, raw)
             return float(seconds)

@@ -12,11 +12,14 @@ _QUERY = re.compile(rb"([0-9a-f]*[:.][0-9a-f:.]++) (\S+) (\S+) \S+")
 
 def _read(line: bytes) -> Record:
     message = _MESSAGE.search(line, 0, MAX_PREFIX)
-    query = message and message[1] in (b"info", b"query") and _QUERY.fullmatch(line, message.end())
-    if not message or not query:
+    if not message or message[1] not in (b"info", b"query"):
+        raise Ignored(NOT_A_QUERY)
+    query = _QUERY.fullmatch(line, message.end())
+    if not query:
         raise Ignored(NOT_A_QUERY)
     time = time_in(line[: message.start()], "keep the time that Unbound or syslog puts first")
-    return Record(time, query[1], plain_name(query[2]), query[3])
+    client, name, qtype = query.groups()
+    return Record(time, client, plain_name(name), qtype)
 
 
 FORMAT = LogFormat("Unbound log", _MESSAGE, _read, "set log-queries: yes")

@@ -34,7 +34,9 @@ def host(raw: bytes, aliases: dict[int, str]) -> hosts.Host:
         return 0, hosts.IPV4_MAPPED | int.from_bytes(socket.inet_pton(socket.AF_INET, text))
     except (OSError, ValueError):
         found = _WITH_PORT.fullmatch(text)
-        return hosts.from_text(next(filter(None, found.groups())) if found else text, aliases)
+        if found:
+            text = found[1] or found[2] or found[3]
+        return hosts.from_text(text, aliases)
 
 
 def qtype(raw: bytes) -> int | None:

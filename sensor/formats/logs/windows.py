@@ -18,17 +18,20 @@ def _read(line: bytes) -> Record:
     fields = _FIELDS.match(line, packet.end())
     if not fields:
         raise Damaged("unreadable PACKET line", line[packet.end() :])
-    if fields[2]:
+    client, response_flag, opcode, qtype, counted_name = fields.groups(b"")
+    if response_flag:
         raise Ignored(RESPONSE)
-    if packet[1] != b"Rcv" or fields[3] != b"Q":
+    if packet[1] != b"Rcv" or opcode != b"Q":
         raise Ignored(NOT_A_QUERY)
-    name = b".".join(_SPECIAL.sub(rb"\\\g<0>", label) for label in _labels(fields[5])) or b"."
-    return Record(line[: packet.start()], fields[1], name, fields[4] or b"")
+    labels = [_SPECIAL.sub(rb"\\\g<0>", label) for label in _labels(counted_name)]
+    name = b".".join(labels) or b"."
+    return Record(line[: packet.start()], client, name, qtype)
 
 
 def _labels(text: bytes) -> list[bytes]:
     """The labels of (3)www(7)example(0). Lengths decide, since a label may itself hold "(3)"."""
-    labels, at = [], 0
+    labels = []
+    at = 0
     while (length := _LENGTH.match(text, at)) and int(length[1]):
         at = length.end() + int(length[1])
         labels.append(text[length.end() : at])

@@ -74,7 +74,8 @@ def test_reading_goes_on_while_nobody_polls_and_overflow_is_counted(path):
         link.sendall(frame("a.example") * 50_000 + STOP)
         assert link.recv(100) == FINISH
     kept = len(listener.poll(0))
-    assert 1000 <= kept < 6000 and kept + listener.tally.skipped[OVERFLOW] == 50_000
+    assert 1000 <= kept < 6000
+    assert kept + listener.tally.skipped[OVERFLOW] == 50_000
 
 
 def test_connections_are_bounded(listener):
@@ -82,7 +83,8 @@ def test_connections_are_bounded(listener):
         for _ in range(MAX_CONNECTIONS):
             stack.enter_context(connect(listener))
         assert stack.enter_context(connect(listener, handshake=False)).recv(100) == b""
-    assert "refused" in first_warning(listener) and listener.tally.skipped[REFUSED] == 1
+    assert "refused" in first_warning(listener)
+    assert listener.tally.skipped[REFUSED] == 1
 
 
 @pytest.mark.parametrize("sent", [b"", frame("a", kind=6)], ids=["silent", "responses"])
@@ -129,6 +131,7 @@ SERVERS = {
 }
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("server", SERVERS)
 def test_a_real_resolver_delivers_each_query_once_by_dnstap_and_by_log(server, path, tmp_path):
     asked = [f"N{n}.tunnel.test" for n in range(50)] + ["caf\\233.dot\\.inside.test"]
@@ -142,7 +145,8 @@ def test_a_real_resolver_delivers_each_query_once_by_dnstap_and_by_log(server, p
         found += drain(listener, 100, seconds=0.2)
     found = [query for query in found if query.qname != resolvers.PROBE]
     assert [query[1:4] for query in found] == [("127.0.0.7", name, 1) for name in asked]
-    assert abs(found[0].ts - time.time()) < 60 and not listener.tally.warnings
+    assert abs(found[0].ts - time.time()) < 60
+    assert not listener.tally.warnings
 
     with closing(Follower(resolver.log)) as follower:
         logged = [query for query in follower.poll(1).to_queries() if query.client == "127.0.0.7"]

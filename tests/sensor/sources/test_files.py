@@ -53,7 +53,8 @@ def test_a_cut_gzip_file_gives_all_that_can_be_unpacked(tmp_path):
 def test_damage_at_the_end_of_gzip_data_loses_nothing(tmp_path, damage):
     found, tally = read(tmp_path, damage(gzip.compress(CAPTURE)))
     (warning,) = tally.warnings
-    assert found == NAMES and "the gzip data is corrupt" in warning
+    assert found == NAMES
+    assert "the gzip data is corrupt" in warning
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,8 @@ def test_a_foreign_file_is_refused_by_name(tmp_path, content, cause):
 def test_a_bad_path_is_refused_in_one_line(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause) as refusal:
         next(files.read(tmp_path / name, Tally()))
-    assert str(tmp_path) in str(refusal.value) and "\n" not in str(refusal.value)
+    assert str(tmp_path) in str(refusal.value)
+    assert "\n" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -97,10 +99,12 @@ def test_a_pipe_gives_what_has_arrived(packed):
             assert qnames(next(batches)) == [name]
 
 
+@pytest.mark.process
 def test_a_dash_is_standard_input_and_a_capture_needs_no_heavy_library():
     script = """
 import sys
-from exfilwatch.sensor import files, merge, tally
+from exfilwatch.sensor import tally
+from exfilwatch.sensor.sources import files, merge
 count = sum(map(len, merge.read_all([files.STANDARD_INPUT], tally.Tally())))
 print(count, *{"pandas", "sklearn", "scapy"} & {*sys.modules})
 """

@@ -127,7 +127,8 @@ def test_the_old_file_is_read_until_its_writer_moves(scene):
     scene.write(old)
     scene.write()
     scene.check()
-    assert not scene.follower.tally.warnings and scene.follower.tally.queries == 9
+    assert not scene.follower.tally.warnings
+    assert scene.follower.tally.queries == 9
 
 
 def test_a_copy_that_is_being_compressed_is_not_read_again(scene):
@@ -172,7 +173,8 @@ def test_a_rotated_table_may_have_a_new_header_or_none(tmp_path):
 
 def test_poll_waits_for_a_file_that_does_not_exist_yet(tmp_path):
     scene = Scene(tmp_path)
-    assert scene.follower.poll(0) is None and "waiting for dns.log" in scene.follower.tally.warnings[0]
+    assert scene.follower.poll(0) is None
+    assert "waiting for dns.log" in scene.follower.tally.warnings[0]
     scene.restart()
     threading.Timer(0.05, scene.write).start()
     with closing(scene.follower):
@@ -196,7 +198,18 @@ def test_an_ambiguous_date_stops_before_its_line_so_that_the_setting_recovers_it
 def test_a_file_that_grows_without_queries_says_why(tmp_path, line, warning):
     (tmp_path / "log").write_text(line * 300)
     with closing(Follower(tmp_path / "log")) as follower:
-        assert follower.poll(0) is None and warning in follower.tally.warnings[0]
+        assert follower.poll(0) is None
+        assert warning in follower.tally.warnings[0]
+
+
+def test_a_position_saved_before_a_format_had_state_still_opens(tmp_path):
+    scene = Scene(tmp_path, "bind")
+    scene.write()
+    scene.poll()
+    del scene.follower.position["parser"]["zeek"]
+    scene.restart()
+    scene.write()
+    scene.check()
 
 
 def test_a_folder_or_a_damaged_position_is_refused(tmp_path):

@@ -42,7 +42,8 @@ def few_open_files():
 def test_files_of_different_rates_and_spans_come_out_in_time_order(tmp_path):
     times = [START + np.arange(*span) for span in [(0, 90_000), (500, 200_000, 7), (80_000, 80_002), (0, 0)]]
     batch, tally = merged(write(tmp_path, times))
-    assert np.array_equal(batch.ts, np.sort(np.concatenate(times))) and not tally.warnings
+    assert np.array_equal(batch.ts, np.sort(np.concatenate(times)))
+    assert not tally.warnings
 
 
 def test_a_thousand_rotated_captures_in_any_order(tmp_path, few_open_files):
@@ -54,7 +55,8 @@ def test_a_thousand_rotated_captures_in_any_order(tmp_path, few_open_files):
 def test_more_overlapping_files_than_can_be_open(tmp_path, few_open_files):
     times = START + np.arange(600_000)
     batch, tally = merged(write(tmp_path, times.reshape(-1, 60).T))
-    assert np.array_equal(batch.ts, times) and not tally.warnings
+    assert np.array_equal(batch.ts, times)
+    assert not tally.warnings
 
 
 def test_overlapping_tables_are_sorted_one_at_a_time_and_merged(tmp_path):
@@ -63,7 +65,8 @@ def test_overlapping_tables_are_sorted_one_at_a_time_and_merged(tmp_path):
     for path, own in zip(paths, np.split(times, 3), strict=True):
         path.write_text("ts,client,qname\n" + "".join(f"{ts},pc-{path.stem},a.com\n" for ts in own))
     batch, _ = merged(paths)
-    assert np.array_equal(batch.ts, np.sort(times)) and set(batch.aliases.values()) == {
+    assert np.array_equal(batch.ts, np.sort(times))
+    assert set(batch.aliases.values()) == {
         "pc-0",
         "pc-1",
         "pc-2",
@@ -82,13 +85,15 @@ def test_a_wild_timestamp_is_passed_on_and_moves_no_other(tmp_path, wild, row):
     times = (START + np.arange(80_000)).reshape(-1, 2).T.copy()
     times[0, row] = wild
     found = merged(write(tmp_path, times))[0].ts
-    assert np.array_equal(found[found != wild], np.sort(times[times != wild])) and len(found) == times.size
+    assert np.array_equal(found[found != wild], np.sort(times[times != wild]))
+    assert len(found) == times.size
 
 
 def test_past_its_limit_the_pool_is_emptied_with_a_warning(tmp_path, monkeypatch):
     monkeypatch.setattr(merge, "MAX_POOL", 100)
     batch, tally = merged(write(tmp_path, [START + np.arange(40_000)] * 2))
-    assert len(batch) == 80_000 and len(tally.warnings) == 1
+    assert len(batch) == 80_000
+    assert len(tally.warnings) == 1
 
 
 def test_strays_and_aliases_are_kept(tmp_path):

@@ -21,6 +21,8 @@ from exfilwatch.sensor.sources.tap import DROPPED, Tap
 from support import packets
 from support.packets import decode, pcap, qnames, query, udp_frame
 
+pytestmark = pytest.mark.system
+
 CLONE_NEWNET = 0x40000000
 TUNSETIFF, IFF_TUN, IFF_NO_PI = 0x400454CA, 0x0001, 0x1000
 LONG_NAME = f"{'a' * 63}.{'b' * 63}.example.com"  # longer than what the kernel filter leaves of others
@@ -166,7 +168,7 @@ def test_each_packet_beyond_the_ring_is_counted_as_dropped_and_the_ring_goes_rou
     ("kept", "outcome"), [(",+net_raw", b"opened"), ("", b"needs root or the capability")]
 )
 def test_cap_net_raw_is_all_that_it_needs(namespace, kept, outcome):
-    script = "from exfilwatch.sensor.tap import Tap; Tap('mirror').close(); print('opened')"
+    script = "from exfilwatch.sensor.sources.tap import Tap; Tap('mirror').close(); print('opened')"
     command = ["setpriv", f"--bounding-set=-all{kept}", "--inh-caps=-all", sys.executable, "-c", script]
     done = subprocess.run(command, capture_output=True)
     assert outcome in (done.stdout or done.stderr).splitlines()[-1]

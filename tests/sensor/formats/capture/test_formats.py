@@ -63,7 +63,8 @@ def test_more_packets_than_a_chunk_and_a_block_longer_than_one():
 def test_all_before_a_cut_is_read_and_the_cut_is_reported(kind, cut):
     batch, tally = decode(THREE[kind][:-cut])
     (warning,) = tally.warnings
-    assert len(batch) == 2 and warning.startswith("test.pcap: the capture is cut off")
+    assert len(batch) == 2
+    assert warning.startswith("test.pcap: the capture is cut off")
 
 
 @pytest.mark.parametrize("kind", THREE)
@@ -71,7 +72,8 @@ def test_all_before_a_cut_is_read_and_the_cut_is_reported(kind, cut):
 def test_all_before_a_corrupt_tail_is_read_and_the_damage_is_reported(kind, tail):
     batch, tally = decode(THREE[kind] + tail)
     (warning,) = tally.warnings
-    assert len(batch) == 3 and f"corrupt at byte {len(THREE[kind])}" in warning
+    assert len(batch) == 3
+    assert f"corrupt at byte {len(THREE[kind])}" in warning
 
 
 @pytest.mark.parametrize(

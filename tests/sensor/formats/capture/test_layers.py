@@ -144,7 +144,8 @@ def test_what_is_not_dns_is_a_stray(payload):
     assert (qnames(batch), tally.skipped) == (["a.example.com"], {"not DNS": 1})
     (stray,) = batch.strays
     assert (stray["ts"], stray["size"]) == (START, len(payload))
-    assert (stray["client"] == batch.client[0]).all() and (stray["server"] == batch.server[0]).all()
+    assert (stray["client"] == batch.client[0]).all()
+    assert (stray["server"] == batch.server[0]).all()
 
 
 def test_a_stray_cut_by_the_snap_length_has_its_size_on_the_wire():

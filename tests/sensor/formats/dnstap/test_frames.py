@@ -32,7 +32,8 @@ def test_a_bad_message_costs_only_itself():
 @pytest.mark.parametrize(("end", "warning"), [(b"\xff" * 9, "a frame claims"), (frame("b")[:-3], "cut off")])
 def test_queries_before_a_bad_length_or_a_cut_are_kept(end, warning):
     batch, tally = read(BEGIN + frame("a") + end)
-    assert len(batch) == 1 and warning in tally.warnings[0]
+    assert len(batch) == 1
+    assert warning in tally.warnings[0]
 
 
 def test_a_file_of_responses_says_so():

@@ -16,7 +16,7 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.dnstap.frames import read_file
 from exfilwatch.sensor.formats.logs.options import TextOptions
-from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.formats.logs.stream import read_text
 from exfilwatch.sensor.tally import Tally
 from support.logs import FORMATS, SERVER, TEXT_FORMATS, made_up, qnames, queries, read, written
@@ -37,11 +37,11 @@ def mutated(data, edits):
 
 
 def outcome(form, data, size):
-    ledger = Ledger("in.log", Tally())
+    report = SourceReport("in.log", Tally())
     chunks = (data[at : at + size] for at in range(0, len(data), size))
     try:
-        batches = read_file(chunks, ledger) if form == "dnstap" else read_text(chunks, ledger, TextOptions())
-        return list(Batch.join(list(batches)).to_queries()), ledger.tally
+        batches = read_file(chunks, report) if form == "dnstap" else read_text(chunks, report, TextOptions())
+        return list(Batch.join(list(batches)).to_queries()), report.tally
     except InputError as error:
         return str(error)
 
@@ -73,10 +73,13 @@ def test_mutated_input_gives_a_sound_batch_or_one_printable_line(form, edits):
     try:
         batch, tally = read(mutated(written(form, ROWS), edits))
     except InputError as error:
-        assert str(error).startswith("in.log: ") and str(error).isprintable()
+        assert str(error).startswith("in.log: ")
+        assert str(error).isprintable()
         return
-    assert np.isfinite(batch.ts).all() and (np.diff(batch.ts) >= 0).all()
-    assert batch.offsets[0] == 0 and batch.offsets[-1] == len(batch.names)
+    assert np.isfinite(batch.ts).all()
+    assert (np.diff(batch.ts) >= 0).all()
+    assert batch.offsets[0] == 0
+    assert batch.offsets[-1] == len(batch.names)
     for row in range(len(batch)):
         assert names.from_text(names.to_text(batch.name(row))) == batch.name(row)
     for column in (
@@ -88,7 +91,8 @@ def test_mutated_input_gives_a_sound_batch_or_one_printable_line(form, edits):
         batch.names,
         batch.offsets,
     ):
-        assert column.flags.c_contiguous and column.flags.writeable
+        assert column.flags.c_contiguous
+        assert column.flags.writeable
     assert tally.records <= len(batch) + tally.skipped.total() <= tally.records + (form == "dnstap")
     assert all(warning.isprintable() for warning in tally.warnings)
 
@@ -97,7 +101,8 @@ def test_mutated_input_gives_a_sound_batch_or_one_printable_line(form, edits):
 def test_an_endless_line_costs_only_itself(form):
     data = written(form, ROWS[:3]) + b"x" * 3_000_000 + b"\n" + written(form, ROWS[3:], header=False)
     batch, tally = read(data)
-    assert len(batch) == len(ROWS) and tally.skipped["line longer than 1 MiB"] == 1
+    assert len(batch) == len(ROWS)
+    assert tally.skipped["line longer than 1 MiB"] == 1
 
 
 @pytest.mark.parametrize("form", TEXT_FORMATS)
@@ -120,8 +125,9 @@ def test_a_foreign_file_is_refused_with_the_cause(data, cause):
         read(data)
 
 
+@pytest.mark.process
 def test_options_import_no_numpy():
-    code = "import sys, exfilwatch.sensor.logs.options; sys.exit('numpy' in sys.modules)"
+    code = "import sys, exfilwatch.sensor.formats.logs.options; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

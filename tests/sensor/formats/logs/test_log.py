@@ -75,7 +75,8 @@ def test_lines_gain_and_lose_columns_by_version_and_option(line):
 )
 def test_a_log_without_client_queries_says_so(line):
     batch, tally = read(line)
-    assert len(batch) == 0 and tally.skipped.total() == tally.records > 0
+    assert len(batch) == 0
+    assert tally.skipped.total() == tally.records > 0
     assert tally.warnings[0].startswith("in.log: no client queries in this ")
 
 
@@ -112,7 +113,8 @@ def test_zeek_counts_other_ports_and_rows_with_no_query():
         ("53", "a", "1"),
     ]
     batch, tally = read(ZEEK_HEADER + "".join("\t".join(["1", "::1", "::2", *row]) + "\n" for row in rows))
-    assert len(batch) == 1 and tally.skipped == {
+    assert len(batch) == 1
+    assert tally.skipped == {
         "not port 53": 3,
         "no query name": 1,
         "header or title": 2,
@@ -127,14 +129,16 @@ def test_zeek_follows_a_change_of_fields():
 def test_a_record_cut_off_never_ends_the_stream():
     line = eve({"type": "query", "rrname": "a", "rrtype": "A"})
     batch, tally = read(line + line[:-12] + "\n" + line)
-    assert len(batch) == 2 and "line 2: not a JSON object" in tally.warnings[0]
+    assert len(batch) == 2
+    assert "line 2: not a JSON object" in tally.warnings[0]
 
 
 def test_a_name_that_dnsmasq_withholds_becomes_a_stray():
     batch, tally = read(f"{ISO} dnsmasq[7]: query[A] <name unprintable> from 10.0.0.1\n")
     (stray,) = batch.strays
     assert (stray["ts"], hosts.to_text(stray["client"], {}), stray["size"]) == (START, "10.0.0.1", 100)
-    assert len(batch) == 0 and tally.skipped == {"name withheld by the log as unprintable": 1}
+    assert len(batch) == 0
+    assert tally.skipped == {"name withheld by the log as unprintable": 1}
 
 
 def test_the_first_query_settles_the_format_of_a_shared_syslog():

@@ -2,7 +2,7 @@ import numpy as np
 
 from exfilwatch.sensor.batch import STRAY, Batch, Query
 from exfilwatch.sensor.formats.logs.order import in_time_order
-from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.tally import Tally
 
 
@@ -12,8 +12,8 @@ def batches(times, size=100):
 
 
 def ordered(source, window):
-    ledger = Ledger("in.log", Tally())
-    return Batch.join(list(in_time_order(source, ledger, window))), ledger.tally.warnings
+    report = SourceReport("in.log", Tally())
+    return Batch.join(list(in_time_order(source, report, window))), report.tally.warnings
 
 
 def test_disorder_within_the_window_is_undone_and_ties_keep_their_order():
@@ -28,12 +28,13 @@ def test_disorder_within_the_window_is_undone_and_ties_keep_their_order():
 def test_disorder_beyond_the_window_loses_nothing_and_warns():
     batch, warnings = ordered(batches(range(3000, 0, -1)), 500)
     assert sorted(batch.ts) == list(range(1, 3001))
-    assert len(warnings) == 1 and "sort the file" in warnings[0]
+    assert len(warnings) == 1
+    assert "sort the file" in warnings[0]
 
 
 def test_little_more_than_the_window_is_held():
     source = iter(batches(range(3000, 0, -1)))
-    next(in_time_order(source, Ledger("in.log", Tally()), 500))
+    next(in_time_order(source, SourceReport("in.log", Tally()), 500))
     assert len(list(source)) >= 23
 
 

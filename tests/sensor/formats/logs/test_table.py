@@ -28,7 +28,8 @@ ROW = Query(1700000000.5, "10.0.0.1", "a.example.com", 16, "", EXFIL)
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(text):
     batch, tally = read(text)
-    assert list(batch.to_queries()) == [ROW] and not tally.warnings
+    assert list(batch.to_queries()) == [ROW]
+    assert not tally.warnings
 
 
 def test_only_time_client_and_name_are_needed():
@@ -53,8 +54,10 @@ def test_raw_quotes_and_high_bytes_in_names_swallow_nothing(separator):
 
 def test_an_unknown_label_or_type_keeps_the_row_and_warns():
     batch, tally = read("ts,client,qname,qtype,label\n1,h,a,A,benign\n2,h,b,WHAT,maybe\n3,h,c,,\n")
-    assert batch.label.tolist() == [BENIGN, UNLABELLED, UNLABELLED] and batch.qtype.tolist() == [1, 0, 0]
-    assert "line 3: 'WHAT'" in tally.warnings[0] and "line 3: 'maybe'" in tally.warnings[1]
+    assert batch.label.tolist() == [BENIGN, UNLABELLED, UNLABELLED]
+    assert batch.qtype.tolist() == [1, 0, 0]
+    assert "line 3: 'WHAT'" in tally.warnings[0]
+    assert "line 3: 'maybe'" in tally.warnings[1]
 
 
 def test_bad_rows_are_counted_by_reason():
@@ -68,7 +71,8 @@ def test_bad_rows_are_counted_by_reason():
         "not a domain name",
         "more cells than the header",
     ]
-    assert len(batch) == 2 and tally.skipped == dict.fromkeys([*reasons, "header or title"], 1)
+    assert len(batch) == 2
+    assert tally.skipped == dict.fromkeys([*reasons, "header or title"], 1)
     assert "line 3: unreadable time ('nan')" in tally.warnings[0]
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.formats.logs import cells
+from exfilwatch.sensor.formats.logs import time_cells
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.skips import Damaged
 from exfilwatch.sensor.formats.logs.times import AmbiguousDate, TimeReader
@@ -19,7 +19,9 @@ def utc(*fields):
 
 def compiled(text):
     ts = np.zeros(1)
-    cells.read_times(np.frombuffer(bytearray(text.encode()), np.uint8), np.array([[0, len(text)]]), True, ts)
+    time_cells.read_times(
+        np.frombuffer(bytearray(text.encode()), np.uint8), np.array([[0, len(text)]]), True, ts
+    )
     return ts[0]
 
 

@@ -1,0 +1,124 @@
+"""Kernels that read the two common spellings of a table's times. `times` reads every other spelling."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.sensor.formats.logs.cells import Bytes, Numbers
+from exfilwatch.sensor.formats.logs.times import FIRST_SECOND, LAST_SECOND
+from exfilwatch.sensor.kernels.compile import checked_kernel
+
+ZERO, NINE, DOT, PLUS, MINUS, COLON, SPACE, LETTER_T, LETTER_Z = b"09.+-: TZ"
+MAX_DIGITS = 18  # that always fit in 63 bits
+DAYS_BEFORE_EPOCH = 719_468  # from 1 March of the year 0
+MINUTE = 60  # seconds
+HOUR = 3600
+DAY = 86_400
+
+# Where each field of 2026-03-14T10:00:07 starts, and where that text ends.
+_CENTURY_AT = 0
+_YEAR_AT = 2
+_MONTH_AT = 5
+_DAY_AT = 8
+_HOUR_AT = 11
+_MINUTE_AT = 14
+_SECOND_AT = 17
+_ISO_END = 19
+
+
+@checked_kernel
+def read_times(text: Bytes, spans: Numbers, zone_is_utc: bool, times: NDArray[np.float64]) -> None:
+    """Read counts since the epoch and full ISO 8601 times. Anything else becomes NaN."""
+    for row in range(len(spans)):
+        cell = text[spans[row, 0] : spans[row, 1]]
+        if len(cell) >= _ISO_END and cell[_MONTH_AT - 1] == MINUS:
+            times[row] = _iso(cell, zone_is_utc)
+        else:
+            times[row] = _since_epoch(cell)
+
+
+@checked_kernel
+def _digits(cell: Bytes, at: int, most: int) -> tuple[int, int]:
+    """The value of at most `most` digits, and where they end."""
+    value = 0
+    stop = min(len(cell), at + most)
+    while at < stop and ZERO <= cell[at] <= NINE:
+        value = value * 10 + cell[at] - ZERO
+        at += 1
+    return value, at
+
+
+@checked_kernel
+def _fraction(cell: Bytes, at: int) -> tuple[float, int]:
+    """The value of a decimal point with its digits, and where they end."""
+    if at == len(cell) or cell[at] != DOT:
+        return 0.0, at
+    value, end = _digits(cell, at + 1, MAX_DIGITS)
+    return value / 10.0 ** (end - at - 1), end
+
+
+@checked_kernel
+def _since_epoch(cell: Bytes) -> float:
+    """A count of seconds, milliseconds, microseconds or nanoseconds, as seconds."""
+    most = MAX_DIGITS
+    if len(cell) > 0 and cell[0] < NINE:  # then one more digit fits, which nanoseconds need
+        most += 1
+    whole, point = _digits(cell, 0, most)
+    part, end = _fraction(cell, point)
+    if point == 0 or end < len(cell):
+        return np.nan
+    for unit in (1, 1_000, 1_000_000, 1_000_000_000):
+        earliest = 0 if unit == 1 else FIRST_SECOND
+        if earliest <= whole // unit < LAST_SECOND:
+            return whole // unit + (whole % unit + part) / unit
+    return np.nan
+
+
+@checked_kernel
+def _field(cell: Bytes, at: int, lowest: int, highest: int) -> float:
+    """Two digits within a range, or NaN."""
+    value, end = _digits(cell, at, 2)
+    return value if end == at + 2 and lowest <= value <= highest else np.nan
+
+
+@checked_kernel
+def _iso(cell: Bytes, zone_is_utc: bool) -> float:
+    """A bad field is NaN, and so makes the result NaN."""
+    if cell[_DAY_AT - 1] != MINUS or cell[_HOUR_AT - 1] not in (LETTER_T, SPACE):
+        return np.nan
+    if cell[_MINUTE_AT - 1] != COLON or cell[_SECOND_AT - 1] != COLON:
+        return np.nan
+    year = _field(cell, _CENTURY_AT, 19, 21) * 100 + _field(cell, _YEAR_AT, 0, 99)
+    month = _field(cell, _MONTH_AT, 1, 12)
+    days = _days_before(year, month) + _field(cell, _DAY_AT, 1, 31) - 1
+    clock = _field(cell, _HOUR_AT, 0, 23) * HOUR
+    clock += _field(cell, _MINUTE_AT, 0, 59) * MINUTE
+    clock += _field(cell, _SECOND_AT, 0, 59)
+    part, end = _fraction(cell, _ISO_END)
+    ts = days * DAY + clock - _offset(cell[end:], zone_is_utc) + part
+    is_in_month = days < _days_before(year, month + 1)
+    return ts if is_in_month and ts >= 0 else np.nan
+
+
+@checked_kernel
+def _days_before(year: float, month: float) -> float:
+    """Days from the epoch to the start of a month. Years count from March, so that leap days come last."""
+    if month <= 2:
+        year -= 1
+        month += 12
+    leap_days = year // 4 - year // 100 + year // 400
+    since_march = (153 * (month - 3) + 2) // 5  # from March on, each five months have 153 days
+    return year * 365 + leap_days + since_march - DAYS_BEFORE_EPOCH
+
+
+@checked_kernel
+def _offset(zone: Bytes, zone_is_utc: bool) -> float:
+    """Seconds ahead of UTC, from nothing, Z, +0100 or +01:00."""
+    if len(zone) == 0:
+        return 0.0 if zone_is_utc else np.nan
+    if len(zone) == 1 and zone[0] == LETTER_Z:
+        return 0.0
+    has_minutes = len(zone) == 5 or (len(zone) == 6 and zone[3] == COLON)
+    if not has_minutes or zone[0] not in (PLUS, MINUS):
+        return np.nan
+    seconds = _field(zone, 1, 0, 23) * HOUR + _field(zone, len(zone) - 2, 0, 59) * MINUTE
+    return seconds if zone[0] == PLUS else -seconds
