@@ -15,18 +15,22 @@ Bytes = NDArray[np.uint8]
 # Verdicts. CUT is a message that is sound as far as it goes, and ends too soon.
 QUERY, RESPONSE, OTHER_OPCODE, NO_QUESTION, CUT, NOT_DNS = range(6)
 
+# Sizes, in bytes.
 HEADER = 12
+_TYPE_AND_CLASS = 4
+_RECORD_FIELDS = 10  # between a record's name and its data
+
+# Where the flags and the four counts start in the header.
 _FLAGS = 2
 _QUESTIONS = 4
 _ANSWERS = 6
 _AUTHORITIES = 8
 _ADDITIONALS = 10
+
 _IS_RESPONSE = 0x80
 _OPCODE_SHIFT = 3  # in the first byte of the flags, where only the response bit is above the opcode
 _OPCODES = 0b110111  # a bit each for QUERY, IQUERY, STATUS, NOTIFY and UPDATE
-_POINTER = 0xC0
-_TYPE_AND_CLASS = 4
-_RECORD_FIELDS = 10
+_POINTER = 0xC0  # a length byte from here up starts a compression pointer
 _MAX_QUESTIONS = 16  # servers take one (RFC 9619); two bytes of text read as thousands
 
 # In place of an offset.

@@ -34,11 +34,15 @@ _SOL_PACKET = 263
 _ALL_PROTOCOLS = 3
 _TPACKET_V3 = 2
 _PROMISCUOUS = 1
+
+# Socket options.
 _ADD_MEMBERSHIP = 1
 _RX_RING = 5
 _STATISTICS = 6
 _VERSION = 10
 _IGNORE_OUTGOING = 23
+
+# Kinds of interface (linux/if_arp.h).
 _ARPHRD_ETHER = 1
 _ARPHRD_LOOPBACK = 772
 

@@ -13,7 +13,7 @@ Table = NDArray[np.void]
 FRAME = np.dtype([("ts", "f8"), ("start", "i8"), ("end", "i8"), ("link", "i8")])
 MAX_FRAMES = 1 << 15  # in one table
 
-CHUNK = 4 << 20
+CHUNK = 4 << 20  # bytes read at once
 MAX_RECORD = 16 << 20  # a packet or a pcapng block; a longer one is taken for damage
 
 # Why a walk over the records of a buffer stopped.

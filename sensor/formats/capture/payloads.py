@@ -42,6 +42,7 @@ FOREIGN = -2
 SEGMENT = -3
 FRAGMENT = -4
 SHORT = -5  # of a header; becomes MALFORMED or CAPTURED_IN_PART
+# Then the reasons why a packet gives no query.
 UNKNOWN_LINK = -6
 NOT_IP = -7
 NOT_PORT_53 = -8

@@ -20,13 +20,16 @@ from exfilwatch.sensor.formats.capture.frames import (
 from exfilwatch.sensor.formats.dns_message import Bytes
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
-FILE_HEADER = 24
-_LINK_TYPE = 20
-_RECORD_HEADER = 16
+FILE_HEADER = 24  # bytes
+_LINK_TYPE = 20  # where it is in the file's header
+_RECORD_HEADER = 16  # bytes
+
+# Where fields start in a record's header.
 _SECONDS = 0
 _FRACTION = 4
 _CAPTURED = 8
-_MAX_PACKET = 1 << 20  # four times tcpdump's longest
+
+_MAX_PACKET = 1 << 20  # bytes; four times tcpdump's longest
 
 # Each magic number gives the byte order and the parts of a second.
 _MAGIC = {

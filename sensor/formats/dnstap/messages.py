@@ -17,9 +17,10 @@ Bytes = NDArray[np.uint8]
 Numbers = NDArray[np.int64]
 
 LENGTH = 4  # bytes before each frame
-MAX_FRAME = 1 << 20
+MAX_FRAME = 1 << 20  # bytes
 ROWS = 4096  # queries decoded in one call
 
+# Protobuf's wire types.
 VARINT = 0
 FIXED64 = 1
 DELIMITED = 2
@@ -39,6 +40,7 @@ KEYS = MESSAGE + 1
 AUTH_QUERY = 1
 CLIENT_QUERY = 5
 
+# Verdicts on a frame.
 USED, IS_DAMAGED, IS_RESPONSE, IS_OTHER, IS_MALFORMED, LACKS_CLIENT, LACKS_TIME = range(7)
 REASONS = {
     IS_DAMAGED: "damaged dnstap message",

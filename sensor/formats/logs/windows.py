@@ -32,8 +32,11 @@ def _labels(text: bytes) -> list[bytes]:
     """The labels of (3)www(7)example(0). Lengths decide, since a label may itself hold "(3)"."""
     labels = []
     at = 0
-    while (length := _LENGTH.match(text, at)) and int(length[1]):
-        at = length.end() + int(length[1])
+    while length := _LENGTH.match(text, at):
+        size = int(length[1])
+        if size == 0:
+            break
+        at = length.end() + size
         labels.append(text[length.end() : at])
     if text[at:] == b"(0)":
         return labels

@@ -52,6 +52,16 @@ def test_raw_quotes_and_high_bytes_in_names_swallow_nothing(separator):
     ]
 
 
+def test_a_bad_row_that_is_not_utf_8_costs_only_itself():
+    batch, tally = read(b"ts,client,qname\n1,h,a\n2,h,caf\xe9,x\n3,h,b\n")
+    assert [query.qname for query in batch.to_queries()] == ["a", "b"]
+    assert tally.skipped == {"more cells than the header": 1}
+
+
+def test_a_quoted_cell_may_have_spaces_around_it():
+    assert qnames('ts,client,qname\n1 , h , "a,b" \n') == ["a,b"]
+
+
 def test_an_unknown_label_or_type_keeps_the_row_and_warns():
     batch, tally = read("ts,client,qname,qtype,label\n1,h,a,A,benign\n2,h,b,WHAT,maybe\n3,h,c,,\n")
     assert batch.label.tolist() == [BENIGN, UNLABELLED, UNLABELLED]
