@@ -24,7 +24,7 @@ from exfilwatch.appliance.outputs.settings import OutputSettings
 from exfilwatch.appliance.web.console.settings import ConsoleSettings
 from exfilwatch.detector.drift.diagnosis.result import MEASURES
 from exfilwatch.detector.evidence import allowlist
-from exfilwatch.detector.pipeline import Policy
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.logs.options import DateOrder, TextOptions
 

@@ -67,7 +67,7 @@ def _real_case() -> tuple[Case, list[Evidence]]:
     )
     list(pipeline.run([Batch.from_queries(queries)]))
     (case,) = pipeline.cases.all()
-    return case, pipeline.evidence_of_case(case.id)
+    return case, pipeline.cases.evidence_of(case.id)
 
 
 def _copies(case: Case) -> Iterator[Case]:

@@ -10,7 +10,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from measuring import Report
 
-from exfilwatch.detector.model.file import FLAGGED, Model
+from exfilwatch.detector.model.file import Model
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch
 from exfilwatch.sensor.features.extractor import Extractor
 from exfilwatch.sensor.formats.logs.options import TextOptions

@@ -1,4 +1,4 @@
-"""Keeps one wild timestamp from moving the stream's time.
+"""What a wild time is, and how one is kept from moving the stream's time.
 
 A query within `LATENESS` of the one before is believed. A leap is believed only if the stream goes
 on from there, so it waits for a few more queries. A wild query is kept, at the stream's time.
@@ -12,10 +12,31 @@ from numpy.typing import NDArray
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.kernels.compile import kernel
 
-LATENESS = 3600.0
-_WITNESSES = 4
-_YEAR = 365 * 86_400.0  # at either end of a stream, where one side can't witness, only this much is wild
+LATENESS = 3600.0  # seconds
 LATEST = 7e9  # in the year 2191; tables hold no later time
+WITNESSES = 9  # consecutive times, of which the `typical` one outvotes a few wild ones
+
+_CONFIRMING = 4  # queries after a leap, of which the last must lie nearer to it than to the time before
+_YEAR = 365 * 86_400.0  # at either end of a stream, where one side can't confirm, only this much is wild
+_AHEAD = 600.0  # seconds after its arrival, beyond which a live query's time is wild
+
+
+def typical(times: NDArray[np.float64]) -> float:
+    """The lower median, which is always one of the times."""
+    middle = (len(times) - 1) // 2
+    return float(np.partition(times, middle)[middle])
+
+
+def is_possible(times: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return (times >= 0) & (times <= LATEST)
+
+
+def hold_to_arrival(batch: Batch, arrived: float) -> int:
+    """Give what claims to be from the future the time of its arrival. Returns how many queries did."""
+    wild = batch.ts > arrived + _AHEAD
+    batch.ts[wild] = arrived
+    batch.strays["ts"][batch.strays["ts"] > arrived + _AHEAD] = arrived
+    return int(np.count_nonzero(wild))
 
 
 class Clock:
@@ -25,29 +46,38 @@ class Clock:
         self.held = Batch.empty()
 
     def admit(self, batch: Batch, flush: bool = False) -> Batch:
-        """The queries whose time is settled. With `flush`, none is held back."""
-        batch = Batch.join([self.held, batch]) if len(self.held) else batch
+        """The queries whose time is settled, and the strays whose time is possible.
+
+        With `flush`, none is held back.
+        """
+        if len(self.held):
+            batch = Batch.join([self.held, batch])
         ts = batch.ts.copy()
         settled, wild, self.now = _settle(ts, self.now, flush)
         self.wild += wild
         self.held = batch.take(np.arange(settled, len(batch)))
-        return replace(batch, ts=ts).slice(0, settled).with_strays(batch.strays)
+        strays = batch.strays[is_possible(batch.strays["ts"])]
+        return replace(batch, ts=ts).slice(0, settled).with_strays(strays)
 
 
 @kernel
 def _settle(ts: NDArray[np.float64], now: float, flush: bool) -> tuple[int, int, float]:
+    """Mend wild times in place. Returns how many are settled, how many were wild, and the last."""
     wild = 0
     for row in range(len(ts)):
         if not abs(ts[row] - now) <= LATENESS:
-            if row + _WITNESSES >= len(ts) and not flush:
+            if row + _CONFIRMING >= len(ts) and not flush:
                 return row, wild, now
-            later = ts[min(row + _WITNESSES, len(ts) - 1)]
+            later = ts[min(row + _CONFIRMING, len(ts) - 1)]
             if np.isnan(now):
                 if abs(ts[row] - later) > _YEAR and abs(ts[row + 1] - later) < _YEAR and 0 <= later <= LATEST:
-                    ts[row], wild = ts[row + 1], wild + 1
+                    ts[row] = ts[row + 1]
+                    wild += 1
             elif abs(later - now) < abs(later - ts[row]) or (row + 1 == len(ts) and abs(later - now) > _YEAR):
-                ts[row], wild = now, wild + 1
+                ts[row] = now
+                wild += 1
         if not 0 <= ts[row] <= LATEST:
-            ts[row], wild = 0.0 if np.isnan(now) else now, wild + 1
+            ts[row] = 0.0 if np.isnan(now) else now
+            wild += 1
         now = ts[row]
     return len(ts), wild, now

@@ -78,6 +78,14 @@ def to_text(host: Host, aliases: Mapping[int, str]) -> str:
     return str(address.ipv4_mapped or address)
 
 
+def without_site(host: Host, aliases: Mapping[int, str]) -> Host:
+    """A fleet's client by its address alone. Any other host stays as it is."""
+    if host[0] == 0:
+        return host
+    address = address_of(to_text(host, aliases))
+    return from_address(address) if address else host
+
+
 def _site(number: int) -> str:
     number, site = number % (1 << 80), ""
     while number:

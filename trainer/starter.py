@@ -52,7 +52,7 @@ _SHARES = {"real benign": (30_000, 1.0), "popular": (30_000, 1.0), "simulated be
            "real exfil": (6000, 0.1), "simulated exfil": (80_000, 1.7)}  # fmt: skip
 
 
-def sources(traffic: Path) -> tuple[Trigrams, known_shapes.Familiar, dict[str, TrainingSet]]:
+def sources(traffic: Path) -> tuple[Trigrams, known_shapes.KnownShapes, dict[str, TrainingSet]]:
     with gzip.open(traffic / "names" / "umbrella-top-100k.txt.gz", "rt") as lines:
         popular = Batch.from_queries(Query(0, "::1", line.strip(), label=BENIGN) for line in lines)
     table = trigrams.fit(map(popular.name, range(len(popular))))

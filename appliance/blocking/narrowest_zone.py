@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.appliance.blocking.ordinary_names import is_everyday
-from exfilwatch.detector.evidence.tables import EVIDENCE_KEPT, Tables, name_of, samples_of
-from exfilwatch.detector.model.file import MARGIN
-from exfilwatch.detector.pipeline import Pipeline, Scored
-from exfilwatch.detector.rules.dispatch import FEWEST_NAMES
+from exfilwatch.detector.evidence.lookup import Lookup, slot_holding
+from exfilwatch.detector.evidence.sample import name_of
+from exfilwatch.detector.evidence.store import EvidenceStore
+from exfilwatch.detector.pipeline import Scored
+from exfilwatch.detector.thresholds import MARGIN, THRESHOLDS
 from exfilwatch.sensor import names
 from exfilwatch.sensor.kernels.compile import inline, kernel
 from exfilwatch.sensor.kernels.hashing import LOWER, Bytes
-from exfilwatch.sensor.kernels.lru_index import find, table
+from exfilwatch.sensor.kernels.lru_index import table
 from exfilwatch.sensor.names import MAX_NAME
 
 _ALL, _SUSPECT = 0, 1
@@ -26,28 +27,26 @@ COVER = np.dtype(
 
 
 def empty_covers() -> NDArray[Any]:
-    return table(EVIDENCE_KEPT, COVER)
+    return table(EvidenceStore.slots, COVER)
 
 
-def note_covers(
-    covers: NDArray[Any], scored: Scored, everyday: NDArray[np.bool_], pipeline: Pipeline
-) -> None:
+def note_covers(covers: NDArray[Any], scored: Scored, everyday: NDArray[np.bool_], evidence: Lookup) -> None:
     batch, suspect = scored.batch, (scored.scores >= MARGIN[0]) & ~everyday
-    _note(batch.names, batch.offsets, scored.facts, suspect, scored.evidence, pipeline.tables, covers)
+    _note(batch.names, batch.offsets, scored.facts, suspect, scored.evidence, evidence, covers)
 
 
-def cover_of(covers: NDArray[Any], slot: int, pipeline: Pipeline) -> bytes | None:
+def cover_of(covers: NDArray[Any], slot: int, store: EvidenceStore) -> bytes | None:
     """The zone of a channel's suspect names, or None if some of its names went unnoted.
 
     The client's ordinary use of the same domain is left out, unless the forest suspected so few
     names that the case rests on a label or on a later model.
     """
-    cover, evidence = covers[slot], pipeline.tables.evidence[slot]
-    if cover["serial"] != evidence["serial"] or cover["queries"][_ALL] != evidence["queries"]:
+    cover = covers[slot]
+    if cover["serial"] != store.serial(slot) or cover["queries"][_ALL] != store.channels([slot]).queries[0]:
         return None
-    which = _SUSPECT if cover["queries"][_SUSPECT] >= FEWEST_NAMES else _ALL
+    which = _SUSPECT if cover["queries"][_SUSPECT] >= THRESHOLDS.fewest_names else _ALL
     zone = cover["zone"][which, MAX_NAME - int(cover["size"][which]) :].tobytes()
-    samples = samples_of(pipeline.tables, slot)  # which a later model may have scored again
+    samples = store.samples(slot)  # which a later model may have scored again
     suspect = (samples["score"] >= MARGIN[0]) & ~is_everyday(samples["features"])
     return common_zone([zone, *map(name_of, samples[suspect])])
 
@@ -68,12 +67,12 @@ def _note(
     facts: NDArray[Any],
     suspect: NDArray[np.bool_],
     serials: NDArray[np.int64],
-    tables: Tables,
+    evidence: Lookup,
     covers: NDArray[Any],
 ) -> None:
     for row in range(len(facts)):
-        slot = find(tables.evidence_index, facts[row]["channel"], 0)[0] if serials[row] else -1
-        if slot < 0 or tables.evidence[slot]["serial"] != serials[row]:
+        slot = slot_holding(evidence, facts[row]["channel"], serials[row]) if serials[row] else -1
+        if slot < 0:
             continue
         cover, name = covers[slot], buffer[offsets[row] : offsets[row + 1]]
         if cover["serial"] != serials[row]:

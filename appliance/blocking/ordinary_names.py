@@ -6,8 +6,8 @@ A score can't tell them, since a tunnel's history raises that of every name in i
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.model.file import FLAGGED
 from exfilwatch.detector.pipeline import Scored
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.features.registry import BITS, BITS_PER_CHAR, NEW
 
 # Under the trigram model. `portal` costs 21 bits, and `autodiscover` 43, at 3.4 a character.

@@ -1,7 +1,6 @@
 """What a block of a case would cover, by what the service has seen."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,24 +9,34 @@ from exfilwatch.appliance.blocking import narrowest_zone, never_block, zone_user
 from exfilwatch.appliance.blocking.ordinary_names import is_everyday, is_ordinary
 from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.detector.cases.case import Case
-from exfilwatch.detector.evidence.record import channel_of
+from exfilwatch.detector.evidence.forwarders import Majorities
 from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.sensor import names
+from exfilwatch.sensor.features.novelty import ORIGINAL
+from exfilwatch.sensor.features.saved_tables import Arrays, restore_together
 
 _PREFIX = "blocking_"
+_COVERS = "blocking_covers"
+_VOTES = "blocking_votes"
 
 
 class Survey:
     """Follows one pipeline: give it everything that the pipeline scores, and save the two together."""
 
     def __init__(self, zones: int = zone_users.ZONES_KEPT) -> None:
-        self._usage, self._covers = zone_users.empty_usage(zones), narrowest_zone.empty_covers()
-        self.presumed: list[str] = []  # in a fleet, the clients that make most of their site's queries
+        self._usage = zone_users.empty_usage(zones)
+        self._covers = narrowest_zone.empty_covers()
+        self.majorities = Majorities()
 
-    def note(self, scored: Scored, pipeline: Pipeline) -> None:
+    def note(self, scored: Scored, pipeline: Pipeline, is_whole: bool = True) -> None:
+        """Unless the queries are all of the traffic, the caller counts `majorities` from a fair sample."""
         everyday = is_everyday(scored.features)
-        zone_users.note_usage(self._usage, scored, is_ordinary(scored, everyday), pipeline, self.presumed)
-        narrowest_zone.note_covers(self._covers, scored, everyday, pipeline)
+        ordinary = is_ordinary(scored, everyday)
+        if is_whole:
+            self.majorities.count(scored.facts["client"][ordinary & (scored.facts["copy"] == ORIGINAL)])
+        evidence = pipeline.evidence.lookup(self.majorities.leaders())
+        zone_users.note_usage(self._usage, scored, ordinary, evidence)
+        narrowest_zone.note_covers(self._covers, scored, everyday, evidence)
 
     def note_gap(self, scored: Scored, row: int) -> None:
         """Others of this query's domain are left out, so nothing under it can be blocked for a week."""
@@ -36,12 +45,15 @@ class Survey:
 
     def save(self) -> dict[str, NDArray[Any]]:
         """Live views, under names that the pipeline's own don't have."""
-        arrays = self._usage._asdict() | {"covers": self._covers}
-        return {_PREFIX + name: array for name, array in arrays.items()}
+        return self._usage_tables() | {_COVERS: self._covers} | self.majorities.save(_VOTES)
 
-    def restore(self, saved: Mapping[str, NDArray[Any]]) -> None:
-        for name, array in self.save().items():
-            array[:] = saved[name]
+    def restore(self, saved: Arrays) -> None:
+        restore_together(self._usage_tables(), saved)
+        restore_together({_COVERS: self._covers}, saved)
+        self.majorities.restore(saved, _VOTES)
+
+    def _usage_tables(self) -> dict[str, NDArray[Any]]:
+        return {_PREFIX + name: array for name, array in self._usage._asdict().items()}
 
     def targets(self, case: Case, pipeline: Pipeline) -> list[Target]:
         """One for each of the case's domains."""
@@ -49,8 +61,8 @@ class Survey:
         found: dict[str | None, list[bytes | None]] = defaultdict(list)
         if len(slots) >= case.channels:  # or else some of its names are known only by their domains
             for slot in slots:
-                domain = channel_of(pipeline.tables, slot, pipeline.aliases)[1]
-                found[domain].append(narrowest_zone.cover_of(self._covers, slot, pipeline))
+                domain = pipeline.evidence.channel(slot)[1]
+                found[domain].append(narrowest_zone.cover_of(self._covers, slot, pipeline.evidence))
         targets = []
         for domain in case.domains:
             top = names.from_text(domain)
@@ -64,13 +76,16 @@ class Survey:
     def _objection(self, zones: list[bytes], flagged: set[str], pipeline: Pipeline) -> str:
         """Doubt about a zone is settled by the one above, whose users include its own."""
         doubt = ""
+        evidence = pipeline.evidence.lookup(self.majorities.leaders())
         for zone in zones:
-            users = zone_users.users_of(self._usage, zone, pipeline, self.presumed)
+            users = zone_users.users_of(self._usage, zone, pipeline, evidence)
             others = sorted(set(users.clients) - flagged)
             if not (others or users.forwarders or users.crowded or users.evicted or doubt):
                 return ""
             if zone == zones[-1] and (others or users.crowded):
-                listed = ", ".join(others) + " and others" * users.crowded if others else "several"
+                listed = ", ".join(others) or "several"
+                if others and users.crowded:
+                    listed += " and others"
                 return f"clients outside the case asked for names under it in the last week: {listed}"
             if zone == zones[-1] and users.forwarders:
                 return (

@@ -10,17 +10,14 @@ a witness to the zones in which it has asked for ordinary names.
 """
 
 import secrets
-from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.evidence.forwarders import classify
-from exfilwatch.detector.evidence.tables import Tables, is_open
-from exfilwatch.detector.model.file import FLAGGED
+from exfilwatch.detector.evidence.lookup import Lookup, is_forwarder, is_in_case
 from exfilwatch.detector.pipeline import Pipeline, Scored
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.domains import scratch
 from exfilwatch.sensor.features.novelty import ORIGINAL
@@ -35,8 +32,6 @@ ZONES_OF_DOMAIN = 4096  # listed in a week, so that one domain's one-off names c
 WITNESSES = 4
 _FILTER_BYTES, _FILTER_PROBES = 1 << 22, 3  # wrong about one zone in 80 after three million evictions
 _CROWD_SECONDS = 60  # for so long after a zone was found crowded, its witnesses aren't looked at
-_VOTES = 1000  # about the last so many ordinary queries decide whether one client makes most of them
-_CLIENT, _LEAD, _CAST = range(3)
 
 # Times are whole seconds, and 0 is never.
 ZONE = np.dtype(
@@ -62,7 +57,6 @@ class Usage(NamedTuple):
     evicted: NDArray[np.uint8]  # a Bloom filter for even weeks, and one for odd
     evicted_weeks: NDArray[np.int64]  # the week that each holds
     seed: NDArray[np.int64]  # of the zones' keys
-    votes: NDArray[np.int64]  # Boyer and Moore's majority vote, for a forwarder that nobody has named
 
 
 class Users(NamedTuple):
@@ -87,28 +81,20 @@ class _Queries(NamedTuple):
 
 class _Context(NamedTuple):
     usage: Usage
-    tables: Tables
-    forwarders: NDArray[np.int64]  # the addresses of those named in the settings
+    evidence: Lookup
 
 
 def empty_usage(zones: int = ZONES_KEPT) -> Usage:
     filters = table(2 * _FILTER_BYTES, np.uint8).reshape(2, -1)
     seed = np.array([secrets.randbits(63)])
-    return Usage(table(zones), table(zones, ZONE), filters, table(2), seed, table(3))
+    return Usage(table(zones), table(zones, ZONE), filters, table(2), seed)
 
 
-def note_usage(
-    usage: Usage,
-    scored: Scored,
-    ordinary: NDArray[np.bool_],
-    pipeline: Pipeline,
-    presumed: Sequence[str] = (),
-) -> None:
-    """`presumed` are taken for forwarders, as those named in the settings are."""
+def note_usage(usage: Usage, scored: Scored, ordinary: NDArray[np.bool_], evidence: Lookup) -> None:
     batch = scored.batch
-    columns = batch.ts, batch.client.view(np.int64), batch.names, batch.offsets
-    queries = _Queries(*columns, scored.facts, scored.scores, ordinary)
-    _note(queries, _context(usage, pipeline, presumed), scratch())
+    clients = batch.client.view(np.int64)
+    queries = _Queries(batch.ts, clients, batch.names, batch.offsets, scored.facts, scored.scores, ordinary)
+    _note(queries, _Context(usage, evidence), scratch())
 
 
 def note_gap(usage: Usage, domain: bytes, ts: float) -> None:
@@ -119,13 +105,16 @@ def note_gap(usage: Usage, domain: bytes, ts: float) -> None:
         usage.zones["spread"][slot] = max(int(ts), int(usage.zones["spread"][slot]), 1)
 
 
-def users_of(usage: Usage, zone: bytes, pipeline: Pipeline, presumed: Sequence[str] = ()) -> Users:
-    name, now = np.frombuffer(bytearray(zone), np.uint8), int(np.nan_to_num(pipeline.now))
-    slot, outside, behind, evicted = _look_up(name, now, _context(usage, pipeline, presumed), scratch())
+def users_of(usage: Usage, zone: bytes, pipeline: Pipeline, evidence: Lookup) -> Users:
+    name = np.frombuffer(bytearray(zone), np.uint8)
+    now = int(np.nan_to_num(pipeline.now))
+    slot, outside, behind, evicted = _look_up(name, now, _Context(usage, evidence), scratch())
     if slot < 0:
         return Users([], [], False, False, evicted)
     entry = usage.zones[slot]
-    texts = [hosts.to_text(address, pipeline.aliases) for address in entry["clients"].view(np.uint64)]
+    texts = [
+        hosts.to_text(address, pipeline.evidence.aliases) for address in entry["clients"].view(np.uint64)
+    ]
     clients, forwarders = (
         [texts[at] for at in range(WITNESSES) if bits >> at & 1] for bits in (outside, behind)
     )
@@ -135,15 +124,6 @@ def users_of(usage: Usage, zone: bytes, pipeline: Pipeline, presumed: Sequence[s
     return Users(clients, forwarders, crowded, spread, evicted)
 
 
-def _context(usage: Usage, pipeline: Pipeline, presumed: Sequence[str]) -> _Context:
-    return _Context(usage, pipeline.tables, _addresses((*pipeline.forwarders, *presumed)))
-
-
-@lru_cache(1)
-def _addresses(texts: tuple[str, ...]) -> NDArray[np.int64]:
-    return np.array([hosts.from_text(text, {}) for text in texts], np.uint64).reshape(-1, 2).view(np.int64)
-
-
 @kernel
 def _note(queries: _Queries, context: _Context, room: NDArray[np.int64]) -> None:
     starts, keys = room[0], room[1]
@@ -151,9 +131,9 @@ def _note(queries: _Queries, context: _Context, room: NDArray[np.int64]) -> None
         fact, name = queries.facts[row], queries.names[queries.offsets[row] : queries.offsets[row + 1]]
         if fact["copy"] != ORIGINAL or fact["domain_start"] == len(name):
             continue
-        if queries.ordinary[row]:
-            _vote(context.usage.votes, fact["client"])
-        elif queries.scores[row] >= FLAGGED or _is_in_case(context.tables, fact["channel"], queries.ts[row]):
+        if not queries.ordinary[row] and (
+            queries.scores[row] >= FLAGGED or is_in_case(context.evidence, fact["channel"], queries.ts[row])
+        ):
             continue
         suffix_keys(context.usage.seed[0], name, starts, keys)
         top = 0
@@ -180,14 +160,6 @@ def _note_zones(keys: NDArray[np.int64], queries: _Queries, row: int, context: _
             touch(usage.zone_index, slot, ticks, 0)
         _witness(usage.zones[slot], queries.client[row], fact["client"], queries.ordinary[row], now, context)
         domain, above = slot if domain < 0 else domain, slot
-
-
-@inline
-def _vote(votes: NDArray[np.int64], client: int) -> None:
-    if votes[_LEAD] == 0:
-        votes[_CLIENT] = client
-    votes[_LEAD] = min(votes[_LEAD] + (1 if votes[_CLIENT] == client else -1), _VOTES)
-    votes[_CAST] = min(votes[_CAST] + 1, _VOTES)
 
 
 @inline
@@ -252,21 +224,11 @@ def _standing(zone: Any, now: int, context: _Context) -> tuple[int, int]:
     for at in range(WITNESSES):
         client = zone["client_keys"][at]
         if _is_recent(zone["seen"][at], now):
-            outside |= (not _is_in_case(context.tables, mix(client, zone["domain"]), float(now))) << at
-            if _is_recent(zone["ordinary"][at], now):
-                behind |= _is_forwarder(zone["clients"][at], client, context) << at
+            if not is_in_case(context.evidence, mix(client, zone["domain"]), float(now)):
+                outside |= 1 << at
+            if _is_recent(zone["ordinary"][at], now) and is_forwarder(context.evidence, client):
+                behind |= 1 << at
     return outside, behind
-
-
-@inline
-def _is_forwarder(address: NDArray[np.int64], client: int, context: _Context) -> bool:
-    named, votes = context.forwarders, context.usage.votes
-    for at in range(len(named)):
-        if named[at, 0] == address[0] and named[at, 1] == address[1]:
-            return True
-    if votes[_CLIENT] == client and votes[_LEAD] * 2 > votes[_CAST]:
-        return True
-    return classify(context.tables, votes[:0], client)[1]
 
 
 @kernel
@@ -312,11 +274,3 @@ def _bit(key: int, probe: int) -> int:
 @inline
 def _is_recent(then: int, now: int) -> bool:
     return bool(then != 0 and now - np.int64(then) <= MEMORY)
-
-
-@inline
-def _is_in_case(tables: Tables, channel: int, ts: float) -> bool:
-    slot = find(tables.evidence_index, channel, 0)[0]
-    if slot < 0 or tables.evidence[slot]["channel"] != channel:
-        return False
-    return is_open(tables.totals, tables.evidence[slot]["case"], ts)

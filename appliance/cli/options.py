@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from exfilwatch.detector.pipeline import Policy
+    from exfilwatch.detector.policy import Policy
     from exfilwatch.sensor.formats.logs.options import TextOptions
 
 

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
-import numpy as np
-
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import blocks, cases, context, events, misses
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
 from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.evidence.record import Evidence
-from exfilwatch.detector.evidence.tables import CASES_KEPT
 
 MOST_WAITING = 20_000  # notices, while the store can't be written
 _REFRESH_SECONDS = 1.0
@@ -29,8 +26,6 @@ class CaseWriter:
         self._database, self._traffic, self._pipeline = database, traffic, traffic.pipeline
         self.notices: deque[Notice] = deque()  # oldest first; see `waiting`
         self._unsaved: dict[str, Case] = {}
-        self._sizes: dict[str, int] = {}  # queries of each case, when it was last found
-        self._totals = np.full(CASES_KEPT, -1)  # the same, by slot
         self._refresh_at = 0.0
         self._orphans: dict[str, str] = {}
         self._undescribed: set[str] = set()  # domains of the cases saved since `describe`
@@ -58,14 +53,8 @@ class CaseWriter:
         """Find the cases that grew without a notice."""
         if (began := time.monotonic()) < self._refresh_at and not at_once:
             return
-        totals = self._pipeline.tables.totals
-        grown = (totals["queries"] != self._totals) & (totals["ref"] != 0)
-        self._totals = totals["queries"].copy()
-        for case in self._pipeline.cases.all(totals["last"][grown].min()) if grown.any() else ():
-            if self._sizes.get(case.id) != case.queries and len(self._unsaved) < 2 * MOST_WAITING:
-                self._sizes[case.id], self._unsaved[case.id] = case.queries, case
-        if len(self._sizes) > 4 * CASES_KEPT:
-            self._sizes.clear()
+        if len(self._unsaved) < 2 * MOST_WAITING:
+            self._unsaved |= {case.id: case for case in self._pipeline.cases.take_grown()}
         self._refresh_at = began + max(_REFRESH_SECONDS, (time.monotonic() - began) / _REFRESH_SHARE)
 
     def write(self) -> None:
@@ -78,7 +67,7 @@ class CaseWriter:
         for case_id, notice in waiting or [(case_id, None) for case_id in islice(self._unsaved, _TURN_CASES)]:
             notices += [notice] if notice else []
             if case_id in self._unsaved and case_id not in ready:
-                ready[case_id] = self._pipeline.evidence_of_case(case_id)
+                ready[case_id] = self._pipeline.cases.evidence_of(case_id)
             if sum(map(len, ready.values())) + len(ready) >= _TURN_CASES or time.monotonic() > deadline:
                 break
         with self._database.writing() as connection:
@@ -121,11 +110,13 @@ class CaseWriter:
 
     def _reconcile(self) -> None:
         """Take in what happened between the checkpoint and a crash."""
-        held = {entry["id"] for entry in self._pipeline.cases.to_list()}
+        held = self._pipeline.cases.ids()
         with self._database.reading() as connection:
             for case_id, verdict in cases.verdicts(connection, held).items():
                 self._pipeline.cases.set_dismissed(case_id, verdict == "benign")
-            latest = cases.find(connection, cases.Filter(state="open"), 2 * CASES_KEPT, order="latest")
+            latest = cases.find(
+                connection, cases.Filter(state="open"), 2 * self._pipeline.cases.capacity, order="latest"
+            )
         for case, verdict in reversed(latest):
             if case.id not in held and verdict != "benign":
                 self._orphans |= dict.fromkeys(_subjects(case), case.id)
@@ -140,8 +131,7 @@ class CaseWriter:
                 self._orphans = {one: at for one, at in self._orphans.items() if at != names[case.id]}
         if all(new == old for new, old in names.items()):
             return notices
-        entries = self._pipeline.cases.to_list()
-        self._pipeline.cases.restore(entry | {"id": names.get(entry["id"], entry["id"])} for entry in entries)
+        self._pipeline.cases.rename(names)
         return [notice._replace(case=_renamed(notice.case, names)) for notice in notices]
 
 

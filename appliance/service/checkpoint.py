@@ -95,6 +95,9 @@ class Saved(Arrays):
         )
         return array
 
+    def __contains__(self, name: object) -> bool:
+        return f"{self._prefix}{name}.npy" in self._archive.namelist()
+
     def __iter__(self) -> Iterator[str]:
         names = (name.removesuffix(".npy") for name in self._archive.namelist())
         return (

@@ -21,7 +21,7 @@ from exfilwatch.detector.drift.diagnosis.result import Diagnosis
 from exfilwatch.detector.drift.diagnosis.window import Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
 from exfilwatch.sensor.tally import Tally
-from exfilwatch.trainer.loop.events import Event, LoopEvent
+from exfilwatch.trainer.loop.events import Event, LoopEvent, Phase
 
 _MOST_WAITING = 8  # when a backlog brings days faster than they are diagnosed, the oldest go without
 _SMALL_HOURS = 2 * STEP  # in which an alarm's diagnosis is about yesterday
@@ -119,14 +119,14 @@ class DiagnosisJobs:
         ]
 
     def _keep(self, wanted: _Wanted, found: Diagnosis) -> None:
-        occasion, ts, state = wanted.occasion, wanted.ts, self._loop.state
+        occasion, ts = wanted.occasion, wanted.ts
         self._loop_runner.store.defer(partial(drift.add_diagnosis, ts=ts, occasion=occasion, found=found))
         self._is_suspect = found.is_data_quality
         if found.kind or occasion == "alarm":
             self._tell(LoopEvent.DIAGNOSIS, ts, found.sentence)
-        if found.is_data_quality and occasion == "alarm" and state.alarm is not None:
-            state.alarm, self._loop.input_is_sound = None, False
-            self._tell(LoopEvent.ALARM_DISMISSED, ts, "it came of broken input, which labels can't put right")
+        if found.is_data_quality and occasion == "alarm" and self._loop.phase is Phase.ALARM:
+            self._loop.input_is_sound = False
+            self._loop.dismiss_alarm("it came of broken input, which labels can't put right")
         for message in passed(self._thresholds, found.measures()):
             self._tell(LoopEvent.THRESHOLD_PASSED, ts, message)
 

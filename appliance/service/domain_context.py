@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.appliance.store.context import History, Usual
-from exfilwatch.detector.model.file import MARGIN
 from exfilwatch.detector.pipeline import Pipeline, Scored
+from exfilwatch.detector.thresholds import MARGIN
 from exfilwatch.sensor.batch import Batch, Query
-from exfilwatch.sensor.features.extractor import DOMAINS_KEPT, read_names
-from exfilwatch.sensor.features.registry import FEATURES, LENGTH, WIDTH
+from exfilwatch.sensor.features.extractor import DOMAINS_KEPT, read_keys
+from exfilwatch.sensor.features.registry import FEATURES, LENGTH, WIDTH, matrix_from
+from exfilwatch.sensor.features.saved_tables import feature_names, restore_together
 
 _DOMAIN = np.dtype([("key", "i8"), ("first", "f8"), ("hosts", "i8")])
 _CHANNELS, _FEWEST_CHANNELS = 4096, 50  # sampled
@@ -44,7 +45,7 @@ class DomainContext:
         wanted = list(domains)
         # A name under each, since `corp.lan` by itself has no domain.
         named = Batch.from_queries(Query(0, "::1", f"a.{domain}") for domain in wanted)
-        keys = read_names(named, pipeline.model.trigrams, pipeline.seed).facts["domain"]
+        keys = read_keys(named, pipeline.seed)["domain"]
         found = self._domains[np.isin(self._domains["key"], keys)]
         known = {key: (first, hosts) for key, first, hosts in found.tolist()}
         return [
@@ -64,5 +65,6 @@ class DomainContext:
         return {"background_domains": self._domains, "background_features": self._features}
 
     def restore(self, saved: Mapping[str, NDArray[Any]]) -> None:
-        for name, array in self.save().items():
-            array[:] = saved[name]
+        restore_together({"background_domains": self._domains}, saved)
+        features = matrix_from(saved["background_features"], feature_names(saved))
+        self._features[: len(features)] = features[:_CHANNELS]

@@ -11,7 +11,8 @@ from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.store.loop_store import LoopStore
 from exfilwatch.detector.drift.margin_monitor import STEP
 from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders
-from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.errors import ExfilwatchError, InputError, OutageError
 from exfilwatch.trainer.loop.events import Event
 from exfilwatch.trainer.loop.machine import Loop
@@ -67,17 +68,15 @@ class LoopRunner:
 
         Sources that overlap, and a file read again after a crash, bring hours that were watched already.
         """
-        state, step = self.loop.state, int(self.loop.now // STEP)
-        if state.step is None or step >= state.step:
+        self.loop.tick()
+        if not self.loop.is_behind:
             self._behind_since = None
-            self.loop.tick()
             return False
         self._behind_since = self._behind_since or time.monotonic()
-        latest, state.step = state.step, step
-        self.loop.tick()
         if time.monotonic() - self._behind_since < STEP:
-            state.step = latest
-        return state.step == step
+            return False
+        self.loop.rewind()
+        return True
 
     def train(self) -> None:
         """Start retraining when it is due, and swap when it has ended."""

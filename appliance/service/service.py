@@ -10,7 +10,7 @@ from datetime import UTC
 from itertools import islice
 from pathlib import Path
 
-from apscheduler.schedulers.domain_context import BackgroundScheduler
+from apscheduler.schedulers.background import BackgroundScheduler
 
 from exfilwatch.appliance.blocking.publisher import Publisher
 from exfilwatch.appliance.outputs.delivery import Delivery
@@ -177,7 +177,7 @@ class Service:
         if self._is_due("listen", _LISTEN):
             self._use_store(self._listen)
             self._loop_runner.train()
-            self._case_writer.note(self._pipeline.take_notices())
+            self._case_writer.note(self._pipeline.cases.take_notices())
             self._case_writer.refresh()
             self._use_store(self._record)
             self._use_store(self._loop_runner.commit)
@@ -309,7 +309,7 @@ class Service:
             self._store_turn()
         for feed in self.feeds:
             feed.drop_rest()
-        self._case_writer.note(self._pipeline.take_notices())
+        self._case_writer.note(self._pipeline.cases.take_notices())
         self._case_writer.refresh(at_once=True)
         self._use_store(self._case_writer.write_all, is_last_try=True)
         if lost := self._case_writer.waiting:

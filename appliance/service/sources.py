@@ -9,10 +9,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.clock import WITNESSES, typical
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.sources.dnstap import Listener
 from exfilwatch.sensor.sources.follow import Follower
@@ -26,7 +25,6 @@ SKEW = 120.0  # seconds by which a source's times may differ from this machine's
 MUTE_SECONDS = 10.0  # after which a log that has lines, and has given no query, gets a warning
 _BATCH_OVERHEAD = 8  # a batch's arrays take as much memory as this many of the longest queries
 _PATIENCE, _PAUSE = 0.1, 0.02  # seconds: for a query, and between batches so that they aren't tiny
-_WITNESSES = 9
 
 log = logging.getLogger(__name__)
 
@@ -145,8 +143,9 @@ class Feed:
 
     def _align(self, batch: Batch) -> None:
         """Only queries that have just happened tell how a clock stands."""
-        first, last = np.median(batch.ts[:_WITNESSES]), np.median(batch.ts[-_WITNESSES:])
-        lag = time.time() - float(last)
+        first = typical(batch.ts[:WITNESSES])
+        last = typical(batch.ts[-WITNESSES:])
+        lag = time.time() - last
         if last - first <= SKEW and abs(lag - self.offset) > SKEW:
             self.offset = round(lag) if abs(lag) > SKEW else 0.0
 

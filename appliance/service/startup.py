@@ -20,7 +20,8 @@ from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import audit, events, keyvalue, models, status
 from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.loop.events import LoopEvent

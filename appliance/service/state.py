@@ -14,7 +14,8 @@ from exfilwatch.appliance.service.sources import Bookmark
 from exfilwatch.detector.drift.diagnosis.window import Thinned, Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
 from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.pipeline import Pipeline, Policy, Scored
+from exfilwatch.detector.pipeline import Pipeline, Scored
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.batch import Batch
 
 _DAYS_KEPT = 3
@@ -61,7 +62,7 @@ class TrafficState:
         if len(scored.batch):
             self._turn_day(int(self.pipeline.now // WINDOW), len(scored.batch))
         self.days[-1].add(scored, thinned)
-        self.survey.note(scored, self.pipeline)
+        self.survey.note(scored, self.pipeline, is_whole=thinned is None)
         self.domain_context.note(scored)
         return scored
 

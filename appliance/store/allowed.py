@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from exfilwatch.appliance.store import audit, keyvalue
 from exfilwatch.appliance.store.schema import allowed
 from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders, reputation_services
-from exfilwatch.detector.pipeline import Policy
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError
 

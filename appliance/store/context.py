@@ -12,7 +12,7 @@ from exfilwatch.appliance.store.schema import case_parties, domain_histories, la
 DOMAINS_OF_CASE = 32  # that get a history
 _USUAL = "usual"
 _LABELS_COMPARED = 300  # the latest
-_ALIKE = 1.5  # in the coordinates of `reviews.looks`, where under 1 is too alike to ask about twice
+_ALIKE = 1.5  # in the coordinates of `likeness.looks`, where under 1 is too alike to ask about twice
 
 
 class History(NamedTuple):

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, func, select
 
 from exfilwatch.appliance.store import audit, blobs, cases, misses, reviews, schema
 from exfilwatch.appliance.store.schema import comments, labels
-from exfilwatch.detector.drift.reviews import looks
+from exfilwatch.detector.drift.likeness import looks
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError

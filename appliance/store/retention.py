@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Table, select
 from exfilwatch.appliance.store import cases, context, deliveries, schema
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
-from exfilwatch.detector.evidence.tables import IDLE
+from exfilwatch.detector.thresholds import THRESHOLDS
 
 _AT_ONCE = 200  # rows in a transaction
 
@@ -15,7 +15,7 @@ _AT_ONCE = 200  # rows in a transaction
 def apply(database: Database, now: float, days: int) -> None:
     """`now` is the traffic's time."""
     with database.reading() as connection:
-        week_ago = _ago(connection, now, IDLE + WINDOW)
+        week_ago = _ago(connection, now, THRESHOLDS.idle + WINDOW)
         cutoff = _ago(connection, now, days * WINDOW)
         delivered = deliveries.delivered_to_all(connection)
     if week_ago is not None:

@@ -81,7 +81,7 @@ labels = Table(
     Column("zone", Text, nullable=False),
     Column("comment", Text, nullable=False),
     Column("replaces", BigInteger),
-    Column("looks", JSON, nullable=False),  # see `reviews.looks`; empty with no evidence
+    Column("looks", JSON, nullable=False),  # see `likeness.looks`; empty with no evidence
     Column("evidence", LargeBinary, nullable=False),
     sqlite_autoincrement=True,
 )
@@ -181,8 +181,6 @@ key_values = Table(
     Column("name", Text, primary_key=True),
     Column("value", JSON, nullable=False),
 )
-
-facts = key_values  # only tests/appliance/service/test_faults.py still reads this name
 
 users = Table(
     "users",

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from exfilwatch.detector.thresholds import THRESHOLDS
+
 SEVERITIES = ("low", "medium", "high", "critical")
 _TIMES = ("opened", "first", "last")
 
@@ -22,6 +24,24 @@ class Origin(StrEnum):
     def reasons(self) -> list[str]:
         """What a case says of its origin, before the forest's reasons."""
         return [_REASONS[self]] if self in _REASONS else []
+
+    @classmethod
+    def from_stored(cls, text: str) -> "Origin":
+        """A checkpoint of release 0.1.0 holds the reason, or nothing, in place of the value."""
+        if text in _FIRST_ORIGINS:
+            return _FIRST_ORIGINS[text]
+        return cls(text)
+
+
+_FIRST_ORIGINS = {
+    "": Origin.SCORES,
+    "found when a new model scored earlier queries again": Origin.RESCORED,
+    "an analyst labelled it exfil": Origin.LABEL,
+    "sustained traffic to port 53 that is not DNS": Origin.NOT_DNS,
+    "a run of new, random domains: data for the server asked, or malware in search of its server": (
+        Origin.RANDOM_DOMAINS
+    ),
+}
 
 
 _REASONS = {
@@ -100,4 +120,9 @@ def iso_time(ts: float) -> str:
 
 def severity(score: float, sent: float) -> str:
     """One step up for confidence, one for a key's worth of bytes, and one for a document's."""
-    return SEVERITIES[(score >= 0.75) + (sent >= 1000) + (sent >= 100_000)]
+    steps = (
+        score >= THRESHOLDS.confident_score,
+        sent >= THRESHOLDS.key_bytes,
+        sent >= THRESHOLDS.document_bytes,
+    )
+    return SEVERITIES[sum(steps)]

@@ -1,6 +1,6 @@
 """What is held of one case, and the account of it that an analyst gets."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.cases.case import Case, Origin, severity
-from exfilwatch.detector.evidence.tables import CASES_KEPT, SAMPLE, SHOWN, Tables, name_of, samples_of
+from exfilwatch.detector.evidence.sample import SAMPLE, name_of
+from exfilwatch.detector.evidence.store import EvidenceStore
+from exfilwatch.detector.evidence.tables import CASES_KEPT, SHOWN
 from exfilwatch.detector.model.explain import explain
-from exfilwatch.detector.model.file import FLAGGED
 from exfilwatch.detector.model.forest import Forest
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor import hosts, names
 
-_RUN_SCORES = {Origin.NOT_DNS: 1.0, Origin.RANDOM_DOMAINS: FLAGGED}  # the forest has no say in these
+_STREAK_SCORES = {Origin.NOT_DNS: 1.0, Origin.RANDOM_DOMAINS: FLAGGED}  # the forest has no say in these
 _SAMPLED_CHANNELS = 4
 
 
@@ -26,27 +28,31 @@ class TrackedCase:
     ref: int
     opened: float
     origin: Origin
-    subjects: dict[str, None] = field(default_factory=dict)  # its domains, and clients that use none
+    subjects: dict[str, None] = field(default_factory=dict)  # see `record.subject_of`
     domains: dict[str, None] = field(default_factory=dict)
     clients: dict[str, None] = field(default_factory=dict)
-    members: list[tuple[int, int]] = field(default_factory=list)  # slot and serial of its evidence
-    names: list[str] = field(default_factory=list)  # samples of a run, which has no evidence
+    members: list[tuple[int, int]] = field(default_factory=list)  # slot and serial of its channels' evidence
+    names: list[str] = field(default_factory=list)  # samples of a streak, which has no evidence
     closed: bool = False
     blocked: bool = False
     dismissed: bool = False
 
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "TrackedCase":
+        return replace(cls(**fields), origin=Origin.from_stored(fields["origin"]))
+
     @property
     def slot(self) -> int:
+        """Of its totals."""
         return self.ref % CASES_KEPT
 
     @property
-    def is_run(self) -> bool:
-        return self.origin in _RUN_SCORES
+    def is_streak(self) -> bool:
+        return self.origin in _STREAK_SCORES
 
-    def kept(self, tables: Tables) -> list[int]:
+    def kept(self, store: EvidenceStore) -> list[int]:
         """The slots that still hold its channels' evidence."""
-        serials = tables.evidence["serial"]
-        return [slot for slot, serial in self.members if serials[slot] == serial]
+        return [slot for slot, serial in self.members if store.serial(slot) == serial]
 
     def absorb(self, other: "TrackedCase", most: int) -> None:
         self.subjects = dict(islice((self.subjects | other.subjects).items(), most))
@@ -54,45 +60,50 @@ class TrackedCase:
         self.clients = dict(islice((self.clients | other.clients).items(), most))
         self.members = (self.members + other.members)[:most]
 
-    def samples(self, tables: Tables, first: NDArray[Any]) -> NDArray[Any]:
-        """Flagged queries, spread over the time of its busiest channels; `first` if none is kept."""
-        slots = sorted(self.kept(tables), key=lambda slot: -tables.evidence["flagged"][slot])
-        kept = [samples_of(tables, slot) for slot in slots[:_SAMPLED_CHANNELS]]
-        if not kept:
-            return first
-        samples = np.concatenate(kept, dtype=SAMPLE) if len(kept) > 1 else kept[0]
+    def samples(self, store: EvidenceStore, fallback: NDArray[Any]) -> NDArray[Any]:
+        """Flagged queries, spread over the time of its busiest channels; `fallback` if none is kept."""
+        slots = self.kept(store)
+        if not slots:
+            return fallback
+        if len(slots) > 1:
+            busiest = np.argsort(-store.channels(slots).flagged, kind="stable")[:_SAMPLED_CHANNELS]
+            samples = np.concatenate([store.samples(slots[at]) for at in busiest], dtype=SAMPLE)
+        else:
+            samples = store.samples(slots[0])
         flagged = np.flatnonzero(samples["score"] >= min(FLAGGED, samples["score"].max()))
         flagged = flagged[np.argsort(samples["ts"][flagged], kind="stable")]
         shown = min(len(flagged), SHOWN)
         return samples[flagged[np.arange(shown) * len(flagged) // shown]]
 
-    def to_case(self, tables: Tables, first: NDArray[Any], forest: Forest, aliases: dict[int, str]) -> Case:
-        totals, reasons = tables.totals[self.slot], self.origin.reasons
-        if self.is_run:
-            shown, score = list(self.names), _RUN_SCORES[self.origin]
+    def to_case(self, store: EvidenceStore, first_samples: NDArray[Any], forest: Forest) -> Case:
+        totals = store.case_totals[self.slot]
+        reasons = self.origin.reasons
+        if self.is_streak:
+            shown = list(self.names)
+            score = _STREAK_SCORES[self.origin]
         else:
-            samples = self.samples(tables, first)
+            samples = self.samples(store, first_samples)
             shown = list(dict.fromkeys(names.to_text(name_of(sample)) for sample in samples))
             score = totals["score_sum"] / totals["flagged"] if totals["flagged"] else samples["score"].mean()
             reasons += [*self._spread(), *explain(forest, samples["features"])]
         servers = totals["servers"].view(np.uint64).reshape(-1, 2).tolist()
         return Case(
-            self.id,
-            "closed" if self.closed else "open",
-            severity(float(score), float(totals["bytes"])),
-            list(self.domains),
-            list(self.clients),
-            [hosts.to_text(server, aliases) for server in servers if any(server)],
-            self.opened,
-            float(totals["first"]),
-            float(totals["last"]),
-            round(float(score), 3),
-            int(totals["queries"]),
-            int(totals["queries" if self.origin == Origin.RANDOM_DOMAINS else "names"]),
-            int(totals["channels"]),
-            int(totals["bytes"]),
-            shown,
-            reasons,
+            id=self.id,
+            state="closed" if self.closed else "open",
+            severity=severity(float(score), float(totals["bytes"])),
+            domains=list(self.domains),
+            clients=list(self.clients),
+            servers=[hosts.to_text(server, store.aliases) for server in servers if any(server)],
+            opened=self.opened,
+            first=float(totals["first"]),
+            last=float(totals["last"]),
+            score=round(float(score), 3),
+            queries=int(totals["queries"]),
+            names=int(totals["queries" if self.origin == Origin.RANDOM_DOMAINS else "names"]),
+            channels=int(totals["channels"]),
+            bytes=int(totals["bytes"]),
+            samples=shown,
+            reasons=reasons,
             origin=self.origin,
         )
 
@@ -101,8 +112,6 @@ class TrackedCase:
             return [f"names of one shape are spread over {len(self.domains)} domains"]
         if not self.domains:
             return ["the names have no registered domain, so they are meant for the server asked"]
-        return [f"{len(self.clients)} clients send such names to the domain"] if len(self.clients) > 1 else []
-
-
-def subject_of(client: str, domain: str | None) -> str:
-    return domain or f"no domain from {client}"  # names are escaped, so none holds a space
+        if len(self.clients) > 1:
+            return [f"{len(self.clients)} clients send such names to the domain"]
+        return []

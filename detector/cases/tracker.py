@@ -1,7 +1,8 @@
 """The life of cases: opening, joining, merging, growing, closing and reopening."""
 
 import hashlib
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,292 +10,336 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice, Origin
-from exfilwatch.detector.cases.tracked import TrackedCase, subject_of
-from exfilwatch.detector.evidence.record import channel_of
-from exfilwatch.detector.evidence.tables import (
-    CASE_SERIAL,
-    CASES_KEPT,
-    IDLE,
-    SAMPLE,
-    SHOWN,
-    Tables,
-    add_totals,
-)
+from exfilwatch.detector.cases.tracked import TrackedCase
+from exfilwatch.detector.evidence.record import Evidence, subject_of
+from exfilwatch.detector.evidence.sample import SAMPLE
+from exfilwatch.detector.evidence.store import EvidenceStore
+from exfilwatch.detector.evidence.tables import CASES_KEPT, SHOWN
 from exfilwatch.detector.model.forest import Forest
-from exfilwatch.detector.rules import dispatch, signals, streaks
-from exfilwatch.detector.rules.suspicion import POOL_MEMORY
+from exfilwatch.detector.rules.pools import LISTED_CHANNELS, NO_POOL
+from exfilwatch.detector.rules.signals import Signal
+from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor import hosts, names
+from exfilwatch.sensor.features.saved_tables import Arrays, restore_together
 from exfilwatch.sensor.kernels.lru_index import table
 
-_LONG_AGO = 1.0  # and not 0, which marks a free slot
-_GROWTH = 10
-_FIRST_NOTICE = 10  # growth is counted from at least this many queries
-_NOTIFIED_CLIENTS = 20  # after these, new clients are listed without a notice each
-_MOST_MERGED = 2 * dispatch.LISTED_CHANNELS  # that a case lists, however many others it takes in
+_LONG_AGO = 1.0  # a time at which a case takes no more queries; 0 marks a free slot
+_MOST_MERGED = 2 * LISTED_CHANNELS  # that a case lists, however many others it takes in
+_CHANNELS_OF_CASE = 32  # whose evidence a label keeps
+_STREAK_SUBJECTS = {Origin.NOT_DNS: "strays", Origin.RANDOM_DOMAINS: "throwaways"}  # part of a case's id
 
 
 class CaseTracker:
-    def __init__(self, tables: Tables, forest: Forest, aliases: dict[int, str]) -> None:
-        self.forest = forest
-        self.notices: list[Notice] = []
-        self.first_samples = table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
-        self._tables, self._aliases = tables, aliases
-        self._entries: dict[int, TrackedCase] = {}  # by slot
-        self._by_subject: dict[str, TrackedCase] = {}
+    capacity = CASES_KEPT
 
-    def all(self, since: float = -np.inf) -> list[Case]:
-        """The cases held, oldest first; with `since`, only those with a query at or after it."""
-        last = self._tables.totals["last"]
-        entries = [
-            entry for entry in self._entries.values() if last[entry.slot] >= since and not entry.dismissed
-        ]
-        return [
-            self._describe(entry) for entry in sorted(entries, key=lambda entry: (entry.opened, entry.id))
-        ]
+    def __init__(self, store: EvidenceStore, forest: Forest) -> None:
+        self.forest = forest
+        self._store = store
+        self._totals = store.case_totals
+        self._notices: list[Notice] = []
+        self._first_samples = table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
+        self._by_slot: dict[int, TrackedCase] = {}
+        self._by_subject: dict[str, TrackedCase] = {}
+        self._sizes_taken = np.full(CASES_KEPT, -1)  # see `take_grown`
+
+    # Reading.
+
+    def all(self) -> list[Case]:
+        """The cases held, oldest first."""
+        return self._described(self._by_slot.values())
+
+    def ids(self) -> set[str]:
+        """Those of dismissed cases too."""
+        return {case.id for case in self._by_slot.values()}
+
+    def take_notices(self) -> list[Notice]:
+        notices = self._notices
+        self._notices = []
+        return notices
+
+    def take_grown(self) -> list[Case]:
+        """The cases whose number of queries has changed since the last call."""
+        sizes = self._totals["queries"].copy()
+        slots = np.flatnonzero((sizes != self._sizes_taken) & (self._totals["ref"] != 0))
+        self._sizes_taken = sizes
+        return self._described(self._by_slot[slot] for slot in slots.tolist())
 
     def slots_of(self, case_id: str) -> list[int]:
         """Where the evidence of a case's channels is, as far as it is still kept."""
-        entry = self._find(case_id)
-        return entry.kept(self._tables) if entry else []
+        case = self._with_id(case_id)
+        return case.kept(self._store) if case else []
+
+    def groups(self) -> list[list[int]]:
+        """`slots_of` each case, oldest first."""
+        return [case.kept(self._store) for case in sorted(self._by_slot.values(), key=_age)]
 
     def id_of(self, slot: int) -> str | None:
         """The case that a channel's evidence is in."""
-        entry = self._entry(self._tables.evidence["case"][slot])
-        return entry.id if entry else None
+        case = self._with_ref(self._store.case_of(slot))
+        return case.id if case else None
 
-    def act(self, signal: int, slot: int, pool: int, ts: float, shape: int) -> None:
-        """Carry out what `weighing.weigh` stopped for."""
-        evidence = self._tables.evidence
-        if signal == signals.GREW:
-            self._grow(self._entries[evidence["case"][slot] % CASES_KEPT], ts)
+    def ids_by_serial(self) -> dict[int, str]:
+        """The case of each value of `Scored.evidence` that is in one now."""
+        channels = self._store.channels()
+        channels = channels.where(channels.case != 0)
+        found = zip(channels.serial.tolist(), map(self.id_of, channels.slot.tolist()), strict=True)
+        return {serial: case_id for serial, case_id in found if case_id}
+
+    def evidence_of(self, case_id: str) -> list[Evidence]:
+        """Of its busiest channels, with as many of its domains among them as can be."""
+        channels = self._store.channels(self.slots_of(case_id))
+        channels = channels.where(np.argsort(-channels.queries, kind="stable"))
+        seen: Counter[int] = Counter()
+        turns = []
+        for domain in channels.domain.tolist():
+            turns.append(seen[domain])
+            seen[domain] += 1
+        chosen = channels.slot[np.argsort(turns, kind="stable")[:_CHANNELS_OF_CASE]]
+        return [self._store.get(slot) for slot in chosen.tolist()]
+
+    # What the rules signal.
+
+    def act(self, signal: Signal, slot: int, pool: int, ts: float, shape: int) -> None:
+        """Carry out what `dispatch` stopped for, at a channel whose name had this shape."""
+        if signal == Signal.GREW:
+            self._grow(self._by_slot[self._store.case_of(slot) % CASES_KEPT], ts)
             return
-        if signal == signals.JOINED:
-            entry = self._entries[evidence["case"][slot] % CASES_KEPT]
-            known = len(entry.clients)
-            self._list(entry, slot)
-            self._notify_clients(entry, known, ts)
-        elif slots := self._alike(signal, slot, ts, shape):
-            entry = self.gather(slots, ts)
+        if signal == Signal.JOINED:
+            case = self._by_slot[self._store.case_of(slot) % CASES_KEPT]
+            known_clients = len(case.clients)
+            self._list(case, slot)
+            self._notify_clients(case, known_clients, ts)
+        elif slots := self._tipped(signal, slot, ts, shape):
+            case = self.gather(slots, ts)
         else:  # too few channels stand behind the pool, which has to fill again
-            self._tables.pools["members"][pool] = 0
+            self._store.forget_members(pool)
             return
-        if pool >= 0:
-            self._tables.pools["case"][pool] = entry.ref
+        if pool != NO_POOL:
+            self._store.put_pool_in_case(pool, case.ref)
 
-    def act_on_run(
-        self, signal: int, pool: int, ts: float, client: Any, server: Any, name: bytes | None
+    def act_on_streak(
+        self, signal: Signal, pool: int, ts: float, client: Any, server: Any, name: bytes | None
     ) -> None:
-        """The same for a run: of strays, which have no `name`, or of throwaway domains."""
-        entry = self._entries.get(self._tables.pools["case"][pool] % CASES_KEPT)
-        kind = None
-        if signal == signals.RUN_TIPPED or entry is None:
-            entry, kind = self._open_run(
-                pool, ts, client, server, Origin.NOT_DNS if name is None else Origin.RANDOM_DOMAINS
-            )
-        if name is not None and len(entry.names) < SHOWN:
-            entry.names.append(names.to_text(name))
-            self._tables.totals["flagged"][entry.slot] = len(entry.names)  # tells the kernel when to stop
-        if kind:
-            self._announce(entry, kind, ts)
-        elif signal == signals.GREW:
-            self._grow(entry, ts)
+        """The same for a streak: of packets that aren't DNS, which have no `name`, or of random domains."""
+        case = self._by_slot.get(self._store.case_of_pool(pool) % CASES_KEPT)
+        event = None
+        if signal == Signal.STREAK_TIPPED or case is None:
+            origin = Origin.NOT_DNS if name is None else Origin.RANDOM_DOMAINS
+            case, event = self._open_streak(pool, ts, client, server, origin)
+        if name is not None and len(case.names) < SHOWN:
+            case.names.append(names.to_text(name))
+        self._totals["shown"][case.slot] = len(case.names)
+        if event:
+            self._announce(case, event, ts)
+        elif signal == Signal.GREW:
+            self._grow(case, ts)
 
     def gather(self, slots: list[int], ts: float, origin: Origin = Origin.SCORES) -> TrackedCase:
         """Put these channels in one case, with any case that they or their domains are in."""
-        evidence = self._tables.evidence
-        subjects = [subject_of(*channel_of(self._tables, slot, self._aliases)) for slot in slots]
-        found = [self._entry(evidence["case"][slot]) for slot in slots] + [
-            *map(self._by_subject.get, subjects)
-        ]
-        earlier = sorted(
-            {entry.id: entry for entry in found if entry}.values(), key=lambda entry: entry.opened
-        )
-        entry = earlier[0] if earlier else self._create(subjects[0], ts, origin)
-        known, was_closed = len(entry.clients), self._revive(entry, ts)
+        subjects = [subject_of(*self._store.channel(slot)) for slot in slots]
+        found = [self._with_ref(self._store.case_of(slot)) for slot in slots]
+        found += [self._by_subject.get(subject) for subject in subjects]
+        earlier = sorted({case.id: case for case in found if case}.values(), key=lambda case: case.opened)
+        case = earlier[0] if earlier else self._create(subjects[0], ts, origin)
+        known_clients = len(case.clients)
+        was_closed = self._revive(case, ts)
         for other in earlier[1:]:
-            self._merge(other, entry, ts)
+            self._merge(other, case, ts)
         for slot in slots:
-            if evidence["case"][slot] != entry.ref:
-                evidence["case"][slot] = entry.ref
-                self._add(entry, evidence[slot], 1)
-                self._list(entry, slot)
+            if self._store.case_of(slot) != case.ref:
+                self._store.put_in_case(slot, case.ref)
+                self._list(case, slot)
         if was_closed or not earlier:
-            first = self._first_samples(entry)
-            first[:] = np.resize(entry.samples(self._tables, first), SHOWN)
-            self._announce(entry, CaseEvent.REOPENED if earlier else CaseEvent.OPENED, ts)
+            first = self._first_samples_of(case)
+            first[:] = np.resize(case.samples(self._store, first), SHOWN)
+            self._announce(case, CaseEvent.REOPENED if earlier else CaseEvent.OPENED, ts)
         else:
-            self._notify_clients(entry, known, ts)
-        return entry
+            self._notify_clients(case, known_clients, ts)
+        return case
 
     def close_idle(self, now: float) -> None:
-        totals = self._tables.totals
-        for slot in np.flatnonzero((totals["ref"] != 0) & (now - totals["alive"] > IDLE)).tolist():
-            self._close(self._entries[slot], float(totals["alive"][slot]) + IDLE)
+        alive = self._totals["alive"]
+        for slot in np.flatnonzero((self._totals["ref"] != 0) & (now - alive > THRESHOLDS.idle)).tolist():
+            self._close(self._by_slot[slot], float(alive[slot]) + THRESHOLDS.idle)
+
+    # What people do.
 
     def set_dismissed(self, case_id: str, dismissed: bool) -> None:
         """Set aside a case that was labelled benign, so that new behaviour opens a new one; or undo that."""
-        entry = self._find(case_id)
-        if entry and entry.dismissed != dismissed:
-            entry.dismissed, totals = dismissed, self._tables.totals[entry.slot]
-            if not entry.is_run:  # a run has no shape to keep quiet, so it goes on taking them
-                totals["alive"] = _LONG_AGO if dismissed else max(totals["last"], _LONG_AGO)
-            self._unindex(entry)
-            if not dismissed:
-                self._by_subject = dict.fromkeys(entry.subjects, entry) | self._by_subject
+        case = self._with_id(case_id)
+        if not case or case.dismissed == dismissed:
+            return
+        case.dismissed = dismissed
+        totals = self._totals[case.slot]
+        if not case.is_streak:  # a streak has no shape to keep quiet, so its case goes on taking it
+            totals["alive"] = _LONG_AGO if dismissed else max(totals["last"], _LONG_AGO)
+        self._unindex(case)
+        if not dismissed:
+            self._by_subject = dict.fromkeys(case.subjects, case) | self._by_subject
 
     def mark_blocked(self, case_id: str) -> None:
         """Give a notice at the case's next query."""
-        if entry := self._find(case_id):
-            entry.blocked, self._tables.totals["notify_at"][entry.slot] = True, 0
+        if case := self._with_id(case_id):
+            case.blocked = True
+            self._totals["notify_at"][case.slot] = 0
 
-    def to_list(self) -> list[dict[str, Any]]:
-        return [asdict(entry) for entry in self._entries.values()]
+    def rename(self, ids: Mapping[str, str]) -> None:
+        """Give cases the ids that they had before a crash."""
+        for case in self._by_slot.values():
+            case.id = ids.get(case.id, case.id)
 
-    def restore(self, stored: Iterable[dict[str, Any]]) -> None:
-        self._entries = {
-            entry.slot: entry
-            for entry in (
-                replace(TrackedCase(**fields), origin=Origin(fields["origin"])) for fields in stored
-            )
-        }
-        self._by_subject = {
-            subject: entry
-            for entry in self._entries.values()
-            if not entry.dismissed
-            for subject in entry.subjects
-        }
+    # Checkpoints.
 
-    def _find(self, case_id: str) -> TrackedCase | None:
-        return next((entry for entry in self._entries.values() if entry.id == case_id), None)
+    def save(self) -> tuple[list[dict[str, Any]], dict[str, NDArray[Any]]]:
+        """JSON, and live views."""
+        return [asdict(case) for case in self._by_slot.values()], self._tables()
 
-    def _entry(self, ref: int) -> TrackedCase | None:
-        entry = self._entries.get(ref % CASES_KEPT)
-        return entry if entry and entry.ref == ref and not entry.dismissed else None
+    def restore(self, cases: Iterable[dict[str, Any]], saved: Arrays) -> None:
+        if not restore_together({"totals": self._totals}, saved):
+            return
+        restore_together({"first_samples": self._first_samples}, saved)
+        for case in map(TrackedCase.from_dict, cases):
+            self._by_slot[case.slot] = case
+            if not case.dismissed:
+                self._by_subject |= dict.fromkeys(case.subjects, case)
 
-    def _alike(self, signal: int, slot: int, ts: float, shape: int) -> list[int]:
+    def _tables(self) -> dict[str, NDArray[Any]]:
+        return {"totals": self._totals, "first_samples": self._first_samples}
+
+    def _with_id(self, case_id: str) -> TrackedCase | None:
+        return next((case for case in self._by_slot.values() if case.id == case_id), None)
+
+    def _with_ref(self, ref: int) -> TrackedCase | None:
+        case = self._by_slot.get(ref % CASES_KEPT)
+        return case if case and case.ref == ref and not case.dismissed else None
+
+    def _tipped(self, signal: Signal, slot: int, ts: float, shape: int) -> list[int]:
         """The channel that tipped, and the others that filled the same pool."""
-        if signal == signals.CHANNEL_TIPPED:
+        if signal == Signal.CHANNEL_TIPPED:
             return [slot]
-        evidence = self._tables.evidence
-        key = "domain" if signal == signals.DOMAIN_TIPPED else "client"
-        slots = np.flatnonzero(evidence[key] == evidence[key][slot])
-        mates = evidence[slots]
-        fits = (ts - mates["last"] <= 2 * POOL_MEMORY) & (mates["suspect_names"] > 0)
-        if signal == signals.CLIENT_TIPPED:
-            fits &= (mates["shapes"] >> shape & 1 == 1) & (
-                (mates["flagged_names"] > 0) | (mates["suspect_names"] > 1)
-            )
-        slots = slots[fits][np.argsort(mates["serial"][fits])]
-        return slots.tolist() if len(slots) >= dispatch.FEWEST_NAMES else []
+        if signal == Signal.DOMAIN_TIPPED:
+            slots = self._store.pooled_by_domain(slot, ts)
+        else:
+            slots = self._store.pooled_by_client(slot, ts, shape)
+        return slots if len(slots) >= THRESHOLDS.fewest_names else []
 
-    def _open_run(
-        self, slot: int, ts: float, client: Any, server: Any, origin: Origin
+    def _open_streak(
+        self, pool: int, ts: float, client: Any, server: Any, origin: Origin
     ) -> tuple[TrackedCase, CaseEvent | None]:
         """The client's case of this origin, and the notice that is due."""
-        pool, host = self._tables.pools[slot], hosts.to_text(client, self._aliases)
-        subject = f"{'strays' if origin == Origin.NOT_DNS else 'throwaways'} from {host}"
+        host = hosts.to_text(client, self._store.aliases)
+        subject = f"{_STREAK_SUBJECTS[origin]} from {host}"
         earlier = self._by_subject.get(subject)
-        entry = earlier or self._create(subject, ts, origin)
-        entry.subjects[subject] = entry.clients[host] = None
-        self._by_subject[subject], pool["case"] = entry, entry.ref
-        run = np.zeros(1, self._tables.totals.dtype)[0]
-        run["first"], run["last"] = pool["members"][streaks.SINCE] / 1e6, ts
-        run["queries"], run["bytes"] = pool["members"][streaks.COUNT], pool["members"][streaks.BYTES]
-        run["servers"][:2] = server.view(np.int64)
-        was_closed = self._revive(entry, ts)
-        self._add(entry, run, 1)
-        return entry, CaseEvent.REOPENED if was_closed else None if earlier else CaseEvent.OPENED
+        case = earlier or self._create(subject, ts, origin)
+        case.subjects[subject] = None
+        case.clients[host] = None
+        self._by_subject[subject] = case
+        was_closed = self._revive(case, ts)
+        self._store.put_streak_in_case(pool, case.ref, server)
+        if not earlier:
+            return case, CaseEvent.OPENED
+        return case, CaseEvent.REOPENED if was_closed else None
 
     def _create(self, subject: str, ts: float, origin: Origin) -> TrackedCase:
-        totals, counters = self._tables.totals, self._tables.counters
-        slot = int(np.argmin(totals["alive"]))  # a free slot, or else the case that has been quiet longest
-        if oldest := self._entries.get(slot):
-            oldest.closed = True
-            self._notify(CaseEvent.RETIRED, ts, oldest)
-            self._remove(oldest)
-        counters[CASE_SERIAL] += 1
+        slot = int(
+            np.argmin(self._totals["alive"])
+        )  # a free slot, or else the case that has been quiet longest
+        if quietest := self._by_slot.get(slot):
+            quietest.closed = True
+            self._notify(CaseEvent.RETIRED, ts, quietest)
+            self._remove(quietest)
         case_id = hashlib.sha256(f"{subject} {ts:.6f}".encode()).hexdigest()[:12]
-        entry = self._entries[slot] = TrackedCase(
-            case_id, int(counters[CASE_SERIAL]) * CASES_KEPT + slot, ts, origin
-        )
-        totals["ref"][slot], totals["alive"][slot], totals["first"][slot] = entry.ref, ts, ts
-        return entry
+        case = TrackedCase(case_id, self._store.new_ref(slot), ts, origin)
+        self._by_slot[slot] = case
+        totals = self._totals[slot]
+        totals["ref"] = case.ref
+        totals["alive"] = totals["first"] = ts
+        return case
 
-    def _revive(self, entry: TrackedCase, ts: float) -> bool:
-        alive = float(self._tables.totals["alive"][entry.slot])
-        if ts - alive > IDLE:
-            self._close(entry, alive + IDLE)
-        was_closed, entry.closed = entry.closed, False
-        self._tables.totals["alive"][entry.slot] = max(ts, _LONG_AGO)
+    def _revive(self, case: TrackedCase, ts: float) -> bool:
+        """Returns whether it was closed."""
+        alive = float(self._totals["alive"][case.slot])
+        if ts - alive > THRESHOLDS.idle:
+            self._close(case, alive + THRESHOLDS.idle)
+        was_closed = case.closed
+        case.closed = False
+        self._totals["alive"][case.slot] = max(ts, _LONG_AGO)
         return was_closed
 
-    def _add(self, entry: TrackedCase, totals: Any, channels: int) -> None:
-        add_totals(self._tables.totals[entry.slot], totals)
-        self._tables.totals["channels"][entry.slot] += channels
+    def _list(self, case: TrackedCase, slot: int) -> None:
+        if len(case.members) >= LISTED_CHANNELS:
+            case.members = [(kept, self._store.serial(kept)) for kept in case.kept(self._store)]
+        if max(len(case.members), len(case.clients), len(case.subjects)) >= LISTED_CHANNELS:
+            return
+        client, domain = self._store.channel(slot)
+        subject = subject_of(client, domain)
+        case.members.append((slot, self._store.serial(slot)))
+        case.clients[client] = None
+        case.subjects[subject] = None
+        if domain:
+            case.domains[domain] = None
+        self._by_subject[subject] = case
 
-    def _list(self, entry: TrackedCase, slot: int) -> None:
-        if len(entry.members) >= dispatch.LISTED_CHANNELS:
-            entry.members = [
-                (at, int(self._tables.evidence["serial"][at])) for at in entry.kept(self._tables)
-            ]
-        client, domain = channel_of(self._tables, slot, self._aliases)
-        if max(len(entry.members), len(entry.clients), len(entry.subjects)) < dispatch.LISTED_CHANNELS:
-            entry.members.append((slot, int(self._tables.evidence["serial"][slot])))
-            entry.clients[client] = entry.subjects[subject_of(client, domain)] = None
-            entry.domains |= {domain: None} if domain else {}
-            self._by_subject[subject_of(client, domain)] = entry
-
-    def _merge(self, other: TrackedCase, entry: TrackedCase, ts: float) -> None:
-        tables = self._tables
-        self.notices.append(
-            Notice(CaseEvent.MERGED, ts, replace(self._describe(other), state="merged", merged_into=entry.id))
-        )
-        self._add(entry, tables.totals[other.slot], tables.totals["channels"][other.slot])
+    def _merge(self, other: TrackedCase, case: TrackedCase, ts: float) -> None:
+        merged = replace(self._describe(other), state="merged", merged_into=case.id)
+        self._notices.append(Notice(CaseEvent.MERGED, ts, merged))
+        self._store.merge_cases(other.ref, into=case.ref)
         self._remove(other)
-        for refs in (tables.evidence["case"], tables.pools["case"]):
-            refs[refs == other.ref] = entry.ref
-        entry.absorb(other, _MOST_MERGED)
-        self._by_subject |= {subject: entry for subject in other.subjects if subject in entry.subjects}
+        case.absorb(other, _MOST_MERGED)
+        self._by_subject |= {subject: case for subject in other.subjects if subject in case.subjects}
 
-    def _remove(self, entry: TrackedCase) -> None:
-        del self._entries[entry.slot]
-        self._tables.totals[entry.slot] = 0
-        self._unindex(entry)
+    def _remove(self, case: TrackedCase) -> None:
+        del self._by_slot[case.slot]
+        self._totals[case.slot] = 0
+        self._sizes_taken[case.slot] = -1
+        self._unindex(case)
 
-    def _unindex(self, entry: TrackedCase) -> None:
-        for subject in entry.subjects:
-            if self._by_subject.get(subject) is entry:
+    def _unindex(self, case: TrackedCase) -> None:
+        for subject in case.subjects:
+            if self._by_subject.get(subject) is case:
                 del self._by_subject[subject]
 
-    def _close(self, entry: TrackedCase, ts: float) -> None:
-        if not entry.closed:
+    def _close(self, case: TrackedCase, ts: float) -> None:
+        if not case.closed:
+            case.closed = True
             # If time steps back, the kernels go on adding to the case; its next query then reopens it.
-            entry.closed, self._tables.totals["notify_at"][entry.slot] = True, 0
-            self._notify(CaseEvent.CLOSED, ts, entry)
+            self._totals["notify_at"][case.slot] = 0
+            self._notify(CaseEvent.CLOSED, ts, case)
 
-    def _grow(self, entry: TrackedCase, ts: float) -> None:
-        if entry.closed:
-            self._revive(entry, ts)
-            self._announce(entry, CaseEvent.REOPENED, ts)
+    def _grow(self, case: TrackedCase, ts: float) -> None:
+        if case.closed:
+            self._revive(case, ts)
+            self._announce(case, CaseEvent.REOPENED, ts)
+        elif case.blocked:
+            case.blocked = False
+            self._announce(case, CaseEvent.WENT_ON_AFTER_BLOCK, ts)
         else:
-            kind, entry.blocked = CaseEvent.WENT_ON_AFTER_BLOCK if entry.blocked else CaseEvent.GREW, False
-            self._announce(entry, kind, ts)
+            self._announce(case, CaseEvent.GREW, ts)
 
-    def _announce(self, entry: TrackedCase, kind: CaseEvent, ts: float) -> None:
-        totals = self._tables.totals[entry.slot]
-        totals["notify_at"] = 0 if entry.blocked else max(totals["queries"], _FIRST_NOTICE) * _GROWTH
-        self._notify(kind, ts, entry)
+    def _announce(self, case: TrackedCase, event: CaseEvent, ts: float) -> None:
+        """Give a notice, and set the size at which the next is due."""
+        totals = self._totals[case.slot]
+        size = max(totals["queries"], THRESHOLDS.fewest_noticed_queries)
+        totals["notify_at"] = 0 if case.blocked else size * THRESHOLDS.growth_notice
+        self._notify(event, ts, case)
 
-    def _notify_clients(self, entry: TrackedCase, known: int, ts: float) -> None:
-        if known < len(entry.clients) and known < _NOTIFIED_CLIENTS:
-            self._notify(CaseEvent.GAINED_CLIENT, ts, entry)
+    def _notify_clients(self, case: TrackedCase, known: int, ts: float) -> None:
+        if known < len(case.clients) and known < THRESHOLDS.noticed_clients:
+            self._notify(CaseEvent.GAINED_CLIENT, ts, case)
 
-    def _notify(self, kind: CaseEvent, ts: float, entry: TrackedCase) -> None:
-        if not entry.dismissed:
-            self.notices.append(Notice(kind, ts, self._describe(entry)))
+    def _notify(self, event: CaseEvent, ts: float, case: TrackedCase) -> None:
+        if not case.dismissed:
+            self._notices.append(Notice(event, ts, self._describe(case)))
 
-    def _first_samples(self, entry: TrackedCase) -> NDArray[Any]:
-        return self.first_samples[entry.slot * SHOWN :][:SHOWN]
+    def _first_samples_of(self, case: TrackedCase) -> NDArray[Any]:
+        return self._first_samples[case.slot * SHOWN :][:SHOWN]
 
-    def _describe(self, entry: TrackedCase) -> Case:
-        return entry.to_case(self._tables, self._first_samples(entry), self.forest, self._aliases)
+    def _described(self, cases: Iterable[TrackedCase]) -> list[Case]:
+        return [self._describe(case) for case in sorted(cases, key=_age) if not case.dismissed]
+
+    def _describe(self, case: TrackedCase) -> Case:
+        return case.to_case(self._store, self._first_samples_of(case), self.forest)
+
+
+def _age(case: TrackedCase) -> tuple[float, str]:
+    return case.opened, case.id

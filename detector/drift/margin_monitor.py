@@ -12,16 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.pipeline import Pipeline
-from exfilwatch.detector.rules.dispatch import FEWEST_NAMES
+from exfilwatch.detector.drift.thresholds import DRIFT
+from exfilwatch.detector.evidence.store import Channels, EvidenceStore
+from exfilwatch.detector.thresholds import DAY, HOUR, THRESHOLDS
 
-WINDOW = 86_400.0
-STEP = 3600.0
-WARM_UP = 3 * WINDOW  # a day to fill the first window, and two of reference
-_REFERENCE = 14 * WINDOW
-_SENSITIVITY = 3.0  # the paper's 2 is for one test; this one is made 24 times a day
-_FEWEST_CHANNELS = 1.5  # the floor under sigma, so that a channel or two is never an alarm
-_SUSPECT_SHARE = 0.25
+WINDOW = DAY
+STEP = HOUR
+WARM_UP = DRIFT.warm_up
 
 
 class Reading(NamedTuple):
@@ -36,25 +33,26 @@ class Reading(NamedTuple):
         return self.low is not None and self.high is not None and not self.low <= self.density <= self.high
 
 
-def candidates(pipeline: Pipeline, since: float) -> NDArray[np.bool_]:
-    """For each slot of the evidence: a recent channel that could carry data, and is in no case.
+def candidates(store: EvidenceStore, since: float) -> Channels:
+    """The recent channels that could carry data, and are in no case.
 
     Behaviour that is allow-listed or labelled benign never becomes evidence, so it is left out too.
     """
-    evidence = pipeline.tables.evidence
-    return np.asarray((evidence["names"] >= FEWEST_NAMES) & (evidence["last"] >= since) & ~pipeline.in_case())
+    channels = store.channels()
+    return channels.where(
+        (channels.names >= THRESHOLDS.fewest_names) & (channels.last >= since) & (channels.case == 0)
+    )
 
 
-def in_margin(pipeline: Pipeline) -> NDArray[np.bool_]:
-    evidence = pipeline.tables.evidence
-    often = evidence["suspect_names"] >= _SUSPECT_SHARE * evidence["names"]
-    return np.asarray((evidence["margin_names"] >= FEWEST_NAMES) & often)
+def in_margin(channels: Channels) -> NDArray[np.bool_]:
+    is_often_suspect = channels.suspect_names >= DRIFT.suspect_share * channels.names
+    return np.asarray((channels.margin_names >= THRESHOLDS.fewest_names) & is_often_suspect)
 
 
-def census(pipeline: Pipeline) -> tuple[int, int]:
+def census(store: EvidenceStore, now: float) -> tuple[int, int]:
     """How many of the last window's channels are in the margin, and how many there are."""
-    counted = candidates(pipeline, pipeline.now - WINDOW)
-    return int(np.count_nonzero(counted & in_margin(pipeline))), int(np.count_nonzero(counted))
+    channels = candidates(store, now - WINDOW)
+    return int(np.count_nonzero(in_margin(channels))), len(channels.slot)
 
 
 @dataclass
@@ -66,15 +64,17 @@ class Monitor:
     def read(self, ts: float, marginal: int, channels: int, learn: bool = True) -> Reading:
         """One step. Its density joins the reference only with `learn`, and if it is inside the band."""
         self.watched += STEP
-        density, reference = marginal / max(channels, 1), self._reference()
+        size = max(channels, 1)
+        density = marginal / size
+        reference = self._reference()
         reading = Reading(ts, density, channels, None, None)
         if self.watched >= WARM_UP and reference:
-            mean, size = fmean(reference), max(channels, 1)
-            floor = max(math.sqrt(mean * (1 - mean) / size), _FEWEST_CHANNELS / size)
-            reach = _SENSITIVITY * max(pstdev(reference), floor, self.carried_sigma)
+            mean = fmean(reference)
+            floor = max(math.sqrt(mean * (1 - mean) / size), DRIFT.fewest_channels / size)
+            reach = DRIFT.sigmas * max(pstdev(reference), floor, self.carried_sigma)
             reading = reading._replace(low=max(mean - reach, 0.0), high=mean + reach)
         if learn and self.watched >= WINDOW and not reading.is_outside:
-            self.history = [past for past in self.history if self.watched - past[0] < _REFERENCE]
+            self.history = [past for past in self.history if self.watched - past[0] < DRIFT.reference]
             self.history.append((self.watched, density))
         if self.history and self.watched - self.history[0][0] > WARM_UP:
             self.carried_sigma = 0

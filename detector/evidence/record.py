@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.evidence.tables import SAMPLE, Tables, name_of, samples_of
-from exfilwatch.sensor import hosts, names
-from exfilwatch.sensor.features.registry import FEATURES
+from exfilwatch.detector.evidence.sample import SAMPLE, name_of
+from exfilwatch.sensor import names
+from exfilwatch.sensor.features.registry import FEATURES, row_from
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,28 +20,19 @@ class Evidence:
     queries: int
     names: int
     bytes: int
-    samples: NDArray[Any]  # of `tables.SAMPLE`, in time order
+    samples: NDArray[Any]  # of `sample.SAMPLE`, in time order
 
     @property
     def channel(self) -> tuple[str, str | None]:
         return self.client, self.domain
 
     @property
+    def subject(self) -> str:
+        return subject_of(self.client, self.domain)
+
+    @property
     def features(self) -> NDArray[np.float32]:
         return np.ascontiguousarray(self.samples["features"])
-
-    @classmethod
-    def from_tables(cls, tables: Tables, slot: int, aliases: dict[int, str]) -> "Evidence":
-        record, samples = tables.evidence[slot], samples_of(tables, slot)
-        return cls(
-            *channel_of(tables, slot, aliases),
-            float(record["first"]),
-            float(record["last"]),
-            int(record["queries"]),
-            int(record["names"]),
-            int(record["bytes"]),
-            samples[np.argsort(samples["ts"], kind="stable")],
-        )
 
     def to_dict(self) -> dict[str, Any]:
         """Raw queries, and their features by name, so that it outlives a change of features."""
@@ -63,16 +54,15 @@ class Evidence:
         domain = names.from_text(fields["domain"] or ".")
         for sample, stored in zip(samples, fields["samples"], strict=True):
             name = names.from_text(stored["qname"])
-            sample["ts"], sample["qtype"], sample["score"] = stored["ts"], stored["qtype"], stored["score"]
-            sample["size"], sample["domain_start"] = len(name), len(name) - len(domain)
+            for field in ("ts", "qtype", "score"):
+                sample[field] = stored[field]
+            sample["size"] = len(name)
+            sample["domain_start"] = len(name) - len(domain)
             sample["name"][: len(name)] = list(name)
-            sample["features"] = [stored["features"][feature] for feature in FEATURES]
+            sample["features"] = row_from(stored["features"])
         return replace(cls(**fields), samples=samples)
 
 
-def channel_of(tables: Tables, slot: int, aliases: dict[int, str]) -> tuple[str, str | None]:
-    """The client and the domain, as text."""
-    sample = samples_of(tables, slot)[0]
-    domain = name_of(sample)[sample["domain_start"] :].lower()
-    high, low = tables.evidence["address"][slot].view(np.uint64).tolist()
-    return hosts.to_text((high, low), aliases), names.to_text(domain) if domain else None
+def subject_of(client: str, domain: str | None) -> str:
+    """What a case or a review is about: a domain, whichever client sends to it, or else the client."""
+    return domain or f"no domain from {client}"  # names are escaped, so none holds a space

@@ -1,37 +1,24 @@
-"""The records of the second stage, and the tables of fixed size that hold them."""
+"""The records of the second stage, and the tables of fixed size that hold them.
+
+Only this package and the kernels of `rules` know these layouts. All else asks `store.EvidenceStore`.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.features.registry import WIDTH
+from exfilwatch.detector.evidence.sample import SAMPLE, SAMPLES
+from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor.kernels.compile import inline, kernel
-from exfilwatch.sensor.kernels.lru_index import Index, table
-from exfilwatch.sensor.names import MAX_NAME
+from exfilwatch.sensor.kernels.lru_index import Index, find, table
 
 EVIDENCE_KEPT = 1 << 14  # channels
-SAMPLES = 16  # queries kept of each
 POOLS_KEPT = 1 << 16
 CLIENTS_KEPT = 1 << 16
 CASES_KEPT = 1 << 12
 SERVERS = 4
 SHOWN = 8  # sample queries of a case
-IDLE = 7 * 86_400.0  # a case closes, and a channel's evidence starts over, after this long
-
-SAMPLE = np.dtype(
-    [
-        ("ts", "f8"),
-        ("score", "f4"),
-        ("features", "f4", (WIDTH,)),
-        ("qtype", "u2"),
-        ("size", "u1"),
-        ("domain_start", "u1"),
-        ("familiar", "?"),
-        ("name", "u1", (MAX_NAME,)),
-    ],
-    align=True,
-)
 
 _TOTALS = [
     ("first", "f8"),
@@ -67,11 +54,29 @@ EVIDENCE = np.dtype(
 # A case's running totals. Elsewhere a case is named by `ref`, whose remainder by CASES_KEPT is its
 # slot here, so a reference to a case that has gone matches nothing.
 TOTALS = np.dtype(
-    [("ref", "i8"), ("channels", "i8"), ("notify_at", "i8"), ("alive", "f8"), *_TOTALS], align=True
+    [
+        ("ref", "i8"),
+        ("channels", "i8"),
+        ("notify_at", "i8"),  # the number of queries at which the kernels next stop for the case
+        ("alive", "f8"),  # it takes queries until it has been idle since then for a week
+        ("shown", "i8"),  # sample names that a streak's case has
+        *_TOTALS,
+    ],
+    align=True,
 )
 
-# Suspicion gathered across channels: by domain, by client and shape, or in a client's run.
-POOL = np.dtype([("last", "f8"), ("suspicion", "f8"), ("case", "i8"), ("members", "i8", (3,))])
+# Suspicion gathered across channels: by domain, by client and shape, or in a streak.
+POOL = np.dtype(
+    [
+        ("last", "f8"),
+        ("suspicion", "f8"),
+        ("case", "i8"),
+        ("members", "i8", (3,)),  # the latest distinct clients or domains; 0 for none
+        ("first", "f8"),  # these three are of a streak
+        ("queries", "i8"),
+        ("bytes", "i8"),
+    ]
+)
 
 CLIENT = np.dtype([("last", "f8"), ("relayed", "f4"), ("domains", "f4")])
 
@@ -110,14 +115,17 @@ def samples_of(tables: Tables, slot: int) -> NDArray[Any]:
     return tables.samples[slot * SAMPLES :][: min(tables.evidence["queries"][slot], SAMPLES)]
 
 
-def name_of(sample: Any) -> bytes:
-    return bytes(sample["name"][: sample["size"]].tobytes())
-
-
 @inline
 def is_open(totals: NDArray[Any], ref: int, ts: float) -> bool:
     case = totals[ref % CASES_KEPT]
-    return bool(ref != 0 and case["ref"] == ref and ts - case["alive"] <= IDLE)
+    return bool(ref != 0 and case["ref"] == ref and ts - case["alive"] <= THRESHOLDS.idle)
+
+
+@inline
+def slot_of_channel(tables: Tables, channel: int) -> int:
+    """Where a channel's evidence is, or -1."""
+    slot = find(tables.evidence_index, channel, 0)[0]
+    return slot if slot >= 0 and tables.evidence[slot]["channel"] == channel else -1
 
 
 @inline
@@ -141,7 +149,8 @@ def note_server(record: Any, high: int, low: int) -> None:
 @kernel
 def add_totals(case: Any, other: Any) -> None:
     """Add a channel's or another case's totals to a case's."""
-    case["first"], case["last"] = min(case["first"], other["first"]), max(case["last"], other["last"])
+    case["first"] = min(case["first"], other["first"])
+    case["last"] = max(case["last"], other["last"])
     case["queries"] += other["queries"]
     case["names"] += other["names"]
     case["flagged"] += other["flagged"]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from exfilwatch.detector.model.forest import NODE, Forest
-from exfilwatch.detector.model.known_shapes import Familiar
+from exfilwatch.detector.model.known_shapes import KnownShapes
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.features.registry import FEATURES
 from exfilwatch.sensor.features.trigrams import SYMBOLS, Trigrams
@@ -21,9 +21,6 @@ from exfilwatch.sensor.features.trigrams import SYMBOLS, Trigrams
 FORMAT = 1
 STARTER = Path(__file__).parent / "data" / "starter.model"
 LARGEST = 128 << 20  # bytes, packed or unpacked
-
-FLAGGED = 0.5  # a score from here up
-MARGIN = (0.25, 0.75)
 
 _PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ARRAYS = {"nodes": NODE, "roots": np.dtype("<u4"), "trigrams": np.dtype("u1"), "familiar": np.dtype("<i8")}
@@ -33,7 +30,7 @@ _ARRAYS = {"nodes": NODE, "roots": np.dtype("<u4"), "trigrams": np.dtype("u1"), 
 class Model:
     forest: Forest
     trigrams: Trigrams
-    familiar: Familiar
+    known_shapes: KnownShapes
     about: dict[str, Any] = field(default_factory=dict)  # what it was fitted on
 
     @cached_property
@@ -42,7 +39,7 @@ class Model:
 
     def refitted(self, forest: Forest, **about: Any) -> "Model":
         """Another forest over the same tables, so that features keep their meaning."""
-        return Model(forest, self.trigrams, self.familiar, about)
+        return Model(forest, self.trigrams, self.known_shapes, about)
 
     def to_bytes(self) -> bytes:
         header = {"format": FORMAT, "features": FEATURES, "checksum": self.checksum, "about": self.about}
@@ -75,7 +72,7 @@ class Model:
             raise InputError(f"{path}: {error.strerror}") from None
 
     def _arrays(self) -> dict[str, bytes]:
-        arrays = self.forest.nodes, self.forest.roots, self.trigrams, self.familiar
+        arrays = self.forest.nodes, self.forest.roots, self.trigrams, self.known_shapes
         return {name: np.asarray(array).tobytes() for name, array in zip(_ARRAYS, arrays, strict=True)}
 
     @classmethod
@@ -90,7 +87,7 @@ class Model:
         stored = {name: archive.read(name) for name in _ARRAYS}
         if _checksum(stored) != header["checksum"]:
             raise ValueError("its checksum is wrong")
-        nodes, roots, trigrams, familiar = (
+        nodes, roots, trigrams, known_shapes = (
             np.frombuffer(stored[name], kind).copy() for name, kind in _ARRAYS.items()
         )
         if unknown := set(header["features"]) - set(FEATURES):
@@ -99,7 +96,7 @@ class Model:
             raise ValueError("its trigram table has the wrong size")
         # Features are stored by name, so that a model outlives a change in their number or order.
         nodes["feature"] = np.array([FEATURES.index(name) for name in header["features"]])[nodes["feature"]]
-        return cls(Forest(nodes, roots), trigrams, familiar, dict(header["about"]))
+        return cls(Forest(nodes, roots), trigrams, known_shapes, dict(header["about"]))
 
 
 def _checksum(arrays: dict[str, bytes]) -> str:

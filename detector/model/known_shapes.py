@@ -17,9 +17,9 @@ from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features.extractor import read_names
 from exfilwatch.sensor.features.trigrams import Trigrams
 from exfilwatch.sensor.kernels.compile import inline, kernel
-from exfilwatch.sensor.kernels.hashing import LOWER, Bytes, mix, suffix_keys
+from exfilwatch.sensor.kernels.hashing import LOWER, Bytes, first_not_below, mix, suffix_keys
 
-Familiar = NDArray[np.int64]  # sorted keys, each of a domain and a shape
+KnownShapes = NDArray[np.int64]  # sorted keys, each of a domain and a shape
 
 _FEWEST_NAMES = 2  # of one shape in the list of popular names
 _LENGTH_STEP = 4
@@ -27,7 +27,7 @@ _IP6_ARPA = np.frombuffer(b"\x03ip6\x04arpa", np.uint8)
 _REVERSE6_DOMAIN = 24 + len(_IP6_ARPA)  # twelve nibbles more, which only a well-formed name's domain has
 
 
-def fit(popular: Batch, trigrams: Trigrams) -> Familiar:
+def fit(popular: Batch, trigrams: Trigrams) -> KnownShapes:
     features, facts = read_names(popular, trigrams)
     keys = np.zeros(len(popular), np.int64)
     _keys(popular.names, popular.offsets, facts, features, scratch(), keys)
@@ -37,14 +37,14 @@ def fit(popular: Batch, trigrams: Trigrams) -> Familiar:
 
 
 @inline
-def is_familiar(familiar: Familiar, domain: Bytes, row: NDArray[np.float32], room: NDArray[np.int64]) -> bool:
+def has_known_shape(
+    known: KnownShapes, domain: Bytes, row: NDArray[np.float32], room: NDArray[np.int64]
+) -> bool:
     if len(domain) == _REVERSE6_DOMAIN and domain[0] == 1 and _is_reverse6(domain):
         return True
-    key, first, count = _key(domain, row, room), 0, len(familiar)
-    while count > 1:
-        half = count // 2
-        first, count = first + half * (familiar[first + half - 1] < key), count - half
-    return bool(count == 1 and familiar[first] == key)
+    key = _key(domain, row, room)
+    at = first_not_below(known, key)
+    return bool(at < len(known) and known[at] == key)
 
 
 @inline

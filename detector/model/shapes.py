@@ -8,7 +8,9 @@ from exfilwatch.sensor.kernels.compile import inline
 
 DIGITS, HEX, LETTERS, ALPHANUMERIC, BINARY = range(5)
 _BITS_PER_CHAR = np.array([3.3, 4.0, 4.7, 5.5, 7.0])
-_LABEL_CLASSES, _SIZE_CLASSES = 3, 4
+_LABEL_CLASSES = 3
+_SIZE_CLASSES = 4
+SHAPES = 64  # every shape is below this, so a set of them fits in one word
 
 
 @inline
@@ -26,7 +28,7 @@ def alphabet(row: NDArray[np.float32]) -> int:
 
 @inline
 def shape(row: NDArray[np.float32]) -> int:
-    """A number under 64, the same for most names of one tool."""
+    """A number that is the same for most names of one tool."""
     labels = int(row[c.SUBDOMAINS] > 2) + int(row[c.SUBDOMAINS] > 5)
     size = int(row[c.LENGTH] > 24) + int(row[c.LENGTH] > 72) + int(row[c.LENGTH] > 150)
     return (alphabet(row) * _LABEL_CLASSES + labels) * _SIZE_CLASSES + size

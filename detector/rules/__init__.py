@@ -1,0 +1,16 @@
+"""What makes a case: one rule a file, with its numbers in `detector.thresholds`.
+
+    channel          one client sends enough suspect names to one domain
+    rotation         one client spreads names of one shape over many domains
+    shared_domain    many clients each send a little to one domain
+    random_domains   one client asks an outside server for a streak of unpronounceable domains
+    non_dns          one client sends a streak of packets to port 53 that are not DNS
+
+The first three add up `suspicion`, in a channel or in `pools`; the last two count `streaks`.
+
+`dispatch` is the kernel that takes each query through suppression, evidence and these rules. When a
+rule gives a `Signal`, it stops for `cases.tracker` to act, and is called again from the next query.
+So a case is made from the tables as they were at that query, wherever batches end.
+
+Live queries, a fleet's reports, and the samples that `rescore` takes after a swap all pass that kernel.
+"""

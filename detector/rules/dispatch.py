@@ -1,165 +1,136 @@
-"""The second stage: scored queries become evidence, and enough evidence tips into a case.
-
-Suspicion is kept for each channel, for each domain across its clients, and for each client across
-domains whose names have the same shape.
-
-`weigh` stops at every query that changes a case, for `cases` to act on, and is then called again
-from the next. So a case is made from the tables as they were at that query, wherever batches end.
-"""
+"""The kernel that takes each scored query through suppression, evidence and the rules."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.evidence.collect import OWN_DOMAIN, Rows, is_evidence, keep
-from exfilwatch.detector.evidence.forwarders import classify, observe
-from exfilwatch.detector.evidence.suppression import ALLOWED, UNCOVERED, verdict
-from exfilwatch.detector.evidence.tables import (
-    ALLOWED_COUNT,
-    CASES_KEPT,
-    QUIET_COUNT,
-    Tables,
-    add_totals,
-    is_open,
-)
-from exfilwatch.detector.model.file import FLAGGED, MARGIN
-from exfilwatch.detector.model.known_shapes import Familiar, is_familiar
-from exfilwatch.detector.model.shapes import shape
-from exfilwatch.detector.rules import random_domains
-from exfilwatch.detector.rules.signals import CHANNEL_TIPPED, CLIENT_TIPPED, DOMAIN_TIPPED, DONE, GREW, JOINED
-from exfilwatch.detector.rules.suspicion import add_to_pool, open_pool, pooled, suspicion_of
+from exfilwatch.detector.evidence import collect, forwarders
+from exfilwatch.detector.evidence.queries import Queries, domain_at
+from exfilwatch.detector.evidence.suppression import ALLOWED, UNCOVERED, Suppression, verdict
+from exfilwatch.detector.evidence.tables import ALLOWED_COUNT, CASES_KEPT, QUIET_COUNT, Tables
+from exfilwatch.detector.model.known_shapes import KnownShapes, has_known_shape
+from exfilwatch.detector.rules import channel, random_domains, rotation, shared_domain
+from exfilwatch.detector.rules.pools import NO_POOL
+from exfilwatch.detector.rules.signals import Signal
+from exfilwatch.detector.rules.suspicion import suspicion_of
+from exfilwatch.detector.thresholds import FLAGGED, SUSPECT, THRESHOLDS
 from exfilwatch.sensor.features import registry as c
-from exfilwatch.sensor.features.novelty import ECHO, ORIGINAL, RELAYED
+from exfilwatch.sensor.features.novelty import ECHO, RELAYED
 from exfilwatch.sensor.kernels.compile import inline, kernel
-from exfilwatch.sensor.kernels.hashing import mix, suffix_keys
-from exfilwatch.sensor.kernels.lru_index import find
 
-FEWEST_NAMES = 3  # flagged, in a channel; also the fewest clients or domains in a pool
-CHANNEL_SUSPICION, _CLIENT_SUSPICION, _DOMAIN_SUSPICION = 2.2, 2.2, 5.0  # at which each tips
-# In place of a shape, for the pool that only names a client's rotation. Some of its domains may get
-# names of another shape, and too few of them to tip alone.
-_ANY_SHAPE = 64
-LISTED_CHANNELS = 1000  # of a case; more are counted and not named
+NO_CHANNEL = -1
 
 
 class Site(NamedTuple):
-    """What settings and labels say about this network."""
+    """What settings, labels and the model say about this network."""
 
-    seed: int
-    rules: NDArray[Any]
-    forwarders: NDArray[np.int64]
-    familiar: Familiar
+    suppression: Suppression
+    forwarders: forwarders.Keys  # those named in the settings
+    known_shapes: KnownShapes
+
+
+@inline
+def is_relevant(fact: Any, row: NDArray[np.float32], score: float) -> bool:
+    """Whether any rule could act on this query. A fleet's workers pass these on, and only count the rest."""
+    if fact["copy"] == ECHO:
+        return False
+    if fact["copy"] == RELAYED or fact["opens_channel"] or fact["opens_domain"]:
+        return True
+    return collect.may_be_evidence(fact, row, score)
 
 
 @kernel
-def weigh(
-    start: int, rows: Rows, site: Site, tables: Tables, room: NDArray[np.int64]
-) -> tuple[int, int, int, int]:
-    """Return the row stopped at, why, its channel's slot (-1 for a run) and its pool's."""
-    for at in range(start, len(rows.ts)):
-        fact, score = rows.facts[at], rows.scores[at]
-        if fact["copy"] == ECHO:
+def dispatch(
+    start: int, queries: Queries, site: Site, tables: Tables, room: NDArray[np.int64]
+) -> tuple[int, Signal, int, int]:
+    """Go from this query to the next signal.
+
+    Returns the query stopped at, the signal, its channel's slot (NO_CHANNEL for a streak) and its pool's.
+    """
+    for at in range(start, len(queries.ts)):
+        fact = queries.facts[at]
+        score = queries.scores[at]
+        if not is_relevant(fact, queries.features[at], score):
             continue
-        if fact["copy"] == RELAYED or (fact["opens_channel"] and score < MARGIN[0]):
-            observe(tables, fact, rows.ts[at], fact["copy"] == RELAYED)
-        if fact["opens_domain"] and fact["copy"] == ORIGINAL and score < MARGIN[0]:
-            signal, pool = _weigh_new_domain(rows, at, site, tables, room)
-            if signal != DONE:
-                return at, signal, -1, pool
-        if fact["copy"] == RELAYED or not fact["data_end"] or not is_evidence(rows, at, tables):
+        is_relayed = fact["copy"] == RELAYED
+        if is_relayed or (fact["opens_channel"] and score < SUSPECT):
+            forwarders.observe(tables, fact, queries.ts[at], is_relayed)
+        if is_relayed:
             continue
-        relays, is_forwarder = classify(tables, site.forwarders, fact["client"])
-        covered = _verdict(rows, at, site, relays, room)
-        if covered != UNCOVERED:
-            tables.counters[ALLOWED_COUNT if covered == ALLOWED else QUIET_COUNT] += score >= FLAGGED
-            continue
-        domain = rows.names[rows.offsets[at] + fact["domain_start"] : rows.offsets[at + 1]]
-        familiar = is_familiar(site.familiar, domain, rows.features[at], room)
-        slot = keep(rows, at, tables, familiar)
-        signal, pool = _judge(rows, at, tables, slot, familiar, is_forwarder)
-        if signal != DONE:
-            return at, signal, slot, pool
-    return len(rows.ts), DONE, -1, -1
+        if fact["opens_domain"] and score < SUSPECT:
+            signal, pool = _judge_new_domain(queries, at, site, tables, room)
+            if signal != Signal.NONE:
+                return at, signal, NO_CHANNEL, pool
+        if collect.is_evidence(queries, at, tables) and not _is_suppressed(queries, at, site, tables, room):
+            signal, slot, pool = _judge_evidence(queries, at, site, tables, room)
+            if signal != Signal.NONE:
+                return at, signal, slot, pool
+    return len(queries.ts), Signal.NONE, NO_CHANNEL, NO_POOL
 
 
 @inline
-def _verdict(rows: Rows, at: int, site: Site, relays: bool, room: NDArray[np.int64]) -> int:
-    labels = suffix_keys(site.seed, rows.names[rows.offsets[at] : rows.offsets[at + 1]], room[0], room[1])
-    has_domain = rows.facts[at]["domain_start"] < rows.offsets[at + 1] - rows.offsets[at]
-    return verdict(site.rules, room[1, : labels + 1], rows.client[at], rows.features[at], relays, has_domain)
+def _is_suppressed(queries: Queries, at: int, site: Site, tables: Tables, room: NDArray[np.int64]) -> bool:
+    """Also counts it, if it is flagged."""
+    is_forwarder = forwarders.is_known_forwarder(tables, site.forwarders, queries.facts[at]["client"])
+    covered = verdict(site.suppression, queries, at, is_forwarder, room)
+    if covered != UNCOVERED and queries.scores[at] >= FLAGGED:
+        tables.counters[ALLOWED_COUNT if covered == ALLOWED else QUIET_COUNT] += 1
+    return covered != UNCOVERED
 
 
 @inline
-def _weigh_new_domain(
-    rows: Rows, at: int, site: Site, tables: Tables, room: NDArray[np.int64]
-) -> tuple[int, int]:
-    """A forwarder sends throwaway domains only to the registry, where no attacker reads them."""
-    if not random_domains.goes_outside(rows.server[at, 0], rows.server[at, 1]):
-        return DONE, -1
-    size = random_domains.data_in(rows, at)
+def _judge_new_domain(
+    queries: Queries, at: int, site: Site, tables: Tables, room: NDArray[np.int64]
+) -> tuple[Signal, int]:
+    if not random_domains.goes_outside(queries.server[at, 0], queries.server[at, 1]):
+        return Signal.NONE, NO_POOL
+    size = random_domains.data_in(queries, at)
     if not size:
-        random_domains.relieve(tables, rows.facts[at])
-        return DONE, -1
-    relays = classify(tables, site.forwarders, rows.facts[at]["client"])[0]
-    if relays or _verdict(rows, at, site, False, room) != UNCOVERED:
-        return DONE, -1
-    return random_domains.count(rows, at, tables, size)
+        random_domains.relieve(tables, queries.facts[at])
+        return Signal.NONE, NO_POOL
+    # A forwarder sends random domains only to the registry, where no attacker reads them.
+    if forwarders.is_known_forwarder(tables, site.forwarders, queries.facts[at]["client"]):
+        return Signal.NONE, NO_POOL
+    if _is_suppressed(queries, at, site, tables, room):
+        return Signal.NONE, NO_POOL
+    return random_domains.count(queries, at, tables, size)
 
 
 @inline
-def _judge(
-    rows: Rows, at: int, tables: Tables, slot: int, familiar: bool, is_forwarder: bool
-) -> tuple[int, int]:
-    fact, ts, score, evidence = rows.facts[at], rows.ts[at], rows.scores[at], tables.evidence[slot]
-    if fact["novelty"] != c.REPEATED:
-        added = suspicion_of(score, rows.features[at], rows.qtype[at], familiar)
-        is_own = not familiar and rows.features[at, c.DOMAIN_NEW_SHARE] >= OWN_DOMAIN
-        is_suspect = is_own and (evidence["flagged_names"] >= 1 or evidence["suspect_names"] >= 2)
-        tips = evidence["flagged_names"] >= FEWEST_NAMES and evidence["suspicion"] >= CHANNEL_SUSPICION
-        by_domain = by_client = -1
-        if evidence["has_domain"]:
-            by_domain = add_to_pool(tables, fact["domain"], fact["client"], ts, score, added)
-        if is_own and not is_forwarder:
-            key = mix(fact["client"], shape(rows.features[at]))
-            by_client = add_to_pool(tables, key, fact["domain"], ts, score, pooled(added, score, evidence))
-        if (
-            by_client >= 0
-            and is_suspect
-            and score >= MARGIN[0]
-            and _is_full(tables.pools[by_client], _CLIENT_SUSPICION)
-        ):
-            ref = tables.pools[by_client]["case"]
-            if not is_open(tables.totals, ref, ts) or (evidence["case"] and evidence["case"] != ref):
-                return CLIENT_TIPPED, by_client
-            tables.pools[open_pool(tables, mix(fact["client"], _ANY_SHAPE), ts)]["case"] = ref
-            if not evidence["case"]:
-                return _join(tables, evidence, ref), by_domain
-        if by_client >= 0 and not evidence["case"] and evidence["flagged_names"] >= FEWEST_NAMES:
-            rotation = find(tables.pool_index, mix(fact["client"], _ANY_SHAPE), 0)[0]
-            if rotation >= 0 and is_open(tables.totals, tables.pools[rotation]["case"], ts):
-                return _join(tables, evidence, tables.pools[rotation]["case"]), by_domain
-        if not evidence["case"] and by_domain >= 0 and score >= MARGIN[0]:
-            pool = tables.pools[by_domain]
-            if is_open(tables.totals, pool["case"], ts) and (tips or is_suspect):
-                return _join(tables, evidence, pool["case"]), by_domain
-            if is_suspect and _is_full(pool, _DOMAIN_SUSPICION):
-                return DOMAIN_TIPPED, by_domain
-        if not evidence["case"] and tips:
-            return CHANNEL_TIPPED, by_domain
+def _judge_evidence(
+    queries: Queries, at: int, site: Site, tables: Tables, room: NDArray[np.int64]
+) -> tuple[Signal, int, int]:
+    row = queries.features[at]
+    is_known = has_known_shape(site.known_shapes, domain_at(queries, at), row, room)
+    suspicion = suspicion_of(queries.scores[at], row, queries.qtype[at], is_known) * queries.weights[at]
+    slot = collect.add(queries, at, tables, suspicion, is_known)
+    evidence = tables.evidence[slot]
+    if queries.facts[at]["novelty"] != c.REPEATED:
+        signal, pool = _apply_rules(queries, at, site, tables, evidence, suspicion, is_known)
+        if signal != Signal.NONE:
+            return signal, slot, pool
     case = tables.totals[evidence["case"] % CASES_KEPT]
-    return (GREW if evidence["case"] and case["queries"] >= case["notify_at"] else DONE), -1
+    has_grown = evidence["case"] != 0 and case["queries"] >= case["notify_at"]
+    return Signal.GREW if has_grown else Signal.NONE, slot, NO_POOL
 
 
 @inline
-def _is_full(pool: Any, suspicion: float) -> bool:
-    return bool(pool["members"][FEWEST_NAMES - 1] != 0 and pool["suspicion"] >= suspicion)
-
-
-@inline
-def _join(tables: Tables, evidence: Any, ref: int) -> int:
-    case = tables.totals[ref % CASES_KEPT]
-    evidence["case"], case["alive"] = ref, evidence["last"]
-    case["channels"] += 1
-    add_totals(case, evidence)
-    return JOINED if case["channels"] <= LISTED_CHANNELS else DONE
+def _apply_rules(
+    queries: Queries, at: int, site: Site, tables: Tables, evidence: Any, suspicion: float, is_known: bool
+) -> tuple[Signal, int]:
+    """The first signal that a rule gives for a distinct name, and the pool that belongs to its case."""
+    is_little_used = not is_known and queries.features[at, c.DOMAIN_NEW_SHARE] >= THRESHOLDS.little_used_share
+    of_domain = shared_domain.add(queries, at, tables, evidence, suspicion)
+    if is_little_used and not forwarders.is_likely_forwarder(tables, site.forwarders, evidence["client"]):
+        of_client = rotation.add(queries, at, tables, evidence, suspicion)
+        if of_client != NO_POOL:
+            signal = rotation.judge(queries, at, tables, evidence, of_client)
+            if signal != Signal.NONE:
+                return signal, of_client if signal == Signal.ROTATION_TIPPED else of_domain
+    if evidence["case"]:
+        return Signal.NONE, NO_POOL
+    signal = shared_domain.judge(queries, at, tables, evidence, of_domain, is_little_used)
+    if signal == Signal.NONE and not evidence["case"] and channel.tips(evidence):
+        return Signal.CHANNEL_TIPPED, of_domain
+    return signal, of_domain

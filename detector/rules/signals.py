@@ -1,3 +1,14 @@
-"""Why a kernel of the second stage stopped."""
+"""What a rule tells the case tracker."""
 
-DONE, CHANNEL_TIPPED, DOMAIN_TIPPED, CLIENT_TIPPED, RUN_TIPPED, JOINED, GREW, SAMPLED = range(8)
+from enum import IntEnum
+
+
+class Signal(IntEnum):
+    NONE = 0
+    CHANNEL_TIPPED = 1
+    DOMAIN_TIPPED = 2
+    ROTATION_TIPPED = 3
+    STREAK_TIPPED = 4
+    JOINED = 5  # the channel has been added to an open case
+    GREW = 6  # its case has reached the size at which it wants to be told
+    SAMPLED = 7  # a streak's case wants this name as a sample

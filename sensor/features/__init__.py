@@ -1,0 +1,15 @@
+"""What the forest knows of a query: its name, and the past of its channel and domain.
+
+`registry` declares each feature once. `extractor.Extractor` computes them in three passes over a batch:
+
+    lexical   splits each name at its domain, and describes the subdomain's own characters
+    novelty   finds the query's channel, and whether the name is new, repeated, an echo or relayed
+    history   updates the channel's and the domain's fading counters, and reports them
+
+Each pass takes the queries in order and reads nothing that a later pass writes, so it makes no
+difference where batches are cut. Training and scoring share this one implementation.
+
+Beside its features, each query gets `novelty.FACTS`: the keys of its name, domain, client and channel,
+and where its domain starts. `trigrams` fits the table by which a character's cost in bits is known,
+and `saved_tables` reads the state that an earlier release saved.
+"""

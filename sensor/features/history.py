@@ -1,7 +1,7 @@
 """Features of a query's channel and domain, from counters that fade with time."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,11 @@ MOST_CLIENTS = 32  # beyond this, a count would only tell the size of the networ
 _AVERAGE_OVER = 8.0
 
 
+class Counters(NamedTuple):
+    channels: NDArray[Any]  # of CHANNEL
+    domains: NDArray[Any]  # of DOMAIN
+
+
 @kernel
 def follow(
     facts: NDArray[Any],
@@ -51,12 +56,12 @@ def follow(
     names: Bytes,
     offsets: NDArray[np.int64],
     trigrams: Trigrams,
-    channels: NDArray[Any],
-    domains: NDArray[Any],
+    counters: Counters,
     room: NDArray[np.int64],
     features: NDArray[np.float32],
 ) -> None:
     """Update the counters with each query in turn, and fill in its history features."""
+    channels, domains = counters
     for at in range(len(facts)):
         coming = facts[min(at + AHEAD, len(facts) - 1)]
         prefetch(channels, coming["channel_slot"])
@@ -132,11 +137,12 @@ def _count_name(channel: Any, row: NDArray[np.float32]) -> None:
 
 @inline
 def _count_in_domain(domain: Any, channel: Any, fact: Any, ts: float) -> None:
-    kept, is_new = fade(ts - domain["last"], MEMORY), fact["novelty"] == c.NEW and fact["data_end"] > 0
+    kept = fade(ts - domain["last"], MEMORY)
+    is_new = fact["novelty"] == c.NEW and fact["data_end"] > 0
     domain["last"] = ts
     domain["queries"] = domain["queries"] * kept + 1
     domain["names"] = domain["names"] * kept + is_new
-    domain["new_bits"] = domain["new_bits"] * kept + is_new * channel["fresh_bits"]
+    domain["new_bits"] = domain["new_bits"] * kept + (channel["fresh_bits"] if is_new else 0)
     domain["clients"] = min(domain["clients"] + fact["opens_channel"], MOST_CLIENTS)
 
 

@@ -1,75 +1,142 @@
-"""The names and order of the features. docs/detection.md defines each."""
+"""Every feature, declared once. docs/detection.md defines each.
 
-NAME_FEATURES = (
-    "length",
-    "entropy",
-    "subdomains",
-    "longest_label",
-    "digit_share",
-    "vowel_share",
-    "hex_share",
-    "symbol_share",
-    "switch_share",
-    "address",
-    "bits",
-    "bits_per_char",
+A declaration returns the feature's column, for kernels to write. All else follows from it: a case's
+reasons, a diagnosis' wording, augmentation, and the reading of what was stored before it existed.
+"""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Theme(Enum):
+    """Features of one theme tell an analyst the same thing, and make one reason of a case."""
+
+    SIZE = auto()
+    SPELLING = auto()
+    ALPHABET = auto()
+    FRESHNESS = auto()
+    NOVELTY = auto()
+    TIMING = auto()
+    OWNERSHIP = auto()
+    DOMAIN = auto()
+
+
+class Scale(Enum):
+    AMOUNT = auto()
+    SHARE = auto()  # from 0 to 1
+    CATEGORY = auto()  # a small whole number, with nothing between two values
+
+
+class Knob(Enum):
+    """What a tunnel's owner can turn. Features of one knob move together."""
+
+    SIZE = auto()
+    PACE = auto()
+    RHYTHM = auto()
+    BURST = auto()
+    FRAMING = auto()
+
+
+class Feature(NamedTuple):
+    name: str
+    theme: Theme
+    meaning: str  # for a reader who has no manual at hand
+    scale: Scale
+    knob: Knob | None
+    default: float  # its value in what was stored before it existed
+
+
+REGISTRY: list[Feature] = []
+
+
+def _declare(
+    name: str,
+    theme: Theme,
+    meaning: str,
+    scale: Scale = Scale.AMOUNT,
+    knob: Knob | None = None,
+    default: float = 0,
+) -> int:
+    REGISTRY.append(Feature(name, theme, meaning, scale, knob, default))
+    return len(REGISTRY) - 1
+
+
+# Of a name's own characters. `lexical` computes them, and they can be computed again from a stored name.
+LENGTH = _declare("length", Theme.SIZE, "characters before the domain", knob=Knob.SIZE)
+ENTROPY = _declare("entropy", Theme.SPELLING, "entropy of those characters")
+SUBDOMAINS = _declare("subdomains", Theme.SIZE, "labels before the domain", Scale.CATEGORY)
+LONGEST_LABEL = _declare("longest_label", Theme.SIZE, "characters in the longest label", knob=Knob.SIZE)
+DIGIT_SHARE = _declare("digit_share", Theme.ALPHABET, "share of digits", Scale.SHARE)
+VOWEL_SHARE = _declare("vowel_share", Theme.ALPHABET, "share of vowels", Scale.SHARE)
+HEX_SHARE = _declare("hex_share", Theme.ALPHABET, "share of hexadecimal digits", Scale.SHARE)
+SYMBOL_SHARE = _declare("symbol_share", Theme.ALPHABET, "share of neither letters nor digits", Scale.SHARE)
+SWITCH_SHARE = _declare(
+    "switch_share", Theme.ALPHABET, "how often the kind of character changes", Scale.SHARE
 )
-HISTORY_FEATURES = (
-    "novelty",
-    "fresh_bits",
-    "fixed_chars",
-    "gap",
-    "mean_gap",
-    "gap_spread",
-    "distinct_names",
-    "distinct_share",
-    "burst",
-    "new_bits",
-    "mean_fresh_bits",
-    "mean_bits_per_char",
-    "mean_length",
-    "length_spread",
-    "domain_clients",
-    "domain_names",
-    "domain_new_share",
-    "own_share",
+ADDRESS = _declare("address", Theme.ALPHABET, "whether the name spells an IP address", Scale.CATEGORY)
+BITS = _declare("bits", Theme.SPELLING, "information in the name", knob=Knob.SIZE)
+BITS_PER_CHAR = _declare("bits_per_char", Theme.SPELLING, "how oddly the name is spelled")
+NAME_FEATURES = tuple(feature.name for feature in REGISTRY)
+
+# Of the channel's and the domain's past. `history` computes them.
+NOVELTY = _declare("novelty", Theme.NOVELTY, "0 repeated, 1 seen from other clients, 2 new", Scale.CATEGORY)
+FRESH_BITS = _declare(
+    "fresh_bits", Theme.FRESHNESS, "information that the name before lacked", knob=Knob.SIZE
 )
-FEATURES = NAME_FEATURES + HISTORY_FEATURES
+FIXED_CHARS = _declare(
+    "fixed_chars", Theme.FRESHNESS, "characters shared with the name before", knob=Knob.FRAMING
+)
+GAP = _declare("gap", Theme.TIMING, "seconds since the channel's last query", knob=Knob.PACE)
+MEAN_GAP = _declare("mean_gap", Theme.TIMING, "the channel's usual gap, in log2 seconds", knob=Knob.PACE)
+GAP_SPREAD = _declare("gap_spread", Theme.TIMING, "how much the channel's gaps vary", knob=Knob.RHYTHM)
+DISTINCT_NAMES = _declare("distinct_names", Theme.NOVELTY, "the channel's recent distinct names")
+DISTINCT_SHARE = _declare(
+    "distinct_share", Theme.NOVELTY, "share of the channel's names that are distinct", Scale.SHARE
+)
+BURST = _declare("burst", Theme.TIMING, "the channel's distinct names just now", knob=Knob.BURST)
+NEW_BITS = _declare("new_bits", Theme.NOVELTY, "new information that the channel has sent", knob=Knob.SIZE)
+MEAN_FRESH_BITS = _declare(
+    "mean_fresh_bits", Theme.FRESHNESS, "the channel's usual new information in a name", knob=Knob.SIZE
+)
+MEAN_BITS_PER_CHAR = _declare(
+    "mean_bits_per_char", Theme.SPELLING, "how oddly the channel's names are spelled"
+)
+MEAN_LENGTH = _declare("mean_length", Theme.SIZE, "the channel's usual length of name", knob=Knob.SIZE)
+LENGTH_SPREAD = _declare("length_spread", Theme.SIZE, "how much the channel's lengths vary")
+DOMAIN_CLIENTS = _declare("domain_clients", Theme.OWNERSHIP, "clients that use the domain", Scale.CATEGORY)
+DOMAIN_NAMES = _declare("domain_names", Theme.DOMAIN, "the domain's recent new names")
+DOMAIN_NEW_SHARE = _declare(
+    "domain_new_share", Theme.DOMAIN, "share of the domain's queries that are new names", Scale.SHARE
+)
+OWN_SHARE = _declare(
+    "own_share", Theme.OWNERSHIP, "the channel's part in the domain's new information", Scale.SHARE
+)
+
+FEATURES = tuple(feature.name for feature in REGISTRY)
+HISTORY_FEATURES = FEATURES[len(NAME_FEATURES) :]
 BASIC_FEATURES = ("length", "entropy", "subdomains", "gap")  # those of the SEI case study
 WIDTH = len(FEATURES)
 
-(
-    LENGTH,
-    ENTROPY,
-    SUBDOMAINS,
-    LONGEST_LABEL,
-    DIGIT_SHARE,
-    VOWEL_SHARE,
-    HEX_SHARE,
-    SYMBOL_SHARE,
-    SWITCH_SHARE,
-    ADDRESS,
-    BITS,
-    BITS_PER_CHAR,
-    NOVELTY,
-    FRESH_BITS,
-    FIXED_CHARS,
-    GAP,
-    MEAN_GAP,
-    GAP_SPREAD,
-    DISTINCT_NAMES,
-    DISTINCT_SHARE,
-    BURST,
-    NEW_BITS,
-    MEAN_FRESH_BITS,
-    MEAN_BITS_PER_CHAR,
-    MEAN_LENGTH,
-    LENGTH_SPREAD,
-    DOMAIN_CLIENTS,
-    DOMAIN_NAMES,
-    DOMAIN_NEW_SHARE,
-    OWN_SHARE,
-) = range(WIDTH)
+# Values of NOVELTY.
+REPEATED = 0  # the channel has sent the name before
+SHARED = 1  # only other clients have
+NEW = 2  # nobody has
 
-# Values of NOVELTY: the channel has sent the name before; only other clients have; nobody has.
-REPEATED, SHARED, NEW = 0, 1, 2
+
+def row_from(stored: Mapping[str, float]) -> list[float]:
+    """A row of today's features, from values stored by name."""
+    return [stored.get(feature.name, feature.default) for feature in REGISTRY]
+
+
+def matrix_from(stored: NDArray[np.float32], names: Sequence[str]) -> NDArray[np.float32]:
+    """Rows of today's features, from rows whose columns have these names."""
+    if tuple(names) == FEATURES:
+        return stored
+    matrix = np.empty((len(stored), WIDTH), np.float32)
+    for column, feature in enumerate(REGISTRY):
+        matrix[:, column] = stored[:, names.index(feature.name)] if feature.name in names else feature.default
+    return matrix

@@ -42,3 +42,15 @@ def suffix_keys(seed: int, name: Bytes, starts: NDArray[np.int64], keys: NDArray
     for index in range(labels - 1, -1, -1):
         keys[index] = mix(keys[index + 1] * _ODD, keys[index])
     return labels
+
+
+@inline
+def first_not_below(keys: NDArray[np.int64], key: int) -> int:
+    """Binary search of sorted keys. Gives their number if all are below."""
+    first = 0
+    count = len(keys)
+    while count > 1:
+        half = count // 2
+        first += half if keys[first + half - 1] < key else 0
+        count -= half
+    return first + int(count == 1 and keys[first] < key)

@@ -2,12 +2,17 @@ import io
 
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import repack_fields
 
 from exfilwatch.datasets.network.days import Network
 from exfilwatch.datasets.scenarios.mixed import attacked_days
+from exfilwatch.detector.drift.margin_monitor import census
+from exfilwatch.detector.evidence.allowlist import Allow
 from exfilwatch.detector.model.forest import NODE, Forest
 from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.batch import Batch
+from exfilwatch.trainer.loop.labels import Label
 from support.traffic import START, UPSTREAM, batch_of, cases_of, feed, ordinary, starter, tunnel
 
 
@@ -87,6 +92,59 @@ def test_a_better_model_finds_what_the_last_one_missed():
     pipeline = Pipeline(starter().refitted(blind))
     assert feed(pipeline, tunnel("leak.com") + ordinary(START, 50)) == []
     pipeline.swap(starter())
-    [notice] = pipeline.take_notices()
+    [notice] = pipeline.cases.take_notices()
     assert (notice.kind, notice.case.domains, notice.case.queries) == ("opened", ["leak.com"], 30)
     assert "new model" in notice.case.reasons[0]
+
+
+@pytest.mark.parametrize("silenced", ["by the allow-list", "by a benign label"])
+def test_a_swap_opens_no_case_on_what_was_silenced_meanwhile(silenced):
+    pipeline = Pipeline(starter().refitted(Forest(np.zeros(1, NODE), np.zeros(1, np.uint32))))
+    feed(pipeline, tunnel("vendor.com") + tunnel("leak.com", client="10.0.0.6"))
+    if silenced == "by the allow-list":
+        pipeline.configure(Policy([Allow.from_text("vendor.com")]))
+    else:
+        found = map(pipeline.evidence.get, pipeline.evidence.channels().slot)
+        [evidence] = [one for one in found if one.domain == "vendor.com"]
+        label = Label(1, "r1", False, "benign", "test", 0, (evidence,))
+        pipeline.configure(quiet=label.behaviours())
+    pipeline.swap(starter())
+    assert [case.domains for case in pipeline.cases.all()] == [["leak.com"]]
+
+
+def test_a_swap_to_the_same_model_leaves_the_census_as_it_was():
+    unsure = np.zeros(1, NODE)
+    unsure["value"] = 0.4
+    model = starter().refitted(Forest(unsure, np.zeros(1, np.uint32)))
+    pipeline = Pipeline(model)
+    channels = [tunnel(f"d{at}.com", count=100, client=f"10.0.1.{at}") for at in range(20)]
+    feed(pipeline, [query for channel in channels for query in channel])
+    assert census(pipeline.evidence, pipeline.now) == (20, 20)
+    pipeline.swap(model)
+    assert census(pipeline.evidence, pipeline.now) == (20, 20)
+
+
+def without_field(array, name):
+    return repack_fields(array[[other for other in array.dtype.names if other != name]])
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        lambda saved: {"evidence": without_field(saved["evidence"], "shapes")},
+        lambda saved: {"totals": without_field(saved["totals"], "shown")},
+        lambda saved: {"channel_counters": without_field(saved["channel_counters"], "burst")},
+        lambda saved: {"evidence": saved["evidence"][:1024]},
+        lambda saved: {"seen": saved["seen"][:1024]},
+        lambda saved: {"feature_names": np.array(["gone", *saved["feature_names"][1:]])},
+    ],
+    ids=["evidence", "totals", "counters", "less evidence", "fewer names", "other features"],
+)
+def test_an_open_case_survives_a_change_of_the_tables(earlier):
+    first = Pipeline(starter())
+    [opened] = feed(first, tunnel("leak.com"))
+    saved = first.save()
+    second = Pipeline.restore(saved | earlier(saved), starter())
+    assert feed(second, tunnel("leak.com", start=START + 100)) == []
+    [case] = second.cases.all()
+    assert (case.id, case.queries) == (opened.case.id, 60)

@@ -3,12 +3,10 @@
 import pytest
 
 from exfilwatch.appliance.service.state import TrafficState
-from exfilwatch.detector.pipeline import Policy
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.features.registry import FEATURES
 from exfilwatch.sensor.sources.follow import Follower
-
-pytestmark = pytest.mark.xfail(strict=True, reason="restoring cases refuses the origins that 0.1.0 wrote")
 
 
 @pytest.fixture
@@ -35,7 +33,7 @@ def test_cases_counts_and_the_clock_survive(traffic, expected, assert_holds):
 
 def test_open_cases_keep_their_evidence(traffic, expected):
     for case in expected["checkpoint"]["cases"]:
-        evidence = traffic.pipeline.evidence_of_case(case["id"])
+        evidence = traffic.pipeline.cases.evidence_of(case["id"])
         assert {channel.domain for channel in evidence} == set(case["domains"])
 
 

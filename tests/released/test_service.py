@@ -4,15 +4,12 @@ import logging
 import threading
 import time
 
-import pytest
-
+from exfilwatch.appliance.service.service import Service
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import cases, events, models, status
-from exfilwatch.detector.pipeline import Policy
+from exfilwatch.detector.policy import Policy
 from support.service import PATIENCE
-
-pytestmark = pytest.mark.xfail(strict=True, reason="restoring cases refuses the origins that 0.1.0 wrote")
 
 
 def run_until_read(service):
@@ -32,8 +29,6 @@ def run_until_read(service):
 
 
 def test_the_service_goes_on_where_the_release_stopped(released, expected, assert_holds, caplog):
-    from exfilwatch.appliance.service.service import Service
-
     state = released / "state"
     checkpoint = expected["checkpoint"]
     log = released / "further.csv"

@@ -59,7 +59,7 @@ class Stages:
                     lane.add(report, assembler.settled(number), 0)
             self._read[at], lane.sent, lane.is_read_out = len(self.reports[at]), len(self.queries[at]), True
         while merged := merge.take(self.lanes, 0):
-            self.rows += sum(len(scored.batch) for scored in self.pooling.weigh(merged))
+            self.rows += sum(len(scored.batch) for scored in self.pooling.process(merged))
             if once:
                 return
 

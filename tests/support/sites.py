@@ -51,7 +51,7 @@ class Site:
 
     def label(self, subject, verdict, **scope):
         reviews = [review.evidence for review in self.store.reviews if review.id == subject]
-        evidence = tuple(reviews or self.pipeline.evidence_of_case(subject))
+        evidence = tuple(reviews or self.pipeline.cases.evidence_of(subject))
         number = len(self.store.labels) + 1
         self.store.labels.append(Label(number, subject, not reviews, verdict, "test", 0, evidence, **scope))
         self.loop.tick()

@@ -22,4 +22,4 @@ def case_and_evidence():
     pipeline = Pipeline(Model.load())
     list(pipeline.run([tunnel("a.leak.com"), tunnel("b.leak.com", "10.0.0.2", START + 30)]))
     (case,) = pipeline.cases.all()
-    return case, pipeline.evidence_of_case(case.id)
+    return case, pipeline.cases.evidence_of(case.id)

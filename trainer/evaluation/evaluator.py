@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.datasets.loaders import ziza
-from exfilwatch.datasets.loaders.zones import Zones
 from exfilwatch.detector.cases.case import Case, CaseEvent
-from exfilwatch.detector.evidence.allowlist import Allow
-from exfilwatch.detector.model.file import FLAGGED, Model
-from exfilwatch.detector.pipeline import Pipeline, Policy, Scored
-from exfilwatch.sensor import hosts
+from exfilwatch.detector.evidence.suppression import Suppression
+from exfilwatch.detector.model.file import Model
+from exfilwatch.detector.pipeline import Pipeline, Scored
+from exfilwatch.detector.policy import Policy
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch, Query
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.features import registry
@@ -87,7 +87,7 @@ class _Trial:
 
     def __init__(self, name: str, pipeline: Pipeline, truth: Truth) -> None:
         self._name, self._pipeline, self._truth = name, pipeline, truth
-        self._allowed = _Allowed(pipeline.policy.allowed)
+        self._allowed = Suppression.of(pipeline.policy.allowed)
         self._baselines = {baseline.name: Counting(baseline) for baseline in BASELINES}
         self._queries: Counter[int] = Counter()  # by label
         self._flagged: dict[str, Counter[int]] = {detector: Counter() for detector in DETECTORS}
@@ -109,7 +109,7 @@ class _Trial:
             self._claim(notice.case) for notice in scored.notices if notice.kind == CaseEvent.RETIRED
         ]
         # Allow-listed queries are counted apart, so that they open no case on the rest of their domain.
-        allowed = self._allowed.covers(batch)
+        allowed = self._allowed.allows(batch)
         counted, names = np.where(allowed, ~domain, domain), facts["name"].copy()
         for name, counting in self._baselines.items():
             flagged = counting.flag(batch.ts, counted, names, size)
@@ -152,26 +152,6 @@ class _Trial:
     def _read(self, queries: Iterable[Query]) -> tuple[Batch, NDArray[Any]]:
         batch = Batch.from_queries(queries)
         return batch, read_names(batch, self._pipeline.model.trigrams).facts
-
-
-class _Allowed:
-    """The allow-list, for the baselines."""
-
-    def __init__(self, entries: Iterable[Allow]) -> None:
-        by_network: dict[hosts.Network | None, list[bytes]] = defaultdict(list)
-        for entry in entries:
-            by_network[entry.network].append(entry.zone)
-        self._zones = {network: Zones(zones) for network, zones in by_network.items()}
-
-    def covers(self, batch: Batch) -> NDArray[np.bool_]:
-        covered = np.zeros(len(batch), np.bool_)
-        for network, zones in self._zones.items():
-            if network is None:
-                covered |= zones.hold(batch)
-            else:
-                inside = hosts.within(batch.client, network)
-                covered[inside] |= zones.hold(batch.take(inside))
-        return covered
 
 
 def _has_domain(batch: Batch, facts: NDArray[Any]) -> NDArray[np.bool_]:

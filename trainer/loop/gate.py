@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exfilwatch.detector.model.file import FLAGGED
 from exfilwatch.detector.model.forest import Forest
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.batch import BENIGN, EXFIL
 from exfilwatch.trainer.training.dataset import TrainingSet
 

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from exfilwatch.detector.evidence.record import Evidence
+from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.evidence.suppression import Behaviour
-from exfilwatch.detector.evidence.tables import name_of
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
 from exfilwatch.sensor.features.extractor import read_names

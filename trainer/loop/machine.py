@@ -17,9 +17,9 @@ from exfilwatch.detector.drift.margin_monitor import Monitor
 from exfilwatch.detector.drift.review import REVIEW_LIFE, Review, ReviewKind
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.evidence.suppression import Behaviour
-from exfilwatch.detector.evidence.tables import IDLE
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.loop.events import Event, LoopEvent, Phase
 from exfilwatch.trainer.loop.labels import Label
@@ -78,32 +78,41 @@ class Loop:
     def now(self) -> float:
         return 0.0 if math.isnan(self.pipeline.now) else self.pipeline.now
 
-    def standing(self) -> tuple[Phase, str]:
-        """Warming up, watching, alarm, drift or training; and what it is waiting for."""
-        state = self.state
+    @property
+    def phase(self) -> Phase:
         if self._training:
-            return Phase.TRAINING, "a new model is being fitted and gated"
-        if state.drift:
-            return Phase.DRIFT, f"{state.drift}; {_more(self._wanted(state.tried))} before retraining"
-        if state.alarm is not None:
-            return (
-                Phase.ALARM,
-                f"margin density left its band; {_more(self._wanted_for_alarm(state.alarm))} to judge it",
-            )
-        if (left := margin_monitor.WARM_UP - state.monitor.watched) > 0:
-            return (
-                Phase.WARMING_UP,
-                f"cases open already; drift is watched after {left / 3600:.0f} more hours of traffic",
-            )
-        if not self.input_is_sound:
-            return Phase.WATCHING, "alarms wait while input is missing or broken"
-        return Phase.WATCHING, "margin density is inside its band"
+            return Phase.TRAINING
+        if self.state.drift:
+            return Phase.DRIFT
+        if self.state.alarm is not None:
+            return Phase.ALARM
+        return Phase.WARMING_UP if self.state.monitor.watched < margin_monitor.WARM_UP else Phase.WATCHING
+
+    def standing(self) -> tuple[Phase, str]:
+        """Its phase, and what it is waiting for."""
+        state = self.state
+        match self.phase:
+            case Phase.TRAINING:
+                waiting = "a new model is being fitted and gated"
+            case Phase.DRIFT:
+                waiting = f"{state.drift}; {_more(self._wanted(state.tried))} before retraining"
+            case Phase.ALARM:
+                wanted = self._wanted_for_alarm(state.alarm or 0)
+                waiting = f"margin density left its band; {_more(wanted)} to judge it"
+            case Phase.WARMING_UP:
+                hours = (margin_monitor.WARM_UP - state.monitor.watched) / 3600
+                waiting = f"cases open already; drift is watched after {hours:.0f} more hours of traffic"
+            case Phase.WATCHING if self.input_is_sound:
+                waiting = "margin density is inside its band"
+            case Phase.WATCHING:
+                waiting = "alarms wait while input is missing or broken"
+        return self.phase, waiting
 
     def tick(self) -> None:
         """Act on new labels, and on the traffic's time. Cheap when there is nothing to do."""
         self._take_labels()
         step, state = int(self.now // margin_monitor.STEP), self.state
-        if step != state.step and not math.isnan(self.pipeline.now):
+        if not math.isnan(self.pipeline.now) and (state.step is None or step > state.step):
             if state.step is not None:
                 self._watch()
                 day = int(self.now // margin_monitor.WINDOW)
@@ -111,6 +120,20 @@ class Loop:
                     state.review_day = day
                     self._ask(self.daily_reviews)
             state.step = step
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the traffic is at an hour that was watched already, as when a log is read again."""
+        return self.state.step is not None and self.now // margin_monitor.STEP < self.state.step
+
+    def rewind(self) -> None:
+        """Believe that the traffic's clock was set back, and watch its hours again."""
+        self.state.step = int(self.now // margin_monitor.STEP)
+
+    def dismiss_alarm(self, why: str) -> None:
+        if self.state.alarm is not None:
+            self.state.alarm = None
+            self._tell(LoopEvent.ALARM_DISMISSED, why)
 
     def request_retraining(self, who: str) -> None:
         self._confirm(f"{who} asked for retraining", announce=False)
@@ -123,12 +146,12 @@ class Loop:
             return None
         current, labels = self.store.current_version(), self._decided()[-_TRAINING_LABELS:]
         labelled = {evidence.channel for label in labels for evidence in label.evidence}
-        slots = np.flatnonzero(margin_monitor.candidates(self.pipeline, self.now - IDLE))
-        slots = slots[np.argsort(-self.pipeline.tables.evidence["last"][slots], kind="stable")][
-            :_RECENT_CHANNELS
-        ]
+        channels = margin_monitor.candidates(self.pipeline.evidence, self.now - THRESHOLDS.idle)
+        slots = channels.slot[np.argsort(-channels.last, kind="stable")][:_RECENT_CHANNELS]
         recent = [
-            found for found in map(self.pipeline.evidence, slots.tolist()) if found.channel not in labelled
+            found
+            for found in map(self.pipeline.evidence.get, slots.tolist())
+            if found.channel not in labelled
         ]
         first = self._first_model()
         self._training = current.number, self._read
@@ -190,7 +213,7 @@ class Loop:
         model = self.store.model(number)
         self.store.set_current_version(number)
         self.pipeline.swap(model)
-        self.state.monitor.recalibrate(*margin_monitor.census(self.pipeline))
+        self.state.monitor.recalibrate(*margin_monitor.census(self.pipeline.evidence, self.now))
         self.state.alarm, self.state.drift, self.state.run = None, "", []
         self._tell(kind, message)
 
@@ -202,7 +225,9 @@ class Loop:
     def _watch(self) -> None:
         state = self.state
         is_calm = state.alarm is None and not state.drift and self.input_is_sound
-        reading = state.monitor.read(self.now, *margin_monitor.census(self.pipeline), learn=is_calm)
+        reading = state.monitor.read(
+            self.now, *margin_monitor.census(self.pipeline.evidence, self.now), learn=is_calm
+        )
         self.store.add_reading(reading)
         if reading.is_outside and is_calm:
             state.alarm = self._read
@@ -225,7 +250,7 @@ class Loop:
             self.pipeline.configure(quiet=[behaviour for some in self._quiet.values() for behaviour in some])
         if state.alarm is not None and not self._wanted_for_alarm(state.alarm):
             state.alarm = None
-            state.monitor.recalibrate(*margin_monitor.census(self.pipeline))
+            state.monitor.recalibrate(*margin_monitor.census(self.pipeline.evidence, self.now))
             self._tell(
                 LoopEvent.ALARM_DISMISSED,
                 "labels show no miss and no run of false cases, so this is the new normal",
@@ -246,22 +271,24 @@ class Loop:
 
     def _take_miss(self, evidence: Evidence) -> None:
         """It becomes a case, one with any that a label made for the same host."""
-        pipeline, slot = self.pipeline, self.pipeline.slot_of(evidence)
+        pipeline, slot = self.pipeline, self.pipeline.evidence.find(evidence)
         if slot is None or not pipeline.cases.id_of(slot):
             target = evidence.domain or "no domain"
             self._confirm(f"the model missed exfiltration from {evidence.client} to {target}")
         if slot is None:
             return
-        earlier = [] if pipeline.is_forwarder(slot) else self._other_misses(evidence)
+        earlier = [] if pipeline.evidence.is_of_forwarder(slot) else self._other_misses(evidence)
         pipeline.cases.gather([slot, *earlier], self.now, Origin.LABEL)
         if not earlier:
-            self.store.add_reviews(reviews.around(pipeline, slot, _FOLLOW_UPS, self._asked()))
+            self.store.add_reviews(
+                reviews.around(pipeline.evidence, self.now, slot, _FOLLOW_UPS, self._asked())
+            )
 
     def _other_misses(self, evidence: Evidence) -> list[int]:
         """The slots of the same client's channels that are in a case through a review."""
         missed = [label for label in self._decided() if label.verdict == "exfil" and not label.of_case]
         others = [e for label in missed for e in label.evidence if e.client == evidence.client]
-        slots = [self.pipeline.slot_of(other) for other in others if other.channel != evidence.channel]
+        slots = [self.pipeline.evidence.find(other) for other in others if other.channel != evidence.channel]
         return [slot for slot in slots if slot is not None and self.pipeline.cases.id_of(slot)]
 
     def _confirm(self, why: str, announce: bool = True) -> None:
@@ -292,7 +319,7 @@ class Loop:
         """Subjects of recent reviews, and of labels whose evidence is still that of the channel."""
         asked = [review.evidence for review in self.store.reviews_since(self.now - _ASK_AGAIN)]
         labelled = [evidence for label in self._decided() for evidence in label.evidence]
-        return {reviews.subject_of(e) for e in [*asked, *labelled] if self.now - e.last < _ASK_AGAIN}
+        return {e.subject for e in [*asked, *labelled] if self.now - e.last < _ASK_AGAIN}
 
     def _ask(self, queue: int, most: int | None = None) -> None:
         """Fill the queue of unanswered reviews up to this length, adding at most so many."""
@@ -300,15 +327,17 @@ class Loop:
         count = min(queue - len(waiting), queue if most is None else most)
         if count > 0 and not math.isnan(self.pipeline.now):
             # What passed while the queue was full, over a weekend say, still gets its turn.
-            span = min(max(self.now - self.state.reviewed, margin_monitor.WINDOW), IDLE)
-            self.store.add_reviews(reviews.choose(self.pipeline, count, self._asked(), waiting, span))
+            span = min(max(self.now - self.state.reviewed, margin_monitor.WINDOW), THRESHOLDS.idle)
+            self.store.add_reviews(
+                reviews.choose(self.pipeline.evidence, self.now, count, self._asked(), waiting, span)
+            )
             if 2 * count >= self.daily_reviews:
                 self.state.reviewed = self.now
 
     def _ask_about(self, outcome: Outcome) -> None:
         asked, chosen = self._asked(), []
         for evidence in outcome.newly_flagged:
-            slot, subject = self.pipeline.slot_of(evidence), reviews.subject_of(evidence)
+            slot, subject = self.pipeline.evidence.find(evidence), evidence.subject
             if subject not in asked and (slot is None or not self.pipeline.cases.id_of(slot)):
                 asked.add(subject)
                 chosen.append(Review.of(evidence, self.now, ReviewKind.NEWLY_FLAGGED))

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from exfilwatch.detector.drift.reviews import looks
+from exfilwatch.detector.drift.likeness import looks
 from exfilwatch.detector.evidence.record import Evidence
-from exfilwatch.detector.model.file import FLAGGED, Model
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.model.forest import Forest
-from exfilwatch.detector.rules.dispatch import FEWEST_NAMES
+from exfilwatch.detector.thresholds import FLAGGED, THRESHOLDS
 from exfilwatch.sensor.batch import EXFIL
 from exfilwatch.trainer.loop.gate import Ruling, Trial, flagged_share, judge, leaves_room
 from exfilwatch.trainer.loop.labels import Label, rows_from
-from exfilwatch.trainer.training.augmentation import spread
+from exfilwatch.trainer.training.augmentation import augment
 from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.grafting import graft
 
@@ -62,9 +62,9 @@ def retrain(job: Job, base: TrainingSet | None = None) -> Outcome:
     weight = base_to_fit.weight.sum() * min(lessons.weight.sum() * _CHANNEL_WEIGHT, _MOST_WEIGHT)
     tunnels = [looks(rows.features) for label, rows in usable if label.verdict == "exfil"]
     for boldness in _BOLDNESS:
-        copies = spread(lessons, boldness, rng).scaled_to(weight * boldness)
+        copies = augment(lessons, boldness, rng).scaled_to(weight * boldness)
         new = graft(job.first.forest, base_to_fit, copies, rng)
-        flagged = [e for e in job.recent if _flagged(new, e) >= FEWEST_NAMES > _flagged(old, e)]
+        flagged = [e for e in job.recent if _flagged(new, e) >= THRESHOLDS.fewest_names > _flagged(old, e)]
         unlike = [e for e in flagged if all(np.abs(looks(e.features) - one).max() >= 1 for one in tunnels)]
         # Only so many that look like a labelled tunnel are let off, in case that label is wrong.
         counted = max(len(unlike), len(flagged) // 10)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from exfilwatch.detector.evidence.record import Evidence
-from exfilwatch.detector.evidence.tables import name_of
+from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.trainer.loop.labels import Label, Verdict
@@ -37,7 +37,7 @@ class Analyst:
             evidence.channel for label in store.labels if not label.of_case for evidence in label.evidence
         }
         for case in pipeline.cases.all():
-            found = [] if case.id in self._answered else pipeline.evidence_of_case(case.id)
+            found = [] if case.id in self._answered else pipeline.cases.evidence_of(case.id)
             if not {evidence.channel for evidence in found} <= reviewed:
                 waiting.append((case.id, True, found))
         for subject, of_case, found in waiting:

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from exfilwatch.datasets.loaders.zones import Zones
 from exfilwatch.datasets.network.days import DAY
 from exfilwatch.detector.cases.case import CaseEvent
-from exfilwatch.detector.model.file import FLAGGED, Model
+from exfilwatch.detector.evidence.suppression import Suppression
+from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline, Scored
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch
 from exfilwatch.sensor.features.novelty import ORIGINAL
 from exfilwatch.trainer.study.result import DayResult, Run
@@ -18,7 +19,7 @@ from exfilwatch.trainer.study.traffic import Day
 class Design(ABC):
     def __init__(self, model: Model, run: Run) -> None:
         self.run, self.pipeline, self._static = run, Pipeline(model), Pipeline(model)
-        self._allowed = Zones(entry.zone for entry in self.pipeline.policy.allowed)
+        self._allowed = Suppression.of(self.pipeline.policy.allowed)
         self._reviewed: set[int] = set()  # evidence that was labelled before it was in a case
         self._exfil: set[int] = set()  # evidence that holds any
         self._origin = 0.0
@@ -49,10 +50,10 @@ class Design(ABC):
     def _false_flags(self, scored: Scored) -> int:
         """Benign queries that the forest flags, in a case or not, but for the allow-listed ones."""
         flagged = scored.batch.take((scored.scores >= FLAGGED) & (scored.batch.label == BENIGN))
-        return int(np.count_nonzero(~self._allowed.hold(flagged)))
+        return int(np.count_nonzero(~self._allowed.allows(flagged)))
 
     def _false_cases(self, day: list[Scored]) -> int:
-        in_cases = self.pipeline.evidence_in_cases()
+        in_cases = self.pipeline.cases.ids_by_serial()
         for part in day:
             self._exfil.update(part.evidence[part.batch.label == EXFIL].tolist())
         opened = {
@@ -66,5 +67,5 @@ def _recall(pipeline: Pipeline, day: list[Scored], reviewed: set[int]) -> float:
     evidence = np.concatenate(
         [part.evidence[(part.batch.label == EXFIL) & (part.facts["copy"] == ORIGINAL)] for part in day]
     )
-    caught = np.isin(evidence, list(pipeline.evidence_in_cases().keys() - reviewed))
+    caught = np.isin(evidence, list(pipeline.cases.ids_by_serial().keys() - reviewed))
     return float(caught.sum() / max(len(evidence), 1))

@@ -45,11 +45,10 @@ class Ours(Design):
 
     def _call_analyst(self, day: Day) -> None:
         """Who stays for any reviews that the first labels lead to."""
-        serials = self.pipeline.tables.evidence["serial"]
         while labels := self._analyst.work(self.pipeline, self.store):
             self.run.label_times.append((day.number, len(labels)))
-            slots = [self.pipeline.slot_of(label.evidence[0]) for label in labels if not label.of_case]
-            self._reviewed |= {int(serials[slot]) for slot in slots if slot is not None}
+            slots = [self.pipeline.evidence.find(label.evidence[0]) for label in labels if not label.of_case]
+            self._reviewed |= {self.pipeline.evidence.serial(slot) for slot in slots if slot is not None}
             self._loop.tick()
 
     def _end_day(self, scored: list[Scored], day: Day) -> None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.signal import lfilter
 from sklearn.model_selection import KFold
 
-from exfilwatch.detector.model.file import FLAGGED, MARGIN
+from exfilwatch.detector.thresholds import FLAGGED, MARGIN
 
 Scorer = Callable[[NDArray[Any]], NDArray[Any]]
 

@@ -5,34 +5,31 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from exfilwatch.detector.evidence.tables import SAMPLES
 from exfilwatch.sensor.batch import EXFIL
-from exfilwatch.sensor.features import registry as c
+from exfilwatch.sensor.features.registry import REGISTRY, Knob, Scale
 from exfilwatch.trainer.training.dataset import TrainingSet
 
-_COPIES, _JITTER, _VARIED = 24, 0.09, 0.7
-# Features that move together, and how far, as the sigma of their logarithm.
-_KNOBS = [
-    ([c.LENGTH, c.LONGEST_LABEL, c.BITS, c.FRESH_BITS, c.NEW_BITS, c.MEAN_FRESH_BITS, c.MEAN_LENGTH], 0.3),
-    ([c.GAP, c.MEAN_GAP], 1.5),
-    ([c.GAP_SPREAD], 0.8),
-    ([c.BURST], 0.5),
-    ([c.FIXED_CHARS], 0.3),
-]
-_COUNTS = [c.SUBDOMAINS, c.ADDRESS, c.NOVELTY, c.DOMAIN_CLIENTS]
-_SHARES = [c.DIGIT_SHARE, c.VOWEL_SHARE, c.HEX_SHARE, c.SYMBOL_SHARE, c.SWITCH_SHARE, c.DISTINCT_SHARE,
-           c.DOMAIN_NEW_SHARE, c.OWN_SHARE]  # fmt: skip
+_COPIES = 24  # of each row
+_MOST_ROWS = 32_000  # in all, unless there are more to begin with
+_JITTER = 0.09  # the sigma of the logarithm of each feature's noise
+_VARIED_SHARE = 0.7  # of a tunnel's copies, whose knobs are turned
+_TURNS = {Knob.SIZE: 0.3, Knob.PACE: 1.5, Knob.RHYTHM: 0.8, Knob.BURST: 0.5, Knob.FRAMING: 0.3}  # likewise
+
+_IS_CATEGORY = np.array([feature.scale is Scale.CATEGORY for feature in REGISTRY])
+_IS_SHARE = np.array([feature.scale is Scale.SHARE for feature in REGISTRY])
 
 
-def spread(rows: TrainingSet, boldness: float, rng: Generator) -> TrainingSet:
-    """Each has a little noise. Most copies of a tunnel also turn its owner's knobs: the size of names,
-    their pace and their rhythm."""
-    copies = rows[np.repeat(np.arange(len(rows)), max(min(_COPIES, 2000 * SAMPLES // max(len(rows), 1)), 1))]
+def augment(rows: TrainingSet, boldness: float, rng: Generator) -> TrainingSet:
+    """Each copy has a little noise. Most copies of a tunnel also turn its owner's knobs: the size of
+    names, their pace and their rhythm."""
+    each = int(np.clip(_MOST_ROWS // max(len(rows), 1), 1, _COPIES))
+    copies = rows[np.repeat(np.arange(len(rows)), each)]
     noise = rng.lognormal(0, _JITTER * boldness, copies.features.shape).astype(np.float32)
-    noise[:, _COUNTS] = 1
-    is_varied = (copies.label == EXFIL) & (rng.random(len(copies)) < _VARIED)
-    for columns, sigma in _KNOBS:
-        noise[:, columns] *= np.where(is_varied, rng.lognormal(0, sigma * boldness, len(copies)), 1)[:, None]
+    noise[:, _IS_CATEGORY] = 1
+    is_varied = (copies.label == EXFIL) & (rng.random(len(copies)) < _VARIED_SHARE)
+    for knob, sigma in _TURNS.items():
+        turn = np.where(is_varied, rng.lognormal(0, sigma * boldness, len(copies)), 1)
+        noise[:, [feature.knob is knob for feature in REGISTRY]] *= turn[:, None]
     features = copies.features * noise
-    features[:, _SHARES] = np.minimum(features[:, _SHARES], 1)
+    features[:, _IS_SHARE] = np.minimum(features[:, _IS_SHARE], 1)
     return replace(copies, features=features)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.evidence.allowlist import reputation_services
-from exfilwatch.sensor import names
+from exfilwatch.detector.evidence.suppression import Suppression
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch
 from exfilwatch.sensor.clock import Clock
 from exfilwatch.sensor.features import registry
@@ -83,8 +83,9 @@ class TrainingSet:
     @classmethod
     def load(cls, path: Path = BASE) -> "TrainingSet":
         with np.load(path) as stored:
-            halves = np.hstack([stored[name].T.copy().view("<u2") for name in registry.FEATURES])
-            features = (halves.astype(np.uint32) << 16).view(np.float32)
+            known = [name for name in registry.FEATURES if name in stored]
+            halves = np.hstack([stored[name].T.copy().view("<u2") for name in known])
+            features = registry.matrix_from((halves.astype(np.uint32) << 16).view(np.float32), known)
             group, family = stored["group"].astype(np.int64), stored["families"][stored["family"]]
             return cls(features, stored["label"], stored["weight"], group, family)
 
@@ -119,12 +120,5 @@ def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed
 def without_reputation(batch: Batch) -> Batch:
     """Those lookups are tunnels in all but intent. The allow-list covers them; a forest that had to
     call them benign would miss real ones."""
-    kept, data = np.ones(len(batch), bool), batch.names.tobytes().lower()
-    ends = batch.offsets[1:]
-    for entry in reputation_services():
-        at = data.find(entry.zone)
-        while at >= 0:
-            row = int(np.searchsorted(ends, at, side="right"))
-            kept[row] &= batch.label[row] == EXFIL or not names.is_under(batch.name(row), entry.zone)
-            at = data.find(entry.zone, at + 1)
-    return batch.take(kept)
+    is_allowed = Suppression.of(reputation_services()).allows(batch)
+    return batch.take(~is_allowed | (batch.label == EXFIL))

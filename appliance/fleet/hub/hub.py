@@ -71,7 +71,7 @@ class Hub(Service):
             raise InputError("reading the workers' reports has failed; they stay in their streams")
         if self._is_stopping or not (merged := self._collector.take()):
             return False
-        for scored in self._pooling.weigh(merged):
+        for scored in self._pooling.process(merged):
             self._follow(scored)
         if self._collector.unsaved_bytes >= self._settings.fleet.most_unsaved_bytes:
             self._due["checkpoint"] = time.monotonic()
@@ -88,7 +88,7 @@ class Hub(Service):
         return found
 
     def _snapshot(self) -> checkpoint.Snapshot:
-        votes = {site: dict(clients) for site, clients in self._pooling.votes.items()}
+        votes = dict.fromkeys(self._pooling.sites)  # only its keys are read
         self._traffic.bookmarks = {
             _BOOKMARK: Bookmark({"places": self._collector.places(), "votes": votes}, 0)
         }

@@ -1,7 +1,6 @@
 """Stage two in a fleet: merged reports go through the service's own pipeline and records."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -14,69 +13,66 @@ from exfilwatch.appliance.fleet.transport import reports
 from exfilwatch.appliance.fleet.worker import report_filter
 from exfilwatch.appliance.service.state import TrafficState, by_hour
 from exfilwatch.detector.drift.diagnosis.window import Thinned
-from exfilwatch.detector.pipeline import Pipeline, Scored
+from exfilwatch.detector.first_stage import Scores
+from exfilwatch.detector.pipeline import Addresses, Pipeline, Scored
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.features.extractor import DOMAINS_KEPT, read_names
+from exfilwatch.sensor.features.extractor import DOMAINS_KEPT, read_keys, read_names
 from exfilwatch.sensor.features.registry import NAME_FEATURES
 
 Hosts = NDArray[np.uint64]
 
 _CROWD = "further clients"  # in no case, so a zone that it witnesses can't be blocked
-_VOTES = 1000  # about the last so many sampled queries decide whether one client makes most of a site's
-_VOTES_AT_ONCE = 64
 _LONGEST_HOST = hosts.MAX_ALIAS - 16  # leaves room for the site
 
 
 class Pooling:
-    def __init__(self, traffic: TrafficState, votes: dict[str, dict[str, int]]) -> None:
-        self.votes = {site: Counter(clients) for site, clients in votes.items()}  # of every site seen
+    def __init__(self, traffic: TrafficState, sites: Iterable[str]) -> None:
+        self.sites = list(sites)  # every one seen
         self._traffic = traffic
-        self._count_votes({})
+        traffic.pipeline.configure(sites=self.sites)
 
-    def weigh(self, merged: Merged) -> Iterator[Scored]:
+    def process(self, merged: Merged) -> Iterator[Scored]:
         """An hour of traffic at a time."""
-        batch, start = _with_sites(merged), 0
-        self._count_votes(_sampled_clients(merged, batch))
-        self._traffic.pipeline.count(merged.counts)
+        pipeline = self._traffic.pipeline
+        batch = _with_sites(merged)
+        self._note_sites(merged, batch)
+        pipeline.count(merged.counts)
+        start = 0
         for part in by_hour(batch):
-            rows = np.s_[start : start + len(part)]
-            addresses = merged.batch.client[rows], merged.batch.strays["client"][: len(part.strays)]
-            scored = _weighed(self._traffic.pipeline, part, merged.rows[rows], *addresses)
-            self._traffic.note(scored, _thinned(merged.rows[rows]))
-            for row in np.flatnonzero(merged.rows["roles"][rows] & report_filter.UNTOLD).tolist():
+            span = slice(start, start + len(part))
+            rows = merged.rows[span]
+            addresses = Addresses(
+                merged.batch.client[span], merged.batch.strays["client"][: len(part.strays)]
+            )
+            scored = pipeline.process_scored(part, _scores(pipeline, part, rows), addresses)
+            self._traffic.note(scored, _thinned(rows))
+            for row in np.flatnonzero(rows["roles"] & report_filter.UNTOLD).tolist():
                 self._traffic.survey.note_gap(scored, row)
             yield scored
             start += len(part)
 
-    def _count_votes(self, clients: dict[str, list[str]]) -> None:
-        """A client that makes most of its site's queries is presumed to ask for other hosts."""
-        for site, sampled in clients.items():
-            votes = self.votes.setdefault(site, Counter())
-            votes.update(sampled)
-            if votes.total() > 2 * _VOTES:
-                self.votes[site] = +Counter({client: count // 2 for client, count in votes.items()})
-        self._traffic.survey.presumed = [
-            client
-            for votes in self.votes.values()
-            for client, count in votes.most_common(1)
-            if 2 * count > votes.total()
-        ]
-        if self._traffic.pipeline.sites != (sites := list(self.votes)):
-            self._traffic.pipeline.sites = sites
-            self._traffic.pipeline.configure()
+    def _note_sites(self, merged: Merged, batch: Batch) -> None:
+        """Learn of new sites, and count each one's sampled queries by client."""
+        pipeline = self._traffic.pipeline
+        sites = [site.decode() for site in _runs(merged.sites)[1].tolist()]
+        if new := [site for site in sites if site not in self.sites]:
+            self.sites = self.sites + new
+            pipeline.configure(sites=self.sites)
+        sampled = np.flatnonzero(merged.rows["roles"] & report_filter.OF_QUERIES)
+        clients = read_keys(batch.take(sampled), pipeline.seed)["client"]
+        for site in sites:
+            self._traffic.survey.majorities.count(clients[merged.sites[sampled] == site.encode()], site)
 
 
-def _weighed(
-    pipeline: Pipeline, batch: Batch, rows: NDArray[Any], addresses: Hosts, of_strays: Hosts
-) -> Scored:
+def _scores(pipeline: Pipeline, batch: Batch, rows: NDArray[Any]) -> Scores:
     """Keys and offsets are worked out here, since the kernels trust them."""
     features, facts = read_names(batch, pipeline.model.trigrams, pipeline.seed)
     features[:, len(NAME_FEATURES) :] = rows["history"]
     for name in reports.FACTS:
         facts[name] = rows[name]
     facts["channel_slot"], facts["domain_slot"] = 0, facts["domain"] % DOMAINS_KEPT
-    return pipeline.weigh(batch, features, facts, rows["score"].copy(), addresses, of_strays)
+    return Scores(features, facts, rows["score"].copy())
 
 
 def _thinned(rows: NDArray[Any]) -> Thinned:
@@ -120,12 +116,3 @@ def _runs(sites: NDArray[np.bytes_]) -> tuple[NDArray[np.intp], NDArray[np.bytes
 def _named(high: int, low: int, alias: str, site: bytes) -> tuple[int, str]:
     text = f"{(alias or hosts.to_text((high, low), {}))[:_LONGEST_HOST]}@{site.decode()}"
     return hosts.alias_number(text), text
-
-
-def _sampled_clients(merged: Merged, batch: Batch) -> dict[str, list[str]]:
-    rows = np.flatnonzero(merged.rows["roles"] & report_filter.OF_QUERIES)
-    rows = rows[:: len(rows) // _VOTES_AT_ONCE + 1]
-    found: dict[str, list[str]] = {site.decode(): [] for site in _runs(merged.sites)[1].tolist()}
-    for site, client in zip(merged.sites[rows].tolist(), batch.client[rows].tolist(), strict=True):
-        found[site.decode()].append(hosts.to_text(client, batch.aliases))
-    return found

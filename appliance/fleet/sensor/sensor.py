@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -153,8 +152,7 @@ class Sensor:
 
     def _settled(self, batch: Batch) -> Batch:
         """None is held back, since a bookmark must not pass a query that is only in memory."""
-        times = batch.strays["ts"]
-        return self._clock.admit(replace(batch, strays=batch.strays[(times >= 0) & (times <= LATEST)]), True)
+        return self._clock.admit(batch, flush=True)
 
     def _publish(self) -> None:
         trouble = OutageLog("queries wait in the spool")

@@ -2,6 +2,7 @@
 
 import secrets
 import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,23 +12,30 @@ from exfilwatch.appliance.fleet.transport import wire
 from exfilwatch.detector.drift.diagnosis.quality import WILD
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.features.registry import HISTORY_FEATURES
+from exfilwatch.sensor.features.registry import HISTORY_FEATURES, NAME_FEATURES, matrix_from
+from exfilwatch.sensor.features.saved_tables import FIRST_FEATURES, copy_fields
 
 DAMAGED, MISSING = "damaged messages from sensors", "messages that NATS no longer had"
 COUNTS = ("scored", "flagged", "echoes", "relayed", WILD, DAMAGED)
 FACTS = ("novelty", "copy", "opens_channel", "opens_domain")  # the hub works out the others
 
-ROW = np.dtype(
-    [
-        ("message", "<u2"),  # an index into the report's messages
-        ("roles", "u1"),  # see `choosing`
-        ("weight", "<u4"),
-        ("rank", "<i8"),  # of its channel, for samples
-        ("score", "<f4"),
-        ("history", "<f4", (len(HISTORY_FEATURES),)),
-        *((name, "u1") for name in FACTS),
-    ]
-)
+
+def _row_type(history_features: int) -> np.dtype[Any]:
+    return np.dtype(
+        [
+            ("message", "<u2"),  # an index into the report's messages
+            ("roles", "u1"),  # see `choosing`
+            ("weight", "<u4"),
+            ("rank", "<i8"),  # of its channel, for samples
+            ("score", "<f4"),
+            ("history", "<f4", (history_features,)),
+            *((name, "u1") for name in FACTS),
+        ]
+    )
+
+
+ROW = _row_type(len(HISTORY_FEATURES))
+_FIRST_HISTORY = FIRST_FEATURES[FIRST_FEATURES.index("novelty") :]  # release 0.1.0 didn't list them
 MESSAGE = np.dtype([("number", "<i8"), ("site", "S15"), ("counts", "<i8", (len(COUNTS),))])
 _ORIGIN = np.dtype("<u2")
 _PIECE = struct.Struct("<8sqII")  # the report's id and its last message; this piece, and how many
@@ -54,14 +62,23 @@ class Report(NamedTuple):
         return Report(messages, batch, self.rows[rows], self.stray_messages[strays])
 
     def to_pieces(self) -> list[bytes]:
-        data = wire.pack({}, self.batch, self.messages, self.rows, self.stray_messages.astype(_ORIGIN))
+        data = wire.pack(
+            {"history": HISTORY_FEATURES},
+            self.batch,
+            self.messages,
+            self.rows,
+            self.stray_messages.astype(_ORIGIN),
+        )
         token, pieces = secrets.token_bytes(8), wire.pieces(data)
         return [_PIECE.pack(token, self.last, at, len(pieces)) + piece for at, piece in enumerate(pieces)]
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Report":
         """Raises one of `wire.DAMAGE`."""
-        _, batch, (messages, rows, strays) = wire.unpack(data, MESSAGE, ROW, _ORIGIN)
+        history = wire.header(data)[0].get("history", _FIRST_HISTORY)
+        _, batch, (messages, rows, strays) = wire.unpack(data, MESSAGE, _row_type(len(history)), _ORIGIN)
+        if tuple(history) != HISTORY_FEATURES:
+            rows = _with_todays_features(rows, history)
         is_whole = (
             (len(rows), len(strays)) == (len(batch), len(batch.strays))
             and max(rows["message"].max(initial=0), strays.max(initial=0)) < len(messages)
@@ -73,6 +90,13 @@ class Report(NamedTuple):
         if not is_whole:
             raise ValueError("its parts don't agree")
         return cls(messages, batch, rows, strays)
+
+
+def _with_todays_features(sent: NDArray[Any], history: Sequence[str]) -> NDArray[Any]:
+    rows = np.zeros(len(sent), ROW)
+    copy_fields(rows, sent, history)
+    rows["history"] = matrix_from(sent["history"], history)[:, len(NAME_FEATURES) :]
+    return rows
 
 
 class _Begun(NamedTuple):

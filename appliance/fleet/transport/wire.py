@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import COLUMNS, STRAY, Batch
-from exfilwatch.sensor.clock import LATEST
+from exfilwatch.sensor.clock import is_possible
 from exfilwatch.sensor.kernels.compile import checked_kernel
 from exfilwatch.sensor.names import MAX_LABEL, MAX_NAME
 
@@ -42,8 +42,7 @@ def pack(about: dict[str, Any], batch: Batch, *more: NDArray[Any]) -> bytes:
 
 def unpack(data: bytes, *more: np.dtype[Any]) -> tuple[dict[str, Any], Batch, list[NDArray[Any]]]:
     """Raises one of DAMAGE. `more` are the types of the further arrays."""
-    at = _LENGTH.size + _LENGTH.unpack_from(data)[0]
-    about = json.loads(data[_LENGTH.size : at])
+    about, at = header(data)
     columns = about.get("columns", _SENT_AT_FIRST)
     if about["format"] != FORMAT or not set(columns) <= set(_SENT):
         raise ValueError("it is from a release with another format")
@@ -56,6 +55,12 @@ def unpack(data: bytes, *more: np.dtype[Any]) -> tuple[dict[str, Any], Batch, li
         raise ValueError("its length is wrong")
     rows, names, strays, *further = arrays
     return about, _batch(about["aliases"], rows, names, strays), further
+
+
+def header(data: bytes) -> tuple[dict[str, Any], int]:
+    """A message's JSON, and where its arrays start. Raises one of DAMAGE."""
+    end = _LENGTH.size + _LENGTH.unpack_from(data)[0]
+    return json.loads(data[_LENGTH.size : end]), end
 
 
 def pieces(data: bytes) -> list[bytes]:
@@ -74,17 +79,13 @@ def _batch(texts: Sequence[str], rows: NDArray[Any], names: NDArray[np.uint8], s
     np.cumsum(rows["size"], out=offsets[1:])
     if offsets[-1] != len(names) or not _are_names(names, offsets):
         raise ValueError("a name is malformed")
-    if not (_is_within(rows["ts"], LATEST) and _is_within(strays["ts"], LATEST)):
+    if not (is_possible(rows["ts"]).all() and is_possible(strays["ts"]).all()):
         raise ValueError("a time is out of range")
-    if not _is_within(strays["size"], _LARGEST_STRAY):
+    if np.any((strays["size"] < 0) | (strays["size"] > _LARGEST_STRAY)):
         raise ValueError("a size is out of range")
     aliases = {hosts.alias_number(text): text for text in texts}
     columns: dict[str, Any] = {name: rows[name].copy() for name in rows.dtype.names or () if name in COLUMNS}
     return Batch(**columns, names=names, offsets=offsets, aliases=aliases, strays=strays.astype(STRAY))
-
-
-def _is_within(values: NDArray[Any], most: float) -> bool:
-    return bool(np.all((values >= 0) & (values <= most)))
 
 
 @checked_kernel

@@ -19,14 +19,14 @@ from exfilwatch.appliance.fleet.transport.streams import Message
 from exfilwatch.appliance.fleet.worker.report_filter import Chooser
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.detector.drift.diagnosis.window import CHANNELS
-from exfilwatch.detector.model.file import FLAGGED, Model
+from exfilwatch.detector.first_stage import FirstStage
+from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.features.extractor import Extractor
-from exfilwatch.sensor.features.novelty import ECHO, RELAYED
+from exfilwatch.sensor.clock import hold_to_arrival
 from exfilwatch.sensor.features.registry import NAME_FEATURES
+from exfilwatch.sensor.features.saved_tables import restore_together
 
-_AHEAD = 600.0  # seconds past its arrival, beyond which a query's time is wild
 _SENDERS_KEPT = 256  # of a site
 _LONGEST_SENDER = 64
 _WILD, _DAMAGED = -2, -1  # among `reports.COUNTS`
@@ -35,7 +35,7 @@ _WILD, _DAMAGED = -2, -1  # among `reports.COUNTS`
 class Partition:
     def __init__(self, model: Model, settings: FleetSettings, seed: int | None = None) -> None:
         self.position = 0  # the last message scored
-        self._extractor = Extractor(model.trigrams, secrets.randbits(31) if seed is None else seed)
+        self._stage = FirstStage(model, secrets.randbits(31) if seed is None else seed)
         self._chooser = Chooser(2 * CHANNELS // settings.partitions + 1, settings.lean)
         self._serials: dict[str, dict[str, int]] = {}  # the last of each site's senders
 
@@ -48,11 +48,13 @@ class Partition:
             order = np.argsort(batch.ts, kind="stable")
             batch, origin = batch.take(order).with_strays(batch.strays), origin[order]
 
-        self._extractor.trigrams = model.trigrams
-        features, facts = self._extractor.extract(self._by_site(batch, about["site"], origin))
-        scores = model.forest.score(features)
-        for at, counted in enumerate([scores >= FLAGGED, facts["copy"] == ECHO, facts["copy"] == RELAYED], 1):
-            about["counts"][:, at] = np.bincount(origin[counted], minlength=len(messages))
+        self._stage.model = model
+        found = self._stage.score(self._by_site(batch, about["site"], origin))
+        features, facts, scores = found
+        for name, counted in found.counted().items():
+            about["counts"][:, reports.COUNTS.index(name)] = np.bincount(
+                origin[counted], minlength=len(messages)
+            )
 
         chosen, roles, weights = self._chooser.choose(batch.ts, facts, features, scores)
         rows, facts = np.empty(len(chosen), reports.ROW), facts.take(chosen)
@@ -66,8 +68,8 @@ class Partition:
 
     def snapshot(self) -> checkpoint.Snapshot:
         serials = {site: dict(senders) for site, senders in self._serials.items()}
-        about = {"position": self.position, "seed": self._extractor.seed, "serials": serials}
-        return checkpoint.take(about, self._arrays())
+        about = {"position": self.position, "seed": self._stage.seed, "serials": serials}
+        return checkpoint.take(about, self._stage.save() | self._chooser.tables())
 
     @classmethod
     def restore(cls, data: bytes, model: Model, settings: FleetSettings) -> "Partition":
@@ -75,13 +77,10 @@ class Partition:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             saved = checkpoint.Saved(archive)
             partition = cls(model, settings, saved.about["seed"])
-            for name, array in partition._arrays().items():
-                array[:] = saved[name]
+            partition._stage.restore(saved)
+            restore_together(partition._chooser.tables(), saved)
         partition.position, partition._serials = saved.about["position"], saved.about["serials"]
         return partition
-
-    def _arrays(self) -> dict[str, NDArray[Any]]:
-        return self._extractor.tables() | self._chooser.tables()
 
     def _read(self, message: Message, entry: Any) -> Batch:
         """Fills in the message's entry in the report. One that is damaged or came before is empty."""
@@ -97,10 +96,8 @@ class Partition:
             entry["counts"][_DAMAGED] = 1
             return Batch.empty()
         # One site's clock must not move the whole fleet's time, which would close every case.
-        wild = batch.ts > message.arrived + _AHEAD
-        batch.ts[wild] = message.arrived
-        batch.strays["ts"][batch.strays["ts"] > message.arrived + _AHEAD] = message.arrived
-        entry["site"], entry["counts"][0], entry["counts"][_WILD] = site, len(batch), np.count_nonzero(wild)
+        entry["counts"][_WILD] = hold_to_arrival(batch, message.arrived)
+        entry["site"] = site
         return batch
 
     def _is_new(self, site: str, sender: str, serial: int) -> bool:
@@ -114,7 +111,7 @@ class Partition:
 
     def _by_site(self, batch: Batch, sites: NDArray[np.bytes_], origin: NDArray[np.uint16]) -> Batch:
         """With hosts that differ from site to site. They only make keys, so they need no text."""
-        salts = np.array([_salt(self._extractor.seed, site) for site in sites.tolist()], np.uint64)[origin]
+        salts = np.array([_salt(self._stage.seed, site) for site in sites.tolist()], np.uint64)[origin]
         client, server = batch.client.copy(), batch.server.copy()
         client[:, 0] ^= salts
         server[:, 0] ^= salts * ((server[:, 0] | server[:, 1]) != 0)

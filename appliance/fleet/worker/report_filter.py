@@ -1,6 +1,6 @@
 """Which scored queries the hub needs. The rest reach it only as counts.
 
-evidence   whatever `weighing.weigh` could act on
+evidence   whatever a rule could act on; see `dispatch.is_relevant`
 witnesses  a client's first use of a name in a day, for the record of who uses a zone
 samples    of channels and of queries, for diagnoses
 
@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.drift.margin_monitor import WINDOW
-from exfilwatch.detector.evidence.collect import ALONE, may_be_evidence
-from exfilwatch.detector.model.file import FLAGGED, MARGIN
+from exfilwatch.detector.evidence.collect import may_be_evidence
+from exfilwatch.detector.rules.dispatch import is_relevant
+from exfilwatch.detector.thresholds import FLAGGED, MARGIN, THRESHOLDS
 from exfilwatch.sensor.features.history import MEMORY, MOST_CLIENTS
 from exfilwatch.sensor.features.novelty import ORIGINAL, RELAYED
 from exfilwatch.sensor.features.registry import DOMAIN_CLIENTS, OWN_SHARE
@@ -120,10 +121,9 @@ def _choose(
             is_needed = fact["opens_channel"] and not memory.is_lean
             roles[at] = WEIGHED if is_needed or memory.relayed[place] <= _MOST_RELAYED else 0
         elif fact["copy"] == ORIGINAL:
-            is_evidence = bool(fact["data_end"] and may_be_evidence(fact, row, score))
             if memory.is_lean and row[DOMAIN_CLIENTS] >= MOST_CLIENTS:
-                roles[at] = _of_popular(fact, row, score, is_evidence, now, memory.told)
-            elif is_evidence or fact["opens_channel"] or fact["opens_domain"] or score >= FLAGGED:
+                roles[at] = _of_popular(fact, row, score, may_be_evidence(fact, row, score), now, memory.told)
+            elif is_relevant(fact, row, score) or score >= FLAGGED:
                 roles[at] = WEIGHED
             else:
                 roles[at] = _as_witness(fact, now, memory.told)
@@ -136,7 +136,9 @@ def _of_popular(
     if score >= MARGIN[0]:
         touch(told, claim(told, fact["channel"], now)[0], now, TOP_LEVEL)
         return WEIGHED
-    if is_evidence and (row[OWN_SHARE] >= ALONE or find(told, fact["channel"], now)[1] <= _SUSPECT_TICKS):
+    if is_evidence and (
+        row[OWN_SHARE] >= THRESHOLDS.alone_share or find(told, fact["channel"], now)[1] <= _SUSPECT_TICKS
+    ):
         return WEIGHED
     is_first = claim(told, mix(~fact["domain"], now // _TOLD_TICKS), now)[1] == NEVER
     return CROWD | UNTOLD if is_first else 0

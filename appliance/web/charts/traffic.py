@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from exfilwatch.appliance.web.charts import canvas
 from exfilwatch.appliance.web.charts.canvas import LIGHT, Theme, chart
-from exfilwatch.detector.model.file import MARGIN
+from exfilwatch.detector.thresholds import MARGIN
 
 
 @dataclass(frozen=True)

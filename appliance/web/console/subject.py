@@ -15,9 +15,9 @@ from exfilwatch.appliance.store import context, labels, queue
 from exfilwatch.appliance.store.context import History, Usual
 from exfilwatch.appliance.store.labels import LabelSummary
 from exfilwatch.appliance.store.queue import Item
-from exfilwatch.detector.drift.reviews import looks
+from exfilwatch.detector.drift.likeness import looks
 from exfilwatch.detector.model.explain import duration
-from exfilwatch.sensor.features.registry import FEATURES
+from exfilwatch.sensor.features.registry import row_from
 
 _SIMILAR = 5
 
@@ -98,7 +98,7 @@ def similar(connection: Connection, subject: Subject) -> list[tuple[Item, str]]:
     for domain in subject.item.domains[:1]:
         found = dict.fromkeys(context.labelled_of_domain(connection, domain, _SIMILAR), "same domain")
     for channel in subject.channels[:1]:
-        rows = [[sample["features"][name] for name in FEATURES] for sample in channel["samples"]]
+        rows = [row_from(sample["features"]) for sample in channel["samples"]]
         for other in context.labelled_alike(connection, looks(np.array(rows, np.float32)).tolist()):
             found.setdefault(other, "similar names")
     found.pop(subject.item.id, None)

@@ -14,7 +14,7 @@ from exfilwatch.detector.drift.diagnosis.sample import Drawn
 from exfilwatch.detector.drift.diagnosis.shifts import Separation, separate, shifts
 from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.drift.diagnosis.window import Window
-from exfilwatch.detector.model.file import FLAGGED
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.batch import EXFIL, UNLABELLED
 from exfilwatch.sensor.features.registry import WIDTH
 

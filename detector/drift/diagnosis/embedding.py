@@ -20,7 +20,7 @@ from exfilwatch.detector.drift.diagnosis.result import Cluster, Point
 from exfilwatch.detector.drift.diagnosis.sample import Drawn
 from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.drift.diagnosis.window import Window
-from exfilwatch.detector.model.file import MARGIN
+from exfilwatch.detector.thresholds import MARGIN
 from exfilwatch.sensor import names
 
 _UNIFORM = 1000  # names of each window, drawn by channel, that the distances rest on

@@ -12,7 +12,7 @@ from exfilwatch.detector.drift.diagnosis.meanings import MEANINGS
 from exfilwatch.detector.drift.diagnosis.result import TITLES, Finding, Label, Mover, Shift, Traffic
 from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.formatting import figure, percent
-from exfilwatch.detector.model.file import FLAGGED
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.features.registry import HISTORY_FEATURES
 
 

@@ -1,35 +1,5 @@
-"""Each feature in a few words, for a reader of a diagnosis who has no manual at hand."""
+"""Each thing that a diagnosis compares, in a few words."""
 
-MEANINGS = {
-    "length": "characters before the domain",
-    "entropy": "entropy of those characters",
-    "subdomains": "labels before the domain",
-    "longest_label": "characters in the longest label",
-    "digit_share": "share of digits",
-    "vowel_share": "share of vowels",
-    "hex_share": "share of hexadecimal digits",
-    "symbol_share": "share of neither letters nor digits",
-    "switch_share": "how often the kind of character changes",
-    "address": "whether the name spells an IP address",
-    "bits": "information in the name",
-    "bits_per_char": "how oddly the name is spelled",
-    "novelty": "0 repeated, 1 seen from other clients, 2 new",
-    "fresh_bits": "information that the name before lacked",
-    "fixed_chars": "characters shared with the name before",
-    "gap": "seconds since the channel's last query",
-    "mean_gap": "the channel's usual gap, in log2 seconds",
-    "gap_spread": "how much the channel's gaps vary",
-    "distinct_names": "the channel's recent distinct names",
-    "distinct_share": "share of the channel's names that are distinct",
-    "burst": "the channel's distinct names just now",
-    "new_bits": "new information that the channel has sent",
-    "mean_fresh_bits": "the channel's usual new information in a name",
-    "mean_bits_per_char": "how oddly the channel's names are spelled",
-    "mean_length": "the channel's usual length of name",
-    "length_spread": "how much the channel's lengths vary",
-    "domain_clients": "clients that use the domain",
-    "domain_names": "the domain's recent new names",
-    "domain_new_share": "share of the domain's queries that are new names",
-    "own_share": "the channel's part in the domain's new information",
-    "qtype": "the query type",
-}
+from exfilwatch.sensor.features.registry import REGISTRY
+
+MEANINGS = {feature.name: feature.meaning for feature in REGISTRY} | {"qtype": "the query type"}

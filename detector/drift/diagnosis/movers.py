@@ -12,7 +12,7 @@ from exfilwatch.detector.drift.diagnosis.result import Mover
 from exfilwatch.detector.drift.diagnosis.sample import Drawn
 from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.drift.diagnosis.window import Window
-from exfilwatch.detector.model.file import FLAGGED, MARGIN
+from exfilwatch.detector.thresholds import FLAGGED, MARGIN
 from exfilwatch.sensor.features.registry import NEW_BITS
 
 MISSED = "exfil, but not flagged"

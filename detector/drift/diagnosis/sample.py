@@ -4,7 +4,7 @@ Each query comes with a rank and a draw. A channel keeps its queries of lowest d
 the sample keeps the lowest ranks. What is put out by either rule could never have come back.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from exfilwatch.detector.pipeline import Scored
 from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.features.registry import WIDTH
+from exfilwatch.sensor.features.saved_tables import copy_fields
 
 Numbers = NDArray[np.int64]
 
@@ -108,11 +109,14 @@ class Sample:
             f"{prefix}_alias_texts": np.array(list(batch.aliases.values()), str),
         }
 
-    def restore(self, saved: Mapping[str, NDArray[Any]], prefix: str) -> None:
+    def restore(self, saved: Mapping[str, NDArray[Any]], prefix: str, features: Sequence[str]) -> None:
+        """`features` names the columns that were saved."""
         numbers, texts = (saved[f"{prefix}_alias_{part}"].tolist() for part in ("numbers", "texts"))
         batch = Batch.from_arrays(saved, f"{prefix}_")
         batch.aliases.update(zip(numbers, texts, strict=True))
-        self._kept = Drawn(batch, saved[f"{prefix}_rows"].astype(ROW))
+        rows = np.zeros(len(batch), ROW)
+        copy_fields(rows, saved[f"{prefix}_rows"], features)
+        self._kept = Drawn(batch, rows)
 
     def _choose(self, channel: Numbers, rank: Numbers, draw: Numbers) -> NDArray[np.intp]:
         order = np.lexsort((draw, channel))

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.model.file import FLAGGED, MARGIN
 from exfilwatch.detector.pipeline import Scored
+from exfilwatch.detector.thresholds import FLAGGED, MARGIN
 from exfilwatch.sensor.batch import UNLABELLED
 
 BINS = 100  # of scores

@@ -119,17 +119,17 @@ class Window:
 
     @classmethod
     def restore(cls, saved: Mapping[str, NDArray[Any]]) -> "Window":
-        """Raises ValueError for a window of another format, or of other features."""
+        """Raises ValueError for a window of another format."""
         rest = json.loads(saved["rest"].tobytes())
-        if rest["format"] != FORMAT or tuple(rest["features"]) != FEATURES:
-            raise ValueError("the window was saved by a release with another format or other features")
+        if rest["format"] != FORMAT:
+            raise ValueError("the window was saved by a release with another format")
         window = cls(rest["history"])
         window.queries, window.faults = rest["queries"], Counter(rest["faults"])
         window.start, window.end, window.silence, window._newest = rest["times"]
         width, first = rest["buckets"]
         window.timeline = Timeline(width, first, saved["counts"].copy())
         for name, sample in window._samples().items():
-            sample.restore(saved, name)
+            sample.restore(saved, name, rest["features"])
         return window
 
     def _samples(self) -> dict[str, Sample]:

@@ -3,7 +3,8 @@ import pytest
 from exfilwatch.appliance.blocking import never_block, zone_users
 from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import Batch, Query
 from support.service import tunnel_names

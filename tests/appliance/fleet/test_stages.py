@@ -13,9 +13,10 @@ from exfilwatch.appliance.fleet.worker.partition import Partition
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.detector.drift.diagnosis.quality import WILD
 from exfilwatch.detector.evidence.allowlist import Allow
+from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.evidence.suppression import Behaviour
-from exfilwatch.detector.evidence.tables import name_of
-from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.batch import STRAY, Batch
 from support.fleet_stages import NOW, Stages, asked
@@ -140,7 +141,7 @@ def test_traffic_that_is_not_dns_opens_a_case_at_its_site():
 
 def test_a_benign_label_for_one_client_leaves_its_namesake_watched():
     first = Stages()
-    (evidence,) = first.pipeline.evidence_of_case(first.run(paris=asked(TUNNEL))[0].id)
+    (evidence,) = first.pipeline.cases.evidence_of(first.run(paris=asked(TUNNEL))[0].id)
     fleet, sent = Stages(), [*map(name_of, evidence.samples)]
     quiet = Behaviour.of(sent, evidence.features, names.from_text("leak.com"), evidence.client)
     fleet.pipeline.configure(quiet=[quiet])
@@ -151,7 +152,7 @@ def test_a_benign_label_for_one_client_leaves_its_namesake_watched():
 def test_a_named_forwarder_is_one_at_every_site():
     fleet = Stages(Policy(forwarders=["10.0.0.7"]))
     (case,) = fleet.run(oslo=asked(TUNNEL))
-    assert fleet.pipeline.is_forwarder(fleet.pipeline.cases.slots_of(case.id)[0])
+    assert fleet.pipeline.evidence.is_of_forwarder(fleet.pipeline.cases.slots_of(case.id)[0])
 
 
 def test_a_site_whose_clock_is_far_ahead_closes_no_case():

@@ -7,7 +7,8 @@ from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import cases, events, labels
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
 from support.stored import START, tunnel
 
 
@@ -37,7 +38,7 @@ def test_a_tunnel_that_outlasts_a_crash_of_a_tap_stays_one_case(database):
     scorer = fresh()
     (after,) = record(database, scorer, tunnel("b.leak.com", start=START + 100, count=50))
     assert (after.id, after.opened, after.last) == (before.id, before.opened, START + 149)
-    assert scorer.pipeline.evidence_of_case(before.id)
+    assert scorer.pipeline.cases.evidence_of(before.id)
     with database.reading() as connection:
         assert [event.kind for event in events.after(connection, 0, 10)] == ["opened"]
 

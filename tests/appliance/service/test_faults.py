@@ -42,7 +42,7 @@ def test_a_full_disk(tmp_path, small_disk):
         service.shell("label", before.id, "exfil")
         service.wait((state / "checkpoint.zip").exists)
         with service.database.reading() as connection:  # or SQLite would reuse the room that its log has
-            connection.execute(schema.facts.select()).all()
+            connection.execute(schema.key_values.select()).all()
             service.wait(
                 lambda: fill(small_disk / "filler") or "disk is full; detection goes on" in service.log()
             )

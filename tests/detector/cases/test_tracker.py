@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from exfilwatch.detector.cases.case import Case, severity
-from exfilwatch.detector.cases.tracked import Entry
+from exfilwatch.detector.cases.tracked import TrackedCase
+from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.evidence.suppression import Behaviour
-from exfilwatch.detector.evidence.tables import CASES_KEPT, EVIDENCE_KEPT, IDLE, name_of
+from exfilwatch.detector.evidence.tables import CASES_KEPT, EVIDENCE_KEPT
 from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import Batch
 from support.traffic import DAY, HOST, HOUR, START, feed, ordinary, starter, tunnel
@@ -36,7 +38,11 @@ def test_a_case_keeps_its_id_as_it_grows_spreads_closes_and_reopens(pipeline):
     assert kinds(pipeline, tunnel("leak.com", start=START + HOUR, client="10.0.0.6")) == ["gained a client"]
     assert kinds(pipeline, ordinary(START + 6 * DAY, 5)) == []
     [closed] = feed(pipeline, ordinary(START + 8 * DAY, 5))
-    assert (closed.kind, closed.ts, closed.case.state) == ("closed", START + HOUR + 29 + IDLE, "closed")
+    assert (closed.kind, closed.ts, closed.case.state) == (
+        "closed",
+        START + HOUR + 29 + THRESHOLDS.idle,
+        "closed",
+    )
     assert kinds(pipeline, tunnel("leak.com", start=START + 9 * DAY)) == ["reopened"]
     last = only(pipeline)
     assert (last.id, last.opened, last.state, last.queries) == (first.id, first.opened, "open", 1090)
@@ -70,14 +76,16 @@ def test_cases_merge_into_the_oldest_when_they_turn_out_to_be_a_rotation(pipelin
 
 
 def test_merging_lists_only_so_many():
-    entry, other = (Entry("id", 1, 0, "", domains=dict.fromkeys(letters)) for letters in ("abc", "cdef"))
+    entry, other = (
+        TrackedCase("id", 1, 0, "", domains=dict.fromkeys(letters)) for letters in ("abc", "cdef")
+    )
     entry.absorb(other, 4)
     assert list(entry.domains) == list("abcd")
 
 
 def test_after_benign_the_same_behaviour_is_quiet_and_other_behaviour_is_a_new_case(pipeline):
     first = only(pipeline)
-    [evidence] = pipeline.evidence_of_case(first.id)
+    [evidence] = pipeline.cases.evidence_of(first.id)
     sent = [name_of(sample) for sample in evidence.samples]
     pipeline.cases.set_dismissed(first.id, True)
     pipeline.configure(quiet=[Behaviour.of(sent, evidence.features, names.from_text("leak.com"), None)])
@@ -120,7 +128,7 @@ def test_a_cases_evidence_outlasts_a_flood_of_suspect_channels(pipeline):
     rows[:, -5] = ord("a") + np.arange(len(flood)) % 26
     case_id = only(pipeline).id
     feed(pipeline, flood)
-    assert [(one.client, one.queries) for one in pipeline.evidence_of_case(case_id)] == [(HOST, 30)]
+    assert [(one.client, one.queries) for one in pipeline.cases.evidence_of(case_id)] == [(HOST, 30)]
 
 
 def test_a_case_comes_back_from_json(pipeline):

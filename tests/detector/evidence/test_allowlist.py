@@ -2,7 +2,8 @@ import pytest
 
 from exfilwatch.appliance import settings
 from exfilwatch.detector.evidence.allowlist import Allow, from_lines, reputation_services
-from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.batch import Query
 from exfilwatch.sensor.errors import InputError
 from support.traffic import HOST, RESOLVER, START, UPSTREAM, cases_of, feed, starter, tunnel

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from exfilwatch.detector.cases.case import Origin
-from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import STRAY, Batch, Query
 from support.traffic import HOST, RESOLVER, START, UPSTREAM, cases_of, data, feed, starter, tunnel

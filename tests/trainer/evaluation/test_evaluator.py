@@ -6,8 +6,10 @@ import pytest
 
 from exfilwatch.detector.evidence.allowlist import Allow
 from exfilwatch.detector.evidence.tables import CASES_KEPT
-from exfilwatch.detector.model.file import FLAGGED, Model
-from exfilwatch.detector.pipeline import Pipeline, Policy
+from exfilwatch.detector.model.file import Model
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy
+from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch, Query
 from exfilwatch.trainer.evaluation.evaluator import DETECTORS, FOREST, Stream, evaluate
 from exfilwatch.trainer.evaluation.metrics import Leak, Ratio

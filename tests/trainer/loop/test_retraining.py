@@ -5,6 +5,8 @@ import random
 import subprocess
 import sys
 
+import pytest
+
 from exfilwatch.sensor.batch import Query
 from exfilwatch.trainer.loop.labels import Label
 from exfilwatch.trainer.loop.retraining import Job, retrain
@@ -27,12 +29,13 @@ def whisper(number):
     )
 
 
+@pytest.mark.quality
 def test_a_retrained_model_learns_a_miss_and_scores_as_well_on_other_authors_captures(shared, tmp_path):
     site = sites.Site(starter())
     site.live(3, attacked=False, extra=map(whisper, range(3)))
     assert not site.domains_in_cases() & {"quiet0.com", "quiet1.com", "quiet2.com"}
     site.answer()
-    kept = map(site.pipeline.evidence, site.pipeline.tables.evidence["serial"].nonzero()[0].tolist())
+    kept = map(site.pipeline.evidence.get, sorted(site.pipeline.evidence.channels().slot.tolist()))
     missed = [evidence for evidence in kept if site.analyst.is_exfil(evidence)]
     labels = [Label(100 + at, f"r{at}", False, "exfil", "test", 0, (one,)) for at, one in enumerate(missed)]
 

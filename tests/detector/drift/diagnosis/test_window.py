@@ -13,6 +13,8 @@ from exfilwatch.detector.drift.diagnosis.window import CHANNELS, Window
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor import batch as batch_module
 from exfilwatch.sensor.batch import Batch, Query
+from exfilwatch.sensor.features.registry import ENTROPY
+from support.traffic import batch_of, starter, tunnel
 from support.windows import model, network, window
 
 
@@ -45,11 +47,14 @@ def test_a_restored_window_goes_on_as_if_it_had_never_stopped(day):
     assert_same(whole, restored)
 
 
-def test_a_window_of_other_features_is_refused():
-    saved = Window(0).save()
+def test_a_window_opens_with_a_feature_that_it_lacked_left_empty():
+    window = Window.of(Pipeline(starter()), [batch_of(tunnel("leak.com"))])
+    saved = window.save()
     saved["rest"] = np.frombuffer(saved["rest"].tobytes().replace(b"entropy", b"other"), np.uint8)
-    with pytest.raises(ValueError, match="other features"):
-        Window.restore(saved)
+    expected = window.by_query.drawn().rows["features"].copy()
+    assert expected[:, ENTROPY].all()
+    expected[:, ENTROPY] = 0
+    assert np.array_equal(Window.restore(saved).by_query.drawn().rows["features"], expected)
 
 
 def test_a_flood_of_channels_and_years_leaves_a_window_small():
