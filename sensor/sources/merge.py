@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.sensor import clock
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.sources import files
@@ -31,7 +32,6 @@ MAX_POOL = 400_000  # queries and strays; past that, they leave whether or not i
 
 _STEP = 8192  # queries that enter the pool at once from an open file
 _SPILLED_STEP = 256  # the same from a file past MAX_OPEN, of which there may be very many
-_WITNESSES = 8  # times that are looked at together, so that a few wild ones are outvoted
 _OVERFLOW = "the files are too many or too far out of order to be merged exactly by time"
 
 
@@ -64,7 +64,7 @@ def _start(path: Path, options: "TextOptions | None") -> _Start:
         times = _times(batch)
         earliest = min(earliest, times.min(initial=math.inf))
         seen = seen + len(times)
-        if seen >= _WITNESSES:
+        if seen >= clock.WITNESSES:
             break
     return _Start(earliest, tally.records > 0)
 
@@ -108,13 +108,12 @@ def _from_disk(batches: Iterator[Batch]) -> Iterator[Batch]:
 
 
 def _with_horizons(batches: Iterator[Batch]) -> Iterator[tuple[Batch, float]]:
-    """The horizon is the middle of the latest times, which a wild one can't move."""
-    earlier = np.full(_WITNESSES, -math.inf)
+    """The horizon is the typical one of the latest times, which a wild time can't move."""
+    earlier = np.full(clock.WITNESSES, -math.inf)  # so that even a batch of one query is outvoted
     for batch in batches:
         times = np.concatenate([earlier, _times(batch)])
-        earlier = times[-_WITNESSES:]
-        middle = (len(times) - 1) // 2
-        yield batch, float(np.partition(times, middle)[middle])
+        earlier = times[-clock.WITNESSES :]
+        yield batch, clock.typical(times)
 
 
 def _times(batch: Batch) -> NDArray[np.float64]:
