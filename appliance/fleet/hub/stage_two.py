@@ -22,7 +22,7 @@ from exfilwatch.sensor.features.registry import NAME_FEATURES
 
 Hosts = NDArray[np.uint64]
 
-_CROWD = "further clients"  # in no case, so a zone that it witnesses can't be blocked
+_FURTHER_USERS = "further clients"  # in no case, so a zone that it witnesses can't be blocked
 _LONGEST_HOST = hosts.MAX_ALIAS - 16  # leaves room for the site
 
 
@@ -47,7 +47,7 @@ class Pooling:
             )
             scored = pipeline.process_scored(part, _scores(pipeline, part, rows), addresses)
             self._traffic.note(scored, _thinned(rows))
-            for row in np.flatnonzero(rows["roles"] & report_filter.UNTOLD).tolist():
+            for row in np.flatnonzero(rows["roles"] & report_filter.USERS_OMITTED).tolist():
                 self._traffic.survey.note_gap(scored, row)
             yield scored
             start += len(part)
@@ -59,7 +59,7 @@ class Pooling:
         if new := [site for site in sites if site not in self.sites]:
             self.sites = self.sites + new
             pipeline.configure(sites=self.sites)
-        sampled = np.flatnonzero(merged.rows["roles"] & report_filter.OF_QUERIES)
+        sampled = np.flatnonzero(merged.rows["roles"] & report_filter.QUERY_SAMPLE)
         clients = read_keys(batch.take(sampled), pipeline.seed)["client"]
         for site in sites:
             self._traffic.survey.majorities.count(clients[merged.sites[sampled] == site.encode()], site)
@@ -77,7 +77,7 @@ def _scores(pipeline: Pipeline, batch: Batch, rows: NDArray[Any]) -> Scores:
 
 def _thinned(rows: NDArray[Any]) -> Thinned:
     of_channels, of_queries = (
-        rows["roles"] & role != 0 for role in (report_filter.OF_CHANNELS, report_filter.OF_QUERIES)
+        rows["roles"] & role != 0 for role in (report_filter.CHANNEL_SAMPLE, report_filter.QUERY_SAMPLE)
     )
     return Thinned(rows["weight"].astype(np.int64), rows["rank"].copy(), of_channels, of_queries)
 
@@ -86,7 +86,7 @@ def _with_sites(merged: Merged) -> Batch:
     batch, aliases = merged.batch, dict(merged.batch.aliases)
     client, strays = _at_sites(batch.client, merged.sites, aliases), batch.strays.copy()
     strays["client"] = _at_sites(strays["client"], merged.stray_sites, aliases)
-    client[merged.rows["roles"] & report_filter.CROWD != 0] = hosts.from_text(_CROWD, aliases)
+    client[merged.rows["roles"] & report_filter.FURTHER_USERS != 0] = hosts.from_text(_FURTHER_USERS, aliases)
     return replace(batch, client=client, strays=strays, aliases=aliases)
 
 

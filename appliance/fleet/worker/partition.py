@@ -16,7 +16,7 @@ from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.fleet.transport import reports, streams, wire
 from exfilwatch.appliance.fleet.transport.reports import Report
 from exfilwatch.appliance.fleet.transport.streams import Message
-from exfilwatch.appliance.fleet.worker.report_filter import Chooser
+from exfilwatch.appliance.fleet.worker.report_filter import ReportFilter
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.detector.drift.diagnosis.window import CHANNELS
 from exfilwatch.detector.first_stage import FirstStage
@@ -36,7 +36,7 @@ class Partition:
     def __init__(self, model: Model, settings: FleetSettings, seed: int | None = None) -> None:
         self.position = 0  # the last message scored
         self._stage = FirstStage(model, secrets.randbits(31) if seed is None else seed)
-        self._chooser = Chooser(2 * CHANNELS // settings.partitions + 1, settings.lean)
+        self._filter = ReportFilter(2 * CHANNELS // settings.partitions + 1, settings.lean)
         self._serials: dict[str, dict[str, int]] = {}  # the last of each site's senders
 
     def score(self, messages: Sequence[Message], model: Model) -> Report:
@@ -56,7 +56,7 @@ class Partition:
                 origin[counted], minlength=len(messages)
             )
 
-        chosen, roles, weights = self._chooser.choose(batch.ts, facts, features, scores)
+        chosen, roles, weights = self._filter.choose(batch.ts, facts, features, scores)
         rows, facts = np.empty(len(chosen), reports.ROW), facts.take(chosen)
         rows["message"], rows["roles"], rows["weight"] = origin[chosen], roles, weights
         rows["rank"], rows["score"] = facts["channel"], scores[chosen]
@@ -69,7 +69,7 @@ class Partition:
     def snapshot(self) -> checkpoint.Snapshot:
         serials = {site: dict(senders) for site, senders in self._serials.items()}
         about = {"position": self.position, "seed": self._stage.seed, "serials": serials}
-        return checkpoint.take(about, self._stage.save() | self._chooser.tables())
+        return checkpoint.take(about, self._stage.save() | self._filter.tables())
 
     @classmethod
     def restore(cls, data: bytes, model: Model, settings: FleetSettings) -> "Partition":
@@ -78,7 +78,7 @@ class Partition:
             saved = checkpoint.Saved(archive)
             partition = cls(model, settings, saved.about["seed"])
             partition._stage.restore(saved)
-            restore_together(partition._chooser.tables(), saved)
+            restore_together(partition._filter.tables(), saved)
         partition.position, partition._serials = saved.about["position"], saved.about["serials"]
         return partition
 

@@ -1,11 +1,11 @@
 """Which scored queries the hub needs. The rest reach it only as counts.
 
-evidence   whatever a rule could act on; see `dispatch.is_relevant`
-witnesses  a client's first use of a name in a day, for the record of who uses a zone
-samples    of channels and of queries, for diagnoses
+evidence     whatever a rule could act on; see `dispatch.is_relevant`
+zone users   a client's first use of a name in a day, so that the hub knows whom a block would affect
+samples      of channels and of queries, for diagnoses
 
-A lean worker spares the hub most of these for a popular domain, where it passes on a channel only from
-its first suspect query, or while the channel sends nearly all that is new there.
+A lean worker reports less about a popular domain. It leaves out the zone's users, and passes on a
+channel only from its first suspect query, or while the channel sends nearly all that is new there.
 """
 
 from typing import Any, NamedTuple
@@ -35,16 +35,21 @@ from exfilwatch.sensor.kernels.lru_index import (
     touch,
 )
 
-# A query's roles, as bits. A CROWD query stands for all further clients of its name that day, and
-# an UNTOLD one says that its domain's witnesses are left out.
-WEIGHED, WITNESS, CROWD, UNTOLD, OF_CHANNELS, OF_QUERIES = 1, 2, 4, 8, 16, 32
+# Why a query is reported, as bits. Reports carry these values.
+EVIDENCE = 1
+ZONE_USER = 2
+FURTHER_USERS = 4  # the query stands for all further clients of its name that day
+USERS_OMITTED = 8  # a lean worker doesn't report who else uses the query's domain
+CHANNEL_SAMPLE = 16
+QUERY_SAMPLE = 32
 
-_TOLD_KEPT = 1 << 20
-_TOLD_TICKS = 86_400 * TICKS
-_SUSPECT_TICKS = int(MEMORY) * TICKS
-_MOST_RELAYED = 64  # of a client in a round: twice what shows it to be a forwarder
-_RELAY_PLACES = 1 << 12
-_SAMPLED_QUERIES, _SAMPLED_OF_CHANNELS = 32, 64  # of a round
+_REPORTED_KEPT = 1 << 20  # keys in the table of what has been reported
+_DAY_TICKS = 86_400 * TICKS
+_SUSPECT_TICKS = int(MEMORY) * TICKS  # for which a lean worker follows a channel after a suspect query
+_MOST_RELAYED = 64  # queries of a client in a report: twice what shows the client to be a forwarder
+_RELAY_SLOTS = 1 << 12  # counters of relayed queries, by a client's key
+_SAMPLED_QUERIES = 32  # in a report
+_SAMPLED_OF_CHANNELS = 64  # further queries of the sampled channels, in a report
 _NO_RANK = np.iinfo(np.int64).max
 
 
@@ -54,14 +59,17 @@ class Chosen(NamedTuple):
     weights: NDArray[np.int64]  # how many queries each stands for; they add up to all of them
 
 
-class Chooser:
+class ReportFilter:
     def __init__(self, channels: int, is_lean: bool) -> None:
-        """It samples the day's `channels` with the lowest keys."""
-        self._told, self._day, self._is_lean = table(_TOLD_KEPT), table(1), is_lean
-        self._ranks = np.full(channels, _NO_RANK)
+        """Each day's sample is of the `channels` channels with the lowest keys."""
+        self._is_lean = is_lean
+        self._reported = table(_REPORTED_KEPT)
+        self._day = table(1)  # of the sample; an array, so that it is saved with the tables
+        self._ranks = np.full(channels, _NO_RANK)  # the sampled channels' keys, in order
 
     def tables(self) -> dict[str, NDArray[Any]]:
-        return {"told": self._told, "day": self._day, "ranks": self._ranks}
+        """Live views, under their names in a checkpoint."""
+        return {"told": self._reported, "day": self._day, "ranks": self._ranks}
 
     def choose(
         self,
@@ -71,27 +79,33 @@ class Chooser:
         scores: NDArray[np.float32],
     ) -> Chosen:
         roles = np.zeros(len(ts), np.uint8)
-        memory = _Memory(self._told, np.zeros(_RELAY_PLACES, np.int64), self._is_lean)
+        memory = _Memory(self._reported, np.zeros(_RELAY_SLOTS, np.int64), self._is_lean)
         _choose(ts, facts, features, scores, memory, roles)
         if len(ts):
-            roles[self._of_channels(facts, int(ts[-1] // WINDOW))] |= OF_CHANNELS
-        roles[_spread(np.arange(len(ts)), _SAMPLED_QUERIES)] |= OF_QUERIES
-        weights, rest = (roles != 0).astype(np.int64), np.flatnonzero(roles == 0)
+            roles[self._sample_channels(facts, int(ts[-1] // WINDOW))] |= CHANNEL_SAMPLE
+        roles[_spread(np.arange(len(ts)), _SAMPLED_QUERIES)] |= QUERY_SAMPLE
+
+        # A few of the queries with no role stand for all of them.
+        weights = (roles != 0).astype(np.int64)
+        rest = np.flatnonzero(roles == 0)
         picks = _spread(np.arange(len(rest)), _SAMPLED_QUERIES)
         weights[rest[picks]] = np.diff(picks, append=len(rest))
         rows = np.flatnonzero(weights)
         return Chosen(rows, roles[rows], weights[rows])
 
-    def _of_channels(self, facts: NDArray[Any], day: int) -> NDArray[np.intp]:
+    def _sample_channels(self, facts: NDArray[Any], day: int) -> NDArray[np.intp]:
+        """The first query of each channel that joins the sample, and a few more of the sampled channels."""
         if day > self._day[0]:
-            self._day[0], self._ranks[:] = day, _NO_RANK
+            self._day[0] = day
+            self._ranks[:] = _NO_RANK
         rows = np.flatnonzero((facts["channel"] <= self._ranks[-1]) & (facts["copy"] == ORIGINAL))
         keys, first = np.unique(facts["channel"][rows], return_index=True)
         is_new = ~np.isin(keys, self._ranks)
         lowest = np.union1d(self._ranks, keys)[: len(self._ranks)]
         self._ranks[: len(lowest)] = lowest
+        joining = rows[first[is_new & (keys <= self._ranks[-1])]]
         more = _spread(rows[facts["channel"][rows] <= self._ranks[-1]], _SAMPLED_OF_CHANNELS)
-        return np.concatenate([rows[first[is_new & (keys <= self._ranks[-1])]], more])
+        return np.concatenate([joining, more])
 
 
 def _spread(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
@@ -99,8 +113,8 @@ def _spread(rows: NDArray[np.intp], most: int) -> NDArray[np.intp]:
 
 
 class _Memory(NamedTuple):
-    told: Index
-    relayed: NDArray[np.int64]  # a count for each client, in this round
+    reported: Index
+    relayed: NDArray[np.int64]  # a count for each client, in this report
     is_lean: bool
 
 
@@ -114,44 +128,56 @@ def _choose(
     roles: NDArray[np.uint8],
 ) -> None:
     for at in range(len(ts)):
-        fact, row, score, now = facts[at], features[at], scores[at], to_ticks(ts[at])
+        fact = facts[at]
+        row = features[at]
+        score = scores[at]
+        now = to_ticks(ts[at])
         if fact["copy"] == RELAYED:
-            place = fact["client"] & (_RELAY_PLACES - 1)
-            memory.relayed[place] += 1
+            slot = fact["client"] & (_RELAY_SLOTS - 1)
+            memory.relayed[slot] += 1
             is_needed = fact["opens_channel"] and not memory.is_lean
-            roles[at] = WEIGHED if is_needed or memory.relayed[place] <= _MOST_RELAYED else 0
+            if is_needed or memory.relayed[slot] <= _MOST_RELAYED:
+                roles[at] = EVIDENCE
         elif fact["copy"] == ORIGINAL:
             if memory.is_lean and row[DOMAIN_CLIENTS] >= MOST_CLIENTS:
-                roles[at] = _of_popular(fact, row, score, may_be_evidence(fact, row, score), now, memory.told)
+                is_evidence = may_be_evidence(fact, row, score)
+                roles[at] = _role_under_popular_domain(fact, row, score, is_evidence, now, memory.reported)
             elif is_relevant(fact, row, score) or score >= FLAGGED:
-                roles[at] = WEIGHED
+                roles[at] = EVIDENCE
             else:
-                roles[at] = _as_witness(fact, now, memory.told)
+                roles[at] = _role_as_zone_user(fact, now, memory.reported)
 
 
 @inline
-def _of_popular(
-    fact: Any, row: NDArray[np.float32], score: float, is_evidence: bool, now: int, told: Index
+def _role_under_popular_domain(
+    fact: Any, row: NDArray[np.float32], score: float, is_evidence: bool, now: int, reported: Index
 ) -> int:
     if score >= MARGIN[0]:
-        touch(told, claim(told, fact["channel"], now)[0], now, TOP_LEVEL)
-        return WEIGHED
-    if is_evidence and (
-        row[OWN_SHARE] >= THRESHOLDS.alone_share or find(told, fact["channel"], now)[1] <= _SUSPECT_TICKS
-    ):
-        return WEIGHED
-    is_first = claim(told, mix(~fact["domain"], now // _TOLD_TICKS), now)[1] == NEVER
-    return CROWD | UNTOLD if is_first else 0
+        channel_slot = claim(reported, fact["channel"], now)[0]
+        touch(reported, channel_slot, now, TOP_LEVEL)
+        return EVIDENCE
+    if is_evidence:
+        if row[OWN_SHARE] >= THRESHOLDS.alone_share:
+            return EVIDENCE
+        ticks_since_suspect = find(reported, fact["channel"], now)[1]
+        if ticks_since_suspect <= _SUSPECT_TICKS:
+            return EVIDENCE
+    domain_today = mix(~fact["domain"], now // _DAY_TICKS)
+    is_first = claim(reported, domain_today, now)[1] == NEVER
+    return FURTHER_USERS | USERS_OMITTED if is_first else 0
 
 
 @inline
-def _as_witness(fact: Any, now: int, told: Index) -> int:
-    """A name's level counts its witnesses of the day. Whatever the table forgets is told again."""
-    day = now // _TOLD_TICKS
-    name = mix(fact["name"], day)
-    slot = find(told, name, now)[0]
-    witnesses = level_of(told, slot) if slot >= 0 else 0
-    if witnesses == TOP_LEVEL or claim(told, mix(name, fact["client"]), now)[1] <= _TOLD_TICKS:
+def _role_as_zone_user(fact: Any, now: int, reported: Index) -> int:
+    """A name's level in the table counts its users of the day. A user that is forgotten is reported again."""
+    name_today = mix(fact["name"], now // _DAY_TICKS)
+    slot = find(reported, name_today, now)[0]
+    users = level_of(reported, slot) if slot >= 0 else 0
+    if users == TOP_LEVEL:
         return 0
-    touch(told, claim(told, name, now)[0], now, witnesses + 1)
-    return CROWD if witnesses + 1 == TOP_LEVEL else WITNESS
+    ticks_since_reported = claim(reported, mix(name_today, fact["client"]), now)[1]
+    if ticks_since_reported <= _DAY_TICKS:
+        return 0
+    slot = claim(reported, name_today, now)[0]
+    touch(reported, slot, now, users + 1)
+    return FURTHER_USERS if users + 1 == TOP_LEVEL else ZONE_USER
