@@ -1,6 +1,5 @@
 """Runs the forest and the baselines over labelled streams, and measures them alike."""
 
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -39,16 +38,23 @@ class Stream(NamedTuple):
 
 
 def evaluate(streams: Iterable[Stream], model: Model, policy: Policy | None = None) -> Evaluation:
-    """Each stream starts with no history."""
+    """Measure every detector, by family and over all. Each stream starts with no history."""
     by_family: dict[str, list[dict[str, Measures]]] = defaultdict(list)
     histograms = {label: np.zeros(len(_THRESHOLDS), np.int64) for label in _LABELS}
     for stream in streams:
         by_family[stream.family].append(_measure(stream, Pipeline(model, policy), histograms))
     families = {family: _total(by_family[family]) for family in sorted(by_family)}
-    exfil, benign, antivirus, unlabelled = (int(histograms[label].sum()) for label in _LABELS)
-    files, overall = sum(map(len, by_family.values())), _total(list(families.values()))
-    curve = _curve(histograms[EXFIL], histograms[BENIGN])
-    return Evaluation(model.checksum, files, exfil, benign, antivirus, unlabelled, overall, families, curve)
+    return Evaluation(
+        model=model.checksum,
+        files=sum(map(len, by_family.values())),
+        exfil=int(histograms[EXFIL].sum()),
+        benign=int(histograms[BENIGN].sum()),
+        antivirus=int(histograms[ANTIVIRUS].sum()),
+        unlabelled=int(histograms[UNLABELLED].sum()),
+        overall=_total(list(families.values())),
+        families=families,
+        curve=_curve(histograms[EXFIL], histograms[BENIGN]),
+    )
 
 
 def _total(parts: Sequence[dict[str, Measures]]) -> dict[str, Measures]:
@@ -68,25 +74,23 @@ def _curve(exfil: NDArray[np.int64], benign: NDArray[np.int64]) -> list[Point]:
 def _measure(
     stream: Stream, pipeline: Pipeline, histograms: dict[int, NDArray[np.int64]]
 ) -> dict[str, Measures]:
-    try:
-        with tempfile.TemporaryFile() as file:
-            trial = _Trial(stream.name, pipeline, Truth(stream.name, file))
-            for scored in pipeline.run(stream.batches):
-                labels, steps = trial.add(scored), np.searchsorted(_THRESHOLDS[1:], scored.scores, "right")
-                for label, histogram in histograms.items():
-                    histogram += np.bincount(steps[labels == label], minlength=len(histogram))
-            return trial.finish()
-    except OSError as error:
-        raise InputError(
-            f"{stream.name}: cannot keep its labels in a temporary file: {error.strerror}"
-        ) from None
+    """Each detector's measures on one stream. Adds the forest's scores to the histogram of each label."""
+    trial = _Trial(stream.name, pipeline)
+    for scored in pipeline.run(stream.batches):
+        labels = trial.add(scored)
+        steps = np.searchsorted(_THRESHOLDS[1:], scored.scores, "right")
+        for label, histogram in histograms.items():
+            histogram += np.bincount(steps[labels == label], minlength=len(histogram))
+    return trial.finish()
 
 
 class _Trial:
     """All the detectors on one stream."""
 
-    def __init__(self, name: str, pipeline: Pipeline, truth: Truth) -> None:
-        self._name, self._pipeline, self._truth = name, pipeline, truth
+    def __init__(self, name: str, pipeline: Pipeline) -> None:
+        self._name = name
+        self._pipeline = pipeline
+        self._truth = Truth(name)
         self._allowed = Suppression.of(pipeline.policy.allowed)
         self._baselines = {baseline.name: Counting(baseline) for baseline in BASELINES}
         self._queries: Counter[int] = Counter()  # by label
@@ -96,12 +100,17 @@ class _Trial:
 
     def add(self, scored: Scored) -> NDArray[np.int8]:
         """Returns each query's label, or ANTIVIRUS."""
-        batch, facts = scored.batch, scored.facts
+        batch = scored.batch
+        facts = scored.facts
         size = np.maximum(facts["data_end"].astype(np.int64) - 1, 0)
         labels = np.where(ziza.is_antivirus(batch), ANTIVIRUS, batch.label).astype(np.int8)
-        domain, rows = _domains(batch, facts), np.empty(len(batch), ROW)
-        rows["domain"], rows["client"], rows["ts"], rows["label"] = domain, facts["client"], batch.ts, labels
-        rows["sent"] = size * (scored.features[:, registry.NOVELTY] == registry.NEW)
+        domain = _domains(batch, facts)
+        rows = np.empty(len(batch), ROW)
+        rows["domain"] = domain
+        rows["client"] = facts["client"]
+        rows["ts"] = batch.ts
+        rows["label"] = labels
+        rows["sent"] = np.where(scored.features[:, registry.NOVELTY] == registry.NEW, size, 0)
         self._truth.add(rows)
         self._queries.update(_by_label(labels))
         self._flagged[FOREST].update(_by_label(labels[scored.scores >= FLAGGED]))
@@ -110,21 +119,22 @@ class _Trial:
         ]
         # Allow-listed queries are counted apart, so that they open no case on the rest of their domain.
         allowed = self._allowed.allows(batch)
-        counted, names = np.where(allowed, ~domain, domain), facts["name"].copy()
+        counted = np.where(allowed, ~domain, domain)
+        names = facts["name"].copy()
         for name, counting in self._baselines.items():
             flagged = counting.flag(batch.ts, counted, names, size)
             self._flagged[name].update(_by_label(labels[flagged]))
-            _extend(self._spans[name], domain[flagged & ~allowed], batch.ts[flagged & ~allowed])
+            _extend_spans(self._spans[name], domain[flagged & ~allowed], batch.ts[flagged & ~allowed])
         if max(len(self._retired), *map(len, self._spans.values())) > MOST_CLAIMS:
             raise InputError(f"{self._name}: more than {MOST_CLAIMS:,} cases; split the file")
         return labels
 
     def finish(self) -> dict[str, Measures]:
-        benign_domains, found = self._truth.benign_domains(), {}
+        found = {}
         for detector, flagged in self._flagged.items():
             share = {label: Ratio(flagged[label], self._queries[label]) for label in _LABELS}
             found[detector] = replace(
-                self._truth.judge(self._claims(detector), benign_domains),
+                self._truth.judge(self._claims(detector)),
                 per_query=Rates.of_queries(share[EXFIL], share[BENIGN]),
                 antivirus_flagged=share[ANTIVIRUS],
             )
@@ -140,8 +150,9 @@ class _Trial:
     def _claim(self, case: Case) -> Claim:
         """From the case as an analyst sees it. Only its samples tell that some names have no domain."""
         clients = [text.encode().decode("unicode_escape", "replace") for text in case.clients]
-        roots = self._read(Query(0, client, ".") for client in clients)[1]
-        domains = self._read(Query(0, "::", domain) for domain in case.domains)[1]["name"].tolist()
+        _, roots = self._read(Query(0, client, ".") for client in clients)
+        _, listed = self._read(Query(0, "::", domain) for domain in case.domains)
+        domains = listed["name"].tolist()
         samples, facts = self._read(Query(0, "::", name) for name in case.samples)
         if not _has_domain(samples, facts).all():
             domains += roots["channel"].tolist()
@@ -167,7 +178,7 @@ def _by_label(labels: NDArray[np.int8]) -> dict[int, int]:
     return {label: int(np.count_nonzero(labels == label)) for label in _LABELS}
 
 
-def _extend(
+def _extend_spans(
     spans: dict[int, tuple[float, float]], domains: NDArray[np.int64], ts: NDArray[np.float64]
 ) -> None:
     """Keep the times of each domain's first and latest flagged query."""

@@ -30,7 +30,9 @@ FAULTS = {
     "mistimed": ("unreadable time", "time rounded by a spreadsheet"),
 }
 WILD = "wild timestamps set aside"
-UNTYPED, BACKWARD = "untyped", "backward"  # counted by the window itself
+# The window itself counts these two.
+UNTYPED = "untyped"
+BACKWARD = "backward"
 
 
 def faults(tally: Tally, counts: Mapping[str, int]) -> Counter[str]:

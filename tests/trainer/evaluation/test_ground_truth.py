@@ -1,4 +1,4 @@
-import io
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -26,9 +26,9 @@ ROWS = [
 
 
 def judge(*claims):
-    truth = Truth("file", io.BytesIO())
+    truth = Truth("file")
     truth.add(np.array(ROWS, ROW))
-    return truth.judge(claims, truth.benign_domains())
+    return truth.judge(claims)
 
 
 def many(count, label):
@@ -53,23 +53,31 @@ def test_a_case_on_the_right_domain_but_another_client_or_time_is_false(claim):
 
 def test_with_no_case_there_is_no_precision_and_no_median():
     found = judge()
-    assert (found.per_case.recall.value, found.per_case.precision.value, found.median_bytes) == (
-        0,
-        None,
-        None,
-    )
+    assert found.per_case.recall.value == 0
+    assert found.per_case.precision.value is None
+    assert found.median_bytes is None
 
 
-def test_benign_domains_are_counted_up_to_a_limit_and_then_estimated():
-    counts = []
-    for limit in (100_000, 10_000):
-        truth = Truth("file", io.BytesIO(), limit)
-        truth.add(many(100_000, BENIGN))
-        truth.add(many(100_000, BENIGN))
-        counts.append(truth.benign_domains())
-    assert counts == [100_000, pytest.approx(100_000, rel=0.03)]
+def test_each_benign_domain_is_counted_once_however_the_rows_are_cut():
+    truth = Truth("file")
+    for rows in [*np.array_split(many(100_000, BENIGN), 37), many(100_000, BENIGN), many(10, BENIGN)]:
+        truth.add(rows)
+    assert truth.judge([]).per_case.false_positive_rate == Ratio(0, 100_000)
+
+
+def test_more_queries_to_the_same_benign_domains_take_no_more_memory():
+    truth = Truth("file")
+    rows = many(10_000, BENIGN)
+    tracemalloc.start()
+    try:
+        for _ in range(200):
+            truth.add(rows)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10 * rows.nbytes
 
 
 def test_too_many_tunnels_are_refused():
     with pytest.raises(InputError, match="file: more than"):
-        Truth("file", io.BytesIO()).add(many(MOST_TUNNELS + 1, EXFIL))
+        Truth("file").add(many(MOST_TUNNELS + 1, EXFIL))
