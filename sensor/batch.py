@@ -18,6 +18,10 @@ UNLABELLED = -1
 BENIGN = 0
 EXFIL = 1
 
+# In place of a response code.
+NOT_SHOWN = -1  # the source shows no responses
+UNANSWERED = -2
+
 # A stray is a packet with a payload, sent to port 53, that is not DNS.
 STRAY = np.dtype([("ts", "f8"), ("client", "u8", 2), ("server", "u8", 2), ("size", "i8")])
 
@@ -64,10 +68,15 @@ class Batch:
     client: NDArray[np.uint64] = _column("<u8", (2,))  # see `hosts`
     server: NDArray[np.uint64] = _column("<u8", (2,))
     qtype: NDArray[np.uint16] = _column("<u2")
+    rcode: NDArray[np.int8] = _column("i1", empty=NOT_SHOWN)  # of its response, or else UNANSWERED
+    answer_bytes: NDArray[np.uint16] = _column("<u2")  # of the data in that response's answer records
+    process: NDArray[np.uint64] = _column("<u8")  # the alias of the program that asked
     label: NDArray[np.int8] = _column("i1", empty=UNLABELLED)
     names: NDArray[np.uint8]  # name i is names[offsets[i]:offsets[i + 1]]
     offsets: NDArray[np.int64]  # n + 1 of them, from 0 to len(names)
-    aliases: dict[int, str] = field(default_factory=dict)  # the text of hosts that are no address
+    aliases: dict[int, str] = field(
+        default_factory=dict
+    )  # the text of processes, and of hosts that have no address
     strays: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STRAY))
 
     def __post_init__(self) -> None:
@@ -111,11 +120,11 @@ class Batch:
         return replace(self, strays=strays)
 
     def with_own_aliases(self) -> "Batch":
-        """Without the aliases of hosts that are not in it."""
+        """Without the aliases that none of its queries uses."""
         if not self.aliases:
             return self
         used = np.concatenate([self.client, self.server, self.strays["client"], self.strays["server"]])
-        numbers = np.unique(used[used[:, 0] == hosts.ALIAS_PREFIX, 1]).tolist()
+        numbers = np.union1d(used[used[:, 0] == hosts.ALIAS_PREFIX, 1], self.process).tolist()
         aliases = {number: self.aliases[number] for number in numbers if number in self.aliases}
         return replace(self, aliases=aliases)
 

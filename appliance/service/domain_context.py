@@ -11,8 +11,8 @@ from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.detector.thresholds import MARGIN
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.features.extractor import DOMAINS_KEPT, read_keys
-from exfilwatch.sensor.features.registry import FEATURES, LENGTH, WIDTH, matrix_from
-from exfilwatch.sensor.features.saved_tables import feature_names, restore_together
+from exfilwatch.sensor.features.registry import FEATURES, LENGTH, WIDTH
+from exfilwatch.sensor.features.saved_tables import feature_names, matrix_from, restore_together
 
 _DOMAIN = np.dtype([("key", "i8"), ("first", "f8"), ("hosts", "i8")])
 _CHANNELS, _FEWEST_CHANNELS = 4096, 50  # sampled

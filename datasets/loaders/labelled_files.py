@@ -18,7 +18,7 @@ from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats import capture
 from exfilwatch.sensor.formats.logs.lines import MAX_LINE
 from exfilwatch.sensor.formats.logs.options import TextOptions
-from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.sources import files, merge
 from exfilwatch.sensor.tally import Tally
 
@@ -67,7 +67,7 @@ def read_labelled(
     `ziza.is_antivirus` tells which queries are that data set's anti-virus lookups.
     """
     zones = [b"" if text == ALL_TUNNEL else _zone(text) for text in tunnels if text != NO_TUNNEL]
-    ledger = Ledger(files.source_name(path), tally)
+    ledger = SourceReport(files.source_name(path), tally)
     head = _head(path)
     separator = ziza.separator_of(head)
     if separator:
@@ -88,7 +88,7 @@ def _zone(text: str) -> bytes:
         raise InputError(f"tunnel {text!r} is not one domain name") from None
 
 
-def _label_by_zone(batches: Iterable[Batch], zones: list[bytes], ledger: Ledger) -> Iterator[Batch]:
+def _label_by_zone(batches: Iterable[Batch], zones: list[bytes], ledger: SourceReport) -> Iterator[Batch]:
     tunnels = Zones(zones)
     is_found = False
     for batch in batches:
@@ -102,7 +102,7 @@ def _label_by_zone(batches: Iterable[Batch], zones: list[bytes], ledger: Ledger)
         ledger.warn("unused", f"no query lies under {' or '.join(map(names.to_text, zones))}")
 
 
-def _require_labels(batches: Iterable[Batch], head: bytes, ledger: Ledger) -> Iterator[Batch]:
+def _require_labels(batches: Iterable[Batch], head: bytes, ledger: SourceReport) -> Iterator[Batch]:
     """A file that can have no label column is refused at its first batch, and any other at its end."""
     is_unknown = not head or head.startswith(_GZIP)
     may_have = is_unknown or (b"label" in head.lower() and not capture.recognises(head))
@@ -120,11 +120,11 @@ def _head(path: Path) -> bytes:
     """The first bytes, unpacked. A pipe has none to spare."""
     if not files.can_reread(path):
         return b""
-    with closing(_chunks(path, Ledger(files.source_name(path), Tally()))) as chunks:
+    with closing(_chunks(path, SourceReport(files.source_name(path), Tally()))) as chunks:
         return next(chunks, b"")
 
 
-def _chunks(path: Path, ledger: Ledger) -> Generator[bytes, None, None]:
+def _chunks(path: Path, ledger: SourceReport) -> Generator[bytes, None, None]:
     try:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file

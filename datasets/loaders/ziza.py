@@ -21,7 +21,7 @@ from exfilwatch.sensor.batch import EXFIL, UNLABELLED, Batch
 from exfilwatch.sensor.formats.logs.lines import LineCutter
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.order import in_time_order
-from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.formats.logs.table import Header, Table
 from exfilwatch.sensor.formats.logs.times import TimeReader
 from exfilwatch.sensor.sources.spill import Spill
@@ -49,7 +49,7 @@ def separator_of(head: bytes) -> bytes | None:
 
 
 def read(
-    chunks: Iterable[bytes], separator: bytes, ledger: Ledger, options: TextOptions, run: int = RUN
+    chunks: Iterable[bytes], separator: bytes, ledger: SourceReport, options: TextOptions, run: int = RUN
 ) -> Iterator[Batch]:
     """In time order, with the anti-virus lookups unlabelled."""
     table = Table(Header(separator.join(_HEADINGS)), ledger, TimeReader(options))

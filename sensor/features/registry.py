@@ -4,12 +4,9 @@ A declaration returns the feature's column, for kernels to write. All else follo
 reasons, a diagnosis' wording, augmentation, and the reading of what was stored before it existed.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 
 class Theme(Enum):
@@ -130,13 +127,3 @@ NEW = 2  # nobody has
 def row_from(stored: Mapping[str, float]) -> list[float]:
     """A row of today's features, from values stored by name."""
     return [stored.get(feature.name, feature.default) for feature in REGISTRY]
-
-
-def matrix_from(stored: NDArray[np.float32], names: Sequence[str]) -> NDArray[np.float32]:
-    """Rows of today's features, from rows whose columns have these names."""
-    if tuple(names) == FEATURES:
-        return stored
-    matrix = np.empty((len(stored), WIDTH), np.float32)
-    for column, feature in enumerate(REGISTRY):
-        matrix[:, column] = stored[:, names.index(feature.name)] if feature.name in names else feature.default
-    return matrix

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.features.registry import FEATURES, matrix_from
+from exfilwatch.sensor.features.registry import FEATURES, REGISTRY, WIDTH
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -32,6 +32,16 @@ def with_feature_names(arrays: Arrays) -> dict[str, NDArray[Any]]:
 
 def feature_names(saved: Arrays) -> Sequence[str]:
     return saved[_NAMES].tolist() if _NAMES in saved else FIRST_FEATURES
+
+
+def matrix_from(stored: NDArray[np.float32], names: Sequence[str]) -> NDArray[np.float32]:
+    """Rows of today's features, from rows whose columns have these names."""
+    if tuple(names) == FEATURES:
+        return stored
+    matrix = np.empty((len(stored), WIDTH), np.float32)
+    for column, feature in enumerate(REGISTRY):
+        matrix[:, column] = stored[:, names.index(feature.name)] if feature.name in names else feature.default
+    return matrix
 
 
 def restore_together(tables: Arrays, saved: Arrays) -> bool:

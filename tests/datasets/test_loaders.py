@@ -10,7 +10,7 @@ from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch, Query
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.logs.options import TextOptions
-from exfilwatch.sensor.formats.logs.skips import Ledger
+from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.tally import Tally
 
 NAMES = ["a.Tunnel.example", "tunnel.example", "nottunnel.example", r"a\007tunnel.example", "example", "."]
@@ -109,7 +109,7 @@ def test_ziza_is_sorted_however_far_rows_are_out_of_place():
     times = random.Random(0).sample(range(10_000), 10_000)
     text = ziza_text((ms, "False", f"n{ms}.example") for ms in times).encode()
     chunks, tally = (text[at : at + 9000] for at in range(0, len(text), 9000)), Tally()
-    batches = ziza.read(chunks, b",", Ledger("data", tally), TextOptions(), run=512)
+    batches = ziza.read(chunks, b",", SourceReport("data", tally), TextOptions(), run=512)
     found = [query.qname for batch in batches for query in batch.to_queries()]
     assert (found, tally.warnings) == ([f"n{ms}.example" for ms in range(10_000)], [])
 

@@ -16,6 +16,7 @@ from exfilwatch.sensor.clock import Clock
 from exfilwatch.sensor.features import registry
 from exfilwatch.sensor.features.extractor import Extractor
 from exfilwatch.sensor.features.novelty import ORIGINAL
+from exfilwatch.sensor.features.saved_tables import matrix_from
 from exfilwatch.sensor.features.trigrams import Trigrams
 
 BASE = Path(__file__).parent / "data" / "base.npz"
@@ -85,7 +86,7 @@ class TrainingSet:
         with np.load(path) as stored:
             known = [name for name in registry.FEATURES if name in stored]
             halves = np.hstack([stored[name].T.copy().view("<u2") for name in known])
-            features = registry.matrix_from((halves.astype(np.uint32) << 16).view(np.float32), known)
+            features = matrix_from((halves.astype(np.uint32) << 16).view(np.float32), known)
             group, family = stored["group"].astype(np.int64), stored["families"][stored["family"]]
             return cls(features, stored["label"], stored["weight"], group, family)
 

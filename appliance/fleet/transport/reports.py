@@ -12,8 +12,8 @@ from exfilwatch.appliance.fleet.transport import wire
 from exfilwatch.detector.drift.diagnosis.quality import WILD
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.features.registry import HISTORY_FEATURES, NAME_FEATURES, matrix_from
-from exfilwatch.sensor.features.saved_tables import FIRST_FEATURES, copy_fields
+from exfilwatch.sensor.features.registry import HISTORY_FEATURES, NAME_FEATURES
+from exfilwatch.sensor.features.saved_tables import FIRST_FEATURES, copy_fields, matrix_from
 
 DAMAGED, MISSING = "damaged messages from sensors", "messages that NATS no longer had"
 COUNTS = ("scored", "flagged", "echoes", "relayed", WILD, DAMAGED)

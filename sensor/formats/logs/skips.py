@@ -76,6 +76,3 @@ class SourceReport:
 
     def error(self, message: str) -> InputError:
         return InputError(f"{self.name}: {message}")
-
-
-Ledger = SourceReport  # the name that `datasets.loaders` imports
