@@ -57,7 +57,8 @@ class Publisher:
             self._tried, self._tried_at = wanted, self._clock()
             self._attempt = self._worker.submit(self._publish, wanted)
         elif not self._zone.error and not all(one.published for one in in_force):
-            self._mark_published(pipeline)
+            self._mark_published()
+        pipeline.cases.mark_blocked({one.case_id: 0.0 for one in in_force if one.published})
 
     def _in_force(self) -> list[blocks.Block]:
         found, now = actions.listed(self._database), self._clock()
@@ -87,12 +88,11 @@ class Publisher:
         with self._database.writing() as connection:
             blocks.save_zone(connection, outcome)
 
-    def _mark_published(self, pipeline: Pipeline) -> None:
+    def _mark_published(self) -> None:
         with self._database.writing() as connection:
             for one in blocks.listed(connection):
                 if not one.published and one.name in self._zone.names:
                     blocks.put(connection, one._replace(published=True))
-                    pipeline.cases.mark_blocked(one.case_id)
 
 
 def _reload(command: list[str]) -> None:

@@ -41,6 +41,8 @@ class CaseTracker:
         self._by_slot: dict[int, TrackedCase] = {}
         self._by_subject: dict[str, TrackedCase] = {}
         self._sizes_taken = np.full(CASES_KEPT, -1)  # see `take_grown`
+        self._blocked_since: dict[str, float] = {}  # see `mark_blocked`
+        self._noticed_blocks: set[tuple[str, float]] = set()
 
     # Reading.
 
@@ -177,11 +179,15 @@ class CaseTracker:
         if not dismissed:
             self._by_subject = dict.fromkeys(case.subjects, case) | self._by_subject
 
-    def mark_blocked(self, case_id: str) -> None:
-        """Give a notice at the case's next query."""
-        if case := self._with_id(case_id):
-            case.blocked = True
-            self._totals["notify_at"][case.slot] = 0
+    def mark_blocked(self, since: Mapping[str, float]) -> None:
+        """Give one notice for each of these cases, at its first query after that time, and for no other."""
+        self._blocked_since = dict(since)
+        self._noticed_blocks &= set(since.items())
+        for case in self._by_slot.values():
+            blocked = case.id in since and (case.id, since[case.id]) not in self._noticed_blocks
+            if blocked != case.blocked:
+                case.blocked = blocked
+                self._set_next_notice(case)
 
     def rename(self, ids: Mapping[str, str]) -> None:
         """Give cases the ids that they had before a crash."""
@@ -310,18 +316,22 @@ class CaseTracker:
         if case.closed:
             self._revive(case, ts)
             self._announce(case, CaseEvent.REOPENED, ts)
-        elif case.blocked:
-            case.blocked = False
-            self._announce(case, CaseEvent.WENT_ON_AFTER_BLOCK, ts)
-        else:
+        elif not case.blocked:
             self._announce(case, CaseEvent.GREW, ts)
+        elif ts > self._blocked_since.get(case.id, ts):  # earlier queries are scored again after a crash
+            case.blocked = False
+            self._noticed_blocks.add((case.id, self._blocked_since[case.id]))
+            self._announce(case, CaseEvent.WENT_ON_AFTER_BLOCK, ts)
 
     def _announce(self, case: TrackedCase, event: CaseEvent, ts: float) -> None:
-        """Give a notice, and set the size at which the next is due."""
+        self._set_next_notice(case)
+        self._notify(event, ts, case)
+
+    def _set_next_notice(self, case: TrackedCase) -> None:
+        """Set the size at which the kernels next stop for the case."""
         totals = self._totals[case.slot]
         size = max(totals["queries"], THRESHOLDS.fewest_noticed_queries)
-        totals["notify_at"] = 0 if case.blocked else size * THRESHOLDS.growth_notice
-        self._notify(event, ts, case)
+        totals["notify_at"] = 0 if case.blocked or case.closed else size * THRESHOLDS.growth_notice
 
     def _notify_clients(self, case: TrackedCase, known: int, ts: float) -> None:
         if known < len(case.clients) and known < THRESHOLDS.noticed_clients:

@@ -24,7 +24,7 @@ class Desk:
 
     def __init__(self, database, folder):
         self.database, self.folder, self.path = database, folder, folder / "exfilwatch.rpz"
-        self.ahead, self.marked = 0, []
+        self.ahead, self.marked = 0, {}
         store_cases(database, "a")
         store_status(database)
         self.start()
@@ -46,7 +46,7 @@ class Desk:
             return blocking.result()
 
     def tick_until(self, condition):
-        pipeline = SimpleNamespace(cases=SimpleNamespace(mark_blocked=self.marked.append))
+        pipeline = SimpleNamespace(cases=SimpleNamespace(mark_blocked=self.marked.update))
         wait(
             lambda: self.publisher.tick(pipeline) or ((found := self.read(blocks.zone)) and condition(found))
         )
@@ -65,7 +65,7 @@ def test_a_block_is_written_audited_and_announced_and_then_expires(desk):
     assert [(one.name, one.published) for one in actions.listed(desk.database)] == [("t.shop.com", True)]
     desk.ahead = 2 * 86_400
     desk.tick_until(lambda found: not found.names)
-    assert "shop" not in desk.path.read_text() and desk.marked == ["a"]
+    assert "shop" not in desk.path.read_text() and list(desk.marked) == ["a"]
     expired, made = desk.read(audit.latest, 9)
     assert (made.who, made.action, expired.action) == ("ana", "blocked", "block expired")
     assert "t.shop.com" in made.detail and "ticket 12" in made.detail

@@ -56,9 +56,23 @@ def test_a_case_closed_by_a_clock_that_was_wrong_for_a_while_reopens(pipeline):
 
 @pytest.mark.parametrize(("pause", "before"), [(100, []), (9 * DAY, ["reopened"])])
 def test_a_blocked_case_says_once_that_it_goes_on(pipeline, pause, before):
-    pipeline.cases.mark_blocked(only(pipeline).id)
+    pipeline.cases.mark_blocked({only(pipeline).id: pipeline.now})
     found = kinds(pipeline, tunnel("leak.com", start=START + pause))
     assert [kind for kind in found if kind != "closed"] == [*before, "went on after a block"]
+
+
+def test_a_case_whose_block_has_ended_does_not_go_on_after_it(pipeline):
+    pipeline.cases.mark_blocked({only(pipeline).id: pipeline.now})
+    pipeline.cases.mark_blocked({})
+    assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == []
+
+
+def test_only_a_query_after_the_block_goes_on_after_it_and_only_once(pipeline):
+    found = []
+    for start in (100, 1100, 1200):
+        pipeline.cases.mark_blocked({only(pipeline).id: START + 1000})
+        found.append(kinds(pipeline, tunnel("leak.com", start=START + start)))
+    assert found == [[], ["went on after a block"], []]
 
 
 def test_cases_merge_into_the_oldest_when_they_turn_out_to_be_a_rotation(pipeline):
