@@ -1,7 +1,10 @@
-"""What has happened, in order, for outputs to deliver: notices of cases, and the loop's events."""
+"""What has happened, in order, for outputs to deliver: notices of cases, verdicts, and the loop's events."""
 
+import hashlib
 import time
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import Connection, Row, func, select
 
@@ -9,28 +12,52 @@ from exfilwatch.appliance.store.schema import events
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
 from exfilwatch.trainer.loop.events import LoopEvent
 
-_KINDS: dict[str, CaseEvent | LoopEvent] = {kind.value: kind for kind in CaseEvent}
+if TYPE_CHECKING:
+    from exfilwatch.trainer.loop.labels import Label
+
+_UID_DIGITS = 24  # hexadecimal; CEF's externalId holds 40
+
+
+class LabelEvent(StrEnum):
+    """A verdict, named as in `labels.Verdict`. The store and the outputs carry the values."""
+
+    EXFIL = "labelled exfil"
+    BENIGN = "labelled benign"
+    UNSURE = "labelled unsure"
+    WITHDRAWN = "label withdrawn"
+
+
+EventKind = CaseEvent | LabelEvent | LoopEvent
+_KINDS: dict[str, EventKind] = {kind.value: kind for kind in CaseEvent}
+_KINDS |= {kind.value: kind for kind in LabelEvent}
 _KINDS |= {kind.value: kind for kind in LoopEvent}
 
 
 class StoredEvent(NamedTuple):
-    """A notice of a case or of its block, or an event of the loop."""
+    """A notice of a case or of its block, a verdict, or an event of the loop."""
 
-    id: int  # rising, and never used again
-    kind: CaseEvent | LoopEvent
+    id: int  # rising, and never used again; 0 for a notice that the store doesn't have yet
+    kind: EventKind
     ts: float  # the traffic's time
     recorded: float  # the wall clock's
     message: str
     case: Case | None  # as it was then
+    uid: str  # tells it from the events of every installation, and doesn't depend on who sends it
+    label: dict[str, Any] | None = None  # of a verdict: id, subject, verdict, who, clients and zone
+
+    @property
+    def is_notice(self) -> bool:
+        return self.case is not None and self.label is None
 
 
 def add(
     connection: Connection,
-    kind: CaseEvent | LoopEvent,
+    kind: EventKind,
     ts: float,
     message: str,
     key: str | None = None,
     case: Case | None = None,
+    label: dict[str, Any] | None = None,
 ) -> bool:
     """Adds nothing, and returns False, if an event has this `key` already."""
     if key and connection.scalar(select(events.c.id).where(events.c.key == key)):
@@ -43,17 +70,40 @@ def add(
         "message": message,
         "case_id": case.id if case else None,
         "details": vars(case) if case else None,
+        "label": label,
     }
     connection.execute(events.insert(), row)
     return True
 
 
 def add_notice(connection: Connection, notice: Notice) -> bool:
-    case = notice.case
-    amount = f"{case.queries:,} queries, about {case.bytes:,} bytes"
-    message = f"case {case.id} {notice.kind}: {route(case)}, {amount}"
-    key = f"{case.id} {notice.kind} {_mark(notice)}"
-    return add(connection, notice.kind, notice.ts, message, key, case)
+    return add(connection, notice.kind, notice.ts, _sentence(notice), key_of(notice), notice.case)
+
+
+def add_verdict(connection: Connection, label: "Label", case: Case | None) -> None:
+    """`case` is None for a label on a review."""
+    kind = LabelEvent[label.verdict.upper()]
+    message = f"{'case' if case else 'review'} {label.subject} {kind} by {label.who}"
+    if label.clients:
+        message += f" for {_some(label.clients)}"
+    if label.zone:
+        message += f" under {label.zone}"
+    fields = {name: getattr(label, name) for name in ("id", "subject", "verdict", "who", "clients", "zone")}
+    add(connection, kind, label.ts, message, case=case, label=fields)
+
+
+def unstored(notice: Notice) -> StoredEvent:
+    """The event that the notice will become, with the `uid` that the event will have."""
+    uid = uid_of(key_of(notice))
+    return StoredEvent(0, notice.kind, notice.ts, time.time(), _sentence(notice), notice.case, uid)
+
+
+def key_of(notice: Notice) -> str:
+    return f"{notice.case.id} {notice.kind} {_mark(notice)}"
+
+
+def uid_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:_UID_DIGITS]
 
 
 def route(case: Case) -> str:
@@ -66,14 +116,27 @@ def after(connection: Connection, event_id: int, limit: int) -> list[StoredEvent
     return [_event(row) for row in connection.execute(query)]
 
 
+def by_ids(connection: Connection, ids: Sequence[int]) -> list[StoredEvent]:
+    """Oldest first."""
+    query = select(events).where(events.c.id.in_(ids)).order_by(events.c.id)
+    return [_event(row) for row in connection.execute(query)]
+
+
 def of_case(connection: Connection, case_id: str | None, limit: int) -> list[StoredEvent]:
-    """Newest first. With None, those of no case: of drift and models."""
-    query = select(events).where(events.c.case_id == case_id).order_by(events.c.id.desc()).limit(limit)
+    """Newest first. With None, those of no case: of drift and models. `labels` tells of verdicts."""
+    query = select(events).where(events.c.case_id == case_id, events.c.label.is_(None))
+    query = query.order_by(events.c.id.desc()).limit(limit)
     return [_event(row) for row in connection.execute(query)]
 
 
 def last_id(connection: Connection) -> int:
     return connection.scalar(select(func.max(events.c.id))) or 0
+
+
+def _sentence(notice: Notice) -> str:
+    case = notice.case
+    amount = f"{case.queries:,} queries, about {case.bytes:,} bytes"
+    return f"case {case.id} {notice.kind}: {route(case)}, {amount}"
 
 
 def _mark(notice: Notice) -> object:
@@ -87,7 +150,7 @@ def _mark(notice: Notice) -> object:
     return notice.ts
 
 
-def _some(items: list[str]) -> str:
+def _some(items: Sequence[str]) -> str:
     if len(items) > 1:
         return f"{items[0]} and {len(items) - 1:,} more"
     return items[0] if items else ""
@@ -95,4 +158,5 @@ def _some(items: list[str]) -> str:
 
 def _event(row: Row[Any]) -> StoredEvent:
     case = Case.from_stored(row.details) if row.details else None
-    return StoredEvent(row.id, _KINDS[row.kind], row.ts, row.recorded, row.message, case)
+    uid = uid_of(row.key or f"{row.id} {row.recorded!r}")
+    return StoredEvent(row.id, _KINDS[row.kind], row.ts, row.recorded, row.message, case, uid, row.label)

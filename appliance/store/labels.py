@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
 from sqlalchemy import Connection, Row, func, select
 
-from exfilwatch.appliance.store import audit, blobs, cases, misses, reviews, schema
+from exfilwatch.appliance.store import audit, blobs, cases, events, misses, reviews, schema
 from exfilwatch.appliance.store.schema import comments, labels
 from exfilwatch.detector.drift.likeness import looks
 from exfilwatch.detector.evidence.record import Evidence
@@ -85,6 +86,8 @@ def add(
     if label.zone:
         scope += f", zone {label.zone}"
     audit.add(connection, who, "label", f"{label_id}: {verdict} for {subject}{scope}")
+    stored = cases.get(connection, subject)
+    events.add_verdict(connection, replace(label, id=label_id), stored.case if stored else None)
     return label_id
 
 

@@ -147,6 +147,7 @@ events = Table(
     Column("message", Text, nullable=False),
     Column("case_id", Text, index=True),
     Column("details", JSON(none_as_null=True)),
+    Column("label", JSON(none_as_null=True)),  # of a verdict
     sqlite_autoincrement=True,
 )
 
@@ -231,6 +232,17 @@ deliveries = Table(
     Column("event_id", BigInteger, nullable=False),  # the last that it has had
     Column("delivered", Double),
     Column("error", Text, nullable=False),
+    Column("outcome", Text),  # what is known of the last that it took: a `deliveries.Outcome`
+)
+
+set_aside = Table(
+    "set_aside",
+    metadata,
+    Column("output", Text, ForeignKey("deliveries.name", ondelete="CASCADE"), primary_key=True),
+    Column("event_id", BigInteger, ForeignKey("events.id", ondelete="CASCADE"), primary_key=True, index=True),
+    Column("reason", Text, nullable=False),
+    Column("refused", Double, nullable=False),
+    Column("is_due", Boolean, nullable=False),  # someone has asked that it be sent again
 )
 
 domain_histories = Table(

@@ -36,7 +36,9 @@ CASE = Case(
 
 def event(number=1, kind=CaseEvent.OPENED, recorded=NOW, **changes):
     case = replace(CASE, **changes)
-    return StoredEvent(number, kind, NOW, recorded, f"case {case.id} {kind}: {case.domains}", case)
+    return StoredEvent(
+        number, kind, NOW, recorded, f"case {case.id} {kind}: {case.domains}", case, str(number)
+    )
 
 
 def message(**changes):

@@ -26,7 +26,7 @@ ECS_FIELDS = {
         threat.technique.name source.address destination.address dns.question.name
         dns.question.registered_domain related.hosts""",
 }
-ALARM = Message([StoredEvent(9, LoopEvent.DRIFT_CONFIRMED, NOW, NOW, "recall fell", None)])
+ALARM = Message([StoredEvent(9, LoopEvent.DRIFT_CONFIRMED, NOW, NOW, "recall fell", None, "9")])
 DIGEST = Message([event(1, id="a", severity="low"), event(2, id="b", severity="critical", clients=["::1"])])
 
 hostile_names = st.lists(

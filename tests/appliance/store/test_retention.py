@@ -41,7 +41,7 @@ def left_after(database, times):
         return (
             {case.id: case.state for case, _ in cases.find(connection, cases.Filter())},
             {review.id for review in reviews.latest(connection, 10)},
-            [event.message for event in events.after(connection, 0, 10)],
+            [event.message for event in events.after(connection, 0, 10) if not event.label],
             len(drift.readings(connection)),
         )
 
