@@ -13,6 +13,7 @@ from exfilwatch.appliance import settings
 from exfilwatch.appliance.cli.output import terminal
 from exfilwatch.appliance.demo import advice
 from exfilwatch.appliance.demo.story import Story
+from exfilwatch.appliance.service.local_input import LocalInput
 from exfilwatch.appliance.service.service import Service
 from exfilwatch.appliance.store import audit, guide, users
 from exfilwatch.appliance.store.database import StoreError
@@ -36,7 +37,7 @@ def serve(listen: str | None) -> None:
         signal.signal(number, signal.default_int_handler)
     with (
         tempfile.TemporaryDirectory(prefix="exfilwatch-demo-") as folder,
-        Service(Path(folder), own, [story], model, base) as service,
+        Service(Path(folder), own, LocalInput(own, [story]), model=model, base=base) as service,
     ):
         _run(service, story)
     terminal.say("The demo has ended, and its files are deleted.")

@@ -1,16 +1,19 @@
-"""The running appliance. `service.Service` puts these together:
+"""The running appliance. `service.Service` only wires these parts together.
 
-    feeds      a thread for each source, with a bounded queue, so that reading never waits for scoring
-    scoring    the pipeline, and all else that is learned from traffic; `checkpoint` keeps it on disk
-    background when domains were first seen, and what is usual here, for the page of a case
-    recording  cases and their notices, into the store
-    loop_runner   the loop: labels and requests in; reviews, alarms and swaps out
-    diagnoses  each day's and each alarm's; like retraining, they are computed in a process `apart`
-    health     the status, which the shell and /healthz read
-    web        the HTTP server
+    ports            what the service is given: an `Input` and a `CheckpointStore`
+    local_input      the input of one appliance; `sources` reads each source in a thread of its own
+    state            the pipeline, and all else that is learned from traffic; `checkpoint` is its file
+    schedule         the periodic jobs, on the clock that the service is given
+    case_writer      cases and their notices, into the store; `domain_context` adds their background
+    loop_runner      the loop: labels and requests in; reviews, alarms and swaps out
+    diagnosis_jobs   each day's and each alarm's diagnosis; like retraining, a `subprocess_call`
+    store_access     backs off from a store that fails, so that detection goes on
+    checkpointer     decides when a checkpoint is safe, and writes it beside the scoring
+    status_report    the status that the shell and /healthz read, with the problems from `health`
 
-Scoring, recording and loop_runner take turns in one thread, so the pipeline needs no lock. The shell
-and the console reach them only through the store.
+One thread calls `Service.step`, which scores what has arrived and then runs the jobs that are due. Only
+that thread touches the pipeline, so it needs no lock. The shell and the console (`http`) reach the
+pipeline only through the store.
 
 After a crash the store is ahead of the checkpoint. Followed files are read again from the
 checkpoint's positions, and a case that then opens again takes the id that it has in the store.

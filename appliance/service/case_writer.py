@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
+from exfilwatch.appliance.service.schedule import Monotonic
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import blocks, cases, context, events, misses
 from exfilwatch.appliance.store.database import Database
@@ -14,22 +15,33 @@ from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.evidence.record import Evidence
 
 MOST_WAITING = 20_000  # notices, while the store can't be written
-_REFRESH_SECONDS = 1.0
-_USUAL_SECONDS = 600.0  # of traffic
+_MOST_BEHIND = 2000  # notices; beyond these, scoring waits for a store that works
+_REFRESH_SECONDS = 1.0  # at least, between looks for cases that grew
+_USUAL_SECONDS = 600.0  # of traffic, between updates of the usual features
 _REFRESH_SHARE = 0.05  # of the time, at most, goes to finding cases that grew
-_TURN_SECONDS, _TURN_CASES, _TURN_NOTICES = 0.05, 20, 100  # the most that one transaction takes on
+_GROWTH_SHARE = 0.2  # of the time, at most, goes to storing cases that merely grew
+
+# The most that one transaction takes on.
+_TURN_SECONDS = 0.05
+_TURN_RECORDS = 20  # cases and pieces of evidence
+_TURN_NOTICES = 100
 
 
 class CaseWriter:
-    def __init__(self, database: Database, traffic: TrafficState) -> None:
+    def __init__(self, database: Database, traffic: TrafficState, clock: Monotonic = time.monotonic) -> None:
+        self.notices: deque[Notice] = deque()  # that the store lacks, oldest first
         self.lost = 0  # notices
-        self._database, self._traffic, self._pipeline = database, traffic, traffic.pipeline
-        self.notices: deque[Notice] = deque()  # oldest first; see `waiting`
+        self._database = database
+        self._traffic = traffic
+        self._pipeline = traffic.pipeline
+        self._clock = clock
         self._unsaved: dict[str, Case] = {}
         self._refresh_at = 0.0
-        self._orphans: dict[str, str] = {}
+        self._write_growth_at = 0.0
+        self._orphans: dict[str, str] = {}  # by subject, the ids of open cases that only the store knows
         self._undescribed: set[str] = set()  # domains of the cases saved since `describe`
-        self._described: tuple[float, set[str]] = (0.0, set())  # the traffic's time then, and its reviews
+        self._described_at = 0.0  # the traffic's time at the last `describe`
+        self._described_reviews: set[str] = set()
         self._reconcile()
 
     @property
@@ -49,27 +61,32 @@ class CaseWriter:
             else:
                 self.lost += 1
 
+    def collect(self, at_once: bool = False) -> None:
+        """Take the notices that came of labels and swaps, and the cases that grew without a notice."""
+        self.note(self._pipeline.cases.take_notices())
+        self.refresh(at_once)
+
     def refresh(self, at_once: bool = False) -> None:
         """Find the cases that grew without a notice."""
-        if (began := time.monotonic()) < self._refresh_at and not at_once:
+        began = self._clock()
+        if began < self._refresh_at and not at_once:
             return
         if len(self._unsaved) < 2 * MOST_WAITING:
             self._unsaved |= {case.id: case for case in self._pipeline.cases.take_grown()}
-        self._refresh_at = began + max(_REFRESH_SECONDS, (time.monotonic() - began) / _REFRESH_SHARE)
+        self._refresh_at = began + max(_REFRESH_SECONDS, (self._clock() - began) / _REFRESH_SHARE)
+
+    def write_due(self) -> None:
+        """Notices are written at once. Cases that merely grew get only a share of the time."""
+        while self.waiting > _MOST_BEHIND:
+            self.write()
+        began = self._clock()
+        if self.waiting or (self.is_behind and began >= self._write_growth_at):
+            self.write()
+            self._write_growth_at = began + (self._clock() - began) / _GROWTH_SHARE
 
     def write(self) -> None:
         """One short transaction, notices first. After a StoreError, all of it still waits."""
-        deadline, notices = time.monotonic() + _TURN_SECONDS, []
-        ready: dict[str, list[Evidence]] = {}
-        waiting: list[tuple[str, Notice | None]] = [
-            (notice.case.id, notice) for notice in islice(self.notices, _TURN_NOTICES)
-        ]
-        for case_id, notice in waiting or [(case_id, None) for case_id in islice(self._unsaved, _TURN_CASES)]:
-            notices += [notice] if notice else []
-            if case_id in self._unsaved and case_id not in ready:
-                ready[case_id] = self._pipeline.cases.evidence_of(case_id)
-            if sum(map(len, ready.values())) + len(ready) >= _TURN_CASES or time.monotonic() > deadline:
-                break
+        notices, ready = self._next_turn()
         with self._database.writing() as connection:
             for case_id, evidence in ready.items():
                 stored = cases.save(connection, self._unsaved[case_id], evidence)
@@ -78,7 +95,8 @@ class CaseWriter:
             for notice in notices:
                 events.add_notice(connection, notice)
         for case_id in ready:
-            self._undescribed.update(self._unsaved.pop(case_id).domains[: context.DOMAINS_OF_CASE])
+            case = self._unsaved.pop(case_id)
+            self._undescribed.update(case.domains[: context.DOMAINS_OF_CASE])
         for _ in notices:
             self.notices.popleft()
 
@@ -88,16 +106,18 @@ class CaseWriter:
 
     def describe(self, reviews_since: Callable[[float], list[Review]]) -> None:
         """Store what is usual, and the history of the domains in new reviews and in cases that changed."""
-        (then, known), background = self._described, self._traffic.domain_context
-        asked = reviews_since(then)
-        domains = self._undescribed | {one.evidence.domain for one in asked if one.id not in known}
-        if domains or abs(self._pipeline.now - then) >= _USUAL_SECONDS:
-            histories = background.histories(filter(None, domains), self._pipeline)
-            usual = background.usual()
+        asked = reviews_since(self._described_at)
+        new_reviews = [review for review in asked if review.id not in self._described_reviews]
+        domains = self._undescribed | {review.evidence.domain for review in new_reviews}
+        if domains or abs(self._pipeline.now - self._described_at) >= _USUAL_SECONDS:
+            histories = self._traffic.domain_context.histories(filter(None, domains), self._pipeline)
+            usual = self._traffic.domain_context.usual()
             with self._database.writing() as connection:
                 context.save_histories(connection, histories)
                 context.save_usual(connection, usual)
-            self._undescribed, self._described = set(), (self._pipeline.now, {one.id for one in asked})
+            self._undescribed = set()
+            self._described_at = self._pipeline.now
+            self._described_reviews = {review.id for review in asked}
 
     def judge_again(self) -> None:
         """Say afresh what a block would cover, for the cases that someone is about to block."""
@@ -107,6 +127,26 @@ class CaseWriter:
             targets = self._traffic.survey.targets(case, self._pipeline)
             with self._database.writing() as connection:
                 blocks.save_targets(connection, case.id, targets)
+
+    def _next_turn(self) -> tuple[list[Notice], dict[str, list[Evidence]]]:
+        """The notices for one transaction, and the evidence of the cases to be saved in it."""
+        deadline = self._clock() + _TURN_SECONDS
+        waiting: list[tuple[str, Notice | None]]
+        if self.notices:
+            waiting = [(notice.case.id, notice) for notice in islice(self.notices, _TURN_NOTICES)]
+        else:
+            waiting = [(case_id, None) for case_id in islice(self._unsaved, _TURN_RECORDS)]
+        notices = []
+        ready: dict[str, list[Evidence]] = {}
+        for case_id, notice in waiting:
+            if notice:
+                notices.append(notice)
+            if case_id in self._unsaved and case_id not in ready:
+                ready[case_id] = self._pipeline.cases.evidence_of(case_id)
+            records = len(ready) + sum(map(len, ready.values()))
+            if records >= _TURN_RECORDS or self._clock() > deadline:
+                break
+        return notices, ready
 
     def _reconcile(self) -> None:
         """Take in what happened between the checkpoint and a crash."""
@@ -123,8 +163,10 @@ class CaseWriter:
 
     def _adopted(self, notices: list[Notice]) -> list[Notice]:
         """A case that only the store knows gives its id to the next that opens on the same subject."""
-        names: dict[str, str] = {}
-        for kind, _, case in notices if self._orphans else ():
+        if not self._orphans:
+            return notices
+        names: dict[str, str] = {}  # the stored id for each new one
+        for kind, _, case in notices:
             known = [self._orphans[subject] for subject in _subjects(case) if subject in self._orphans]
             if kind == CaseEvent.OPENED and known:
                 names[case.id] = case.id if case.id in known else known[0]

@@ -20,8 +20,8 @@ from exfilwatch.appliance.atomic_file import replacing
 
 FILE_NAME = "checkpoint.zip"
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError, RuntimeError, OSError)
-_PAGE = 4096
-_PERIOD_BYTES = 10_000_000  # with the default period, about 1 TB a year
+_PAGE = 4096  # bytes
+_PERIOD_BYTES = 10_000_000  # written in a period, at most; with the default period, about 1 TB a year
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -32,15 +32,23 @@ class Snapshot(NamedTuple):
 
 
 def take(about: dict[str, Any], arrays: Arrays) -> Snapshot:
-    copies, lengths = {}, {}
+    """Copy the arrays, leaving out the empty pages of the large ones."""
+    copies = {}
+    lengths = {}
     for name, array in arrays.items():
         if array.ndim != 1 or not array.nbytes or array.nbytes % _PAGE:
             copies[name] = array.copy()
             continue
-        pages, lengths[name] = array.view(np.uint64).reshape(-1, _PAGE // 8), len(array)
+        lengths[name] = len(array)
+        pages = _pages(array)
         used = np.flatnonzero(np.bitwise_or.reduce(pages, axis=1))
         copies |= {name: array[:0].copy(), f"{name}.used": used, f"{name}.pages": pages[used]}
     return Snapshot({"about": about, "lengths": lengths}, copies)
+
+
+def _pages(array: NDArray[Any]) -> NDArray[np.uint64]:
+    """A view with a row for each page."""
+    return array.view(np.uint64).reshape(-1, _PAGE // 8)
 
 
 def write(folder: Path, snapshot: Snapshot) -> int:
@@ -50,20 +58,25 @@ def write(folder: Path, snapshot: Snapshot) -> int:
         return file.tell()
 
 
-class Writer:
-    """Spares the disk: it writes nothing that is there already, and asks for large ones less often."""
+class FileCheckpoints:
+    """A `CheckpointStore` that spares the disk: it skips what is unchanged, and wants large ones seldom."""
 
     def __init__(self, folder: Path) -> None:
-        self.periods = 1.0  # of `checkpoint_seconds`, to wait for the next
-        self._folder, self._written = folder, b""
+        self.periods = 1.0
+        self._folder = folder
+        self._written = b""  # the digest of the last checkpoint
+
+    def fetch(self) -> None:
+        """The latest checkpoint is in the folder already."""
 
     def write(self, snapshot: Snapshot) -> None:
-        digest, path = hashlib.sha256(json.dumps(snapshot.about).encode()), self._folder / FILE_NAME
+        digest = hashlib.sha256(json.dumps(snapshot.about).encode())
         for array in snapshot.arrays.values():
             digest.update(array.reshape(-1).view(np.uint8).data)
-        if digest.digest() != self._written or not path.exists():
+        if digest.digest() != self._written or not (self._folder / FILE_NAME).exists():
             size = write(self._folder, snapshot)
-            self._written, self.periods = digest.digest(), max(size / _PERIOD_BYTES, 1)
+            self._written = digest.digest()
+            self.periods = max(size / _PERIOD_BYTES, 1)
 
 
 def pack(file: BinaryIO, snapshot: Snapshot) -> None:
@@ -78,9 +91,11 @@ class Saved(Arrays):
     """The arrays of a checkpoint, each read when it is wanted. Any step may raise one of DAMAGE."""
 
     def __init__(self, archive: zipfile.ZipFile, prefix: str = "") -> None:
-        self._archive, self._prefix = archive, prefix
+        self._archive = archive
+        self._prefix = prefix
         header = json.loads(archive.read("about.json"))
-        self.about, self._lengths = header["about"], header["lengths"]
+        self.about = header["about"]
+        self._lengths = header["lengths"]
 
     def under(self, prefix: str) -> "Saved":
         return Saved(self._archive, prefix)
@@ -90,9 +105,7 @@ class Saved(Arrays):
         if name not in self._lengths:
             return self._read(name)
         array = np.zeros(self._lengths[name], self._read(name).dtype)
-        array.view(np.uint64).reshape(-1, _PAGE // 8)[self._read(f"{name}.used")] = self._read(
-            f"{name}.pages"
-        )
+        _pages(array)[self._read(f"{name}.used")] = self._read(f"{name}.pages")
         return array
 
     def __contains__(self, name: object) -> bool:

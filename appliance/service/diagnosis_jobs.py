@@ -1,15 +1,13 @@
 """A diagnosis of each day and each alarm, and whether the input can be trusted."""
 
-import time
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from exfilwatch.appliance.service.checkpoint import Arrays
 from exfilwatch.appliance.service.loop_runner import LoopRunner
+from exfilwatch.appliance.service.schedule import Monotonic
 from exfilwatch.appliance.service.sources import OVERFLOW
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.service.subprocess_call import SubprocessCall
@@ -25,11 +23,21 @@ from exfilwatch.trainer.loop.events import Event, LoopEvent, Phase
 
 _MOST_WAITING = 8  # when a backlog brings days faster than they are diagnosed, the oldest go without
 _SMALL_HOURS = 2 * STEP  # in which an alarm's diagnosis is about yesterday
-_LABELS = 500  # the latest
-_RECENT_SECONDS = 600.0
-_BROKEN_SHARE, _FEWEST_FAULTS = 0.2, 100
+_LABELS = 500  # the latest labels go into a diagnosis
 
-Verdicts = list[tuple[float, float, bool]]
+# The input is broken when, within so many seconds, so many records and such a share were lost.
+_RECENT_SECONDS = 600.0
+_FEWEST_FAULTS = 100
+_BROKEN_SHARE = 0.2
+_BROKEN = "much of the input is lost or damaged, so alarms and retraining wait"
+
+Verdicts = list[tuple[float, float, bool]]  # of each labelled channel: its time, its score, whether exfil
+
+
+class _Totals(NamedTuple):
+    at: float
+    queries: int
+    faults: int
 
 
 class _Wanted(NamedTuple):
@@ -46,21 +54,29 @@ class DiagnosisJobs:
         traffic: TrafficState,
         loop_runner: LoopRunner,
         thresholds: Sequence[Threshold],
+        clock: Monotonic,
     ) -> None:
         self.broken = ""  # why the input can't be trusted just now, if so
-        self._database, self._traffic, self._loop_runner = database, traffic, loop_runner
-        self._thresholds, self._loop = thresholds, loop_runner.loop
-        self._today, self._had_alarm = traffic.days[-1], self._loop.state.alarm is not None
+        self._database = database
+        self._traffic = traffic
+        self._loop_runner = loop_runner
+        self._loop = loop_runner.loop
+        self._thresholds = thresholds
+        self._clock = clock
+        self._today = traffic.days[-1]
+        self._had_alarm = self._loop.state.alarm is not None
         self._waiting: deque[_Wanted] = deque(maxlen=_MOST_WAITING)
-        self._running: tuple[SubprocessCall[list[Diagnosis]], list[_Wanted]] | None = None
+        self._call: SubprocessCall[list[Diagnosis]] | None = None
+        self._running: list[_Wanted] = []  # what the call is diagnosing
         self._faults = quality.faults(Tally(), traffic.pipeline.counts())
-        self._recent = deque([(time.monotonic(), 0, self._faults.total())])  # totals of queries and faults
+        self._recent = deque([_Totals(clock(), 0, self._faults.total())])
         with database.reading() as connection:
             self._is_suspect = any(one.kind == "data quality" for one in drift.diagnoses(connection, 1))
 
     def notice(self) -> None:
         """Call after each tick of the loop."""
-        days, has_alarm = self._traffic.days, self._loop.state.alarm is not None
+        days = self._traffic.days
+        has_alarm = self._loop.state.alarm is not None
         if days[-1] is not self._today:
             self._today = days[-1]
             self._want("day", days[-3:-1])
@@ -74,33 +90,36 @@ class DiagnosisJobs:
         faults = quality.faults(Tally(skipped=skipped), self._traffic.pipeline.counts())
         faults["dropped"] += skipped[OVERFLOW]
         self._today.add_faults(faults - self._faults)
-        self._faults, now = faults, time.monotonic()
-        self._recent.append((now, sum(tally.queries for tally in tallies), faults.total()))
-        while now - self._recent[0][0] > _RECENT_SECONDS:
+        self._faults = faults
+        latest = _Totals(self._clock(), sum(tally.queries for tally in tallies), faults.total())
+        self._recent.append(latest)
+        while latest.at - self._recent[0].at > _RECENT_SECONDS:
             self._recent.popleft()
-        _, queries, lost = np.subtract(self._recent[-1], self._recent[0]).tolist()
+        queries = latest.queries - self._recent[0].queries
+        lost = latest.faults - self._recent[0].faults
         is_broken = lost >= max(_FEWEST_FAULTS, _BROKEN_SHARE * (queries + lost))
-        self.broken = "much of the input is lost or damaged, so alarms and retraining wait" * is_broken
+        self.broken = _BROKEN if is_broken else ""
         self._loop_runner.may_train = not is_broken
         self._loop.input_is_sound = is_heard and not is_broken and not self._is_suspect
 
     def work(self) -> None:
-        if self._running and self._running[0].is_done:
-            (call, wanted), self._running = self._running, None
+        """Keep the diagnoses that have ended, and start those that wait."""
+        if self._call and self._call.is_done:
+            call = self._call
+            self._call = None
             if call.result is None:
                 self._tell(LoopEvent.DIAGNOSIS_FAILED, self._loop.now, call.failure)
-            for one, found in zip(wanted, call.result or (), strict=False):
-                self._keep(one, found)
-        if self._waiting and not self._running:
-            self._running = (
-                SubprocessCall(diagnose_all, list(self._waiting), self._verdicts()),
-                list(self._waiting),
-            )
+            else:
+                for wanted, found in zip(self._running, call.result, strict=True):
+                    self._keep(wanted, found)
+        if self._waiting and not self._call:
+            self._running = list(self._waiting)
+            self._call = SubprocessCall(diagnose_all, self._running, self._verdicts())
             self._waiting.clear()
 
     def stop(self) -> None:
-        if self._running:
-            self._running[0].cancel()
+        if self._call:
+            self._call.cancel()
 
     def _want(self, occasion: str, days: list[Window]) -> None:
         if len(days) == 2:
@@ -119,7 +138,8 @@ class DiagnosisJobs:
         ]
 
     def _keep(self, wanted: _Wanted, found: Diagnosis) -> None:
-        occasion, ts = wanted.occasion, wanted.ts
+        occasion = wanted.occasion
+        ts = wanted.ts
         self._loop_runner.store.defer(partial(drift.add_diagnosis, ts=ts, occasion=occasion, found=found))
         self._is_suspect = found.is_data_quality
         if found.kind or occasion == "alarm":
@@ -136,7 +156,8 @@ class DiagnosisJobs:
 
 def passed(thresholds: Sequence[Threshold], measures: dict[str, float]) -> Iterator[str]:
     for one in thresholds:
-        if (value := measures.get(one.measure)) is None:
+        value = measures.get(one.measure)
+        if value is None:
             continue
         if one.above is not None and value > one.above:
             yield f"{one.measure} is {value:.4g}, above {one.above:g}"
@@ -145,9 +166,8 @@ def passed(thresholds: Sequence[Threshold], measures: dict[str, float]) -> Itera
 
 
 def diagnose_all(wanted: list[_Wanted], verdicts: Verdicts) -> list[Diagnosis]:
-    from exfilwatch.detector.drift.diagnosis.compare import (
-        diagnose,  # slow to import, and only the child needs it
-    )
+    # Slow to import, and only the child process needs it.
+    from exfilwatch.detector.drift.diagnosis.compare import diagnose
 
     pairs = [(Window.restore(one.reference), Window.restore(one.current)) for one in wanted]
     return [diagnose(old, new, [one for one in verdicts if one[0] <= new.end]) for old, new in pairs]

@@ -15,7 +15,8 @@ from exfilwatch.sensor.features.registry import FEATURES, LENGTH, WIDTH
 from exfilwatch.sensor.features.saved_tables import feature_names, matrix_from, restore_together
 
 _DOMAIN = np.dtype([("key", "i8"), ("first", "f8"), ("hosts", "i8")])
-_CHANNELS, _FEWEST_CHANNELS = 4096, 50  # sampled
+_CHANNELS = 4096  # sampled for the usual features
+_FEWEST_CHANNELS = 50  # from which anything is called usual
 _LOOKED_AT = 256  # queries of a batch
 
 
@@ -28,10 +29,12 @@ class DomainContext:
         self._features = np.zeros((_CHANNELS, WIDTH), np.float32)
 
     def note(self, scored: Scored) -> None:
-        facts, domains = scored.facts, self._domains
+        facts = scored.facts
+        domains = self._domains
         opened = np.flatnonzero(facts["opens_domain"])
         slots = facts["domain_slot"][opened]
-        domains["key"][slots], domains["first"][slots] = facts["domain"][opened], scored.batch.ts[opened]
+        domains["key"][slots] = facts["domain"][opened]
+        domains["first"][slots] = scored.batch.ts[opened]
         domains["hosts"][slots] = 0
         joined = facts[facts["opens_channel"]]
         slots = joined["domain_slot"]

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Protocol
@@ -10,6 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.appliance.service.schedule import Monotonic
 from exfilwatch.appliance.service.sources import OVERFLOW
 from exfilwatch.appliance.store import status
 from exfilwatch.detector.drift.diagnosis import quality
@@ -17,8 +17,8 @@ from exfilwatch.detector.formatting import duration
 from exfilwatch.sensor.clock import LATENESS
 from exfilwatch.sensor.tally import Tally
 
-_WARNING_LIFE = 86_400.0
-_RATE_READINGS = 10
+_WARNING_LIFE = 86_400.0  # seconds
+_RATE_READINGS = 10  # a source's rate is over so many reports
 _DROPS = (*quality.FAULTS["dropped"], OVERFLOW)
 
 log = logging.getLogger(__name__)
@@ -42,14 +42,16 @@ class Watched(Protocol):
 class Health:
     """A problem lasts until it is over, and fails /healthz. A warning is shown for a day."""
 
-    def __init__(self, silence_seconds: float) -> None:
+    def __init__(self, silence_seconds: float, clock: Monotonic) -> None:
+        self._clock = clock
         self._silence_seconds = silence_seconds
         self._problems: dict[str, str] = {}  # by topic
         self._warnings: dict[str, tuple[str, float]] = {}
         self._store_failures: dict[str, str] = {}
         self._said: set[str] = set()
         self._counts: dict[str, deque[tuple[float, int]]] = {}
-        self._last_ts, self._last_scored = math.nan, 0.0
+        self._last_ts = math.nan  # the traffic's time of the last query
+        self._last_scored = 0.0  # and the clock's
 
     @property
     def problems(self) -> list[str]:
@@ -57,7 +59,7 @@ class Health:
 
     @property
     def warnings(self) -> list[str]:
-        return [text for text, at in list(self._warnings.values()) if time.monotonic() - at < _WARNING_LIFE]
+        return [text for text, at in list(self._warnings.values()) if self._clock() - at < _WARNING_LIFE]
 
     def set_problem(self, topic: str, text: str) -> None:
         """With no text, it is over."""
@@ -81,26 +83,30 @@ class Health:
         self.set_problem("store", next(iter(self._store_failures.values()), ""))
 
     def warn(self, topic: str, text: str) -> None:
-        if time.monotonic() - self._warnings.get(topic, ("", -math.inf))[1] > LATENESS:
+        _, last_seen = self._warnings.get(topic, ("", -math.inf))
+        if self._clock() - last_seen > LATENESS:
             log.warning("%s", text)
-        self._warnings[topic] = text, time.monotonic()
+        self._warnings[topic] = text, self._clock()
 
     def watch_clock(self, ts: NDArray[np.float64]) -> None:
         """`ts` are the settled times of a batch. A gap as long as the wait for it is only silence."""
         if not len(ts):
             return
-        steps, now = (
-            np.diff(ts, prepend=ts[0] if math.isnan(self._last_ts) else self._last_ts),
-            time.monotonic(),
-        )
+        now = self._clock()
+        steps = np.diff(ts, prepend=ts[0] if math.isnan(self._last_ts) else self._last_ts)
         if steps[0] > 0:
             steps[0] = max(steps[0] - (now - self._last_scored), 0)
-        if abs(leap := float(steps[np.argmax(np.abs(steps))])) > LATENESS:
+        leap = float(steps[np.argmax(np.abs(steps))])
+        if abs(leap) > LATENESS:
             way = "forward" if leap > 0 else "back"
             self.warn(
                 "clock", f"the traffic's clock jumped {way} by {duration(abs(leap))}; detection goes on"
             )
-        self._last_ts, self._last_scored = float(ts[-1]), now
+        self._last_ts = float(ts[-1])
+        self._last_scored = now
+
+    def is_silent(self, source: status.Source) -> bool:
+        return source.silent_seconds > self._silence_seconds
 
     def sources(self, feeds: Sequence[Watched]) -> list[status.Source]:
         """Also notes what is wrong with them."""
@@ -109,9 +115,10 @@ class Health:
             del self._counts[gone]
             self.set_problem(f"source {gone}", "")
         for feed, source in zip(feeds, found, strict=True):
-            silent = f"{source.name}: no query for {duration(source.silent_seconds)}"
-            is_silent = source.silent_seconds > self._silence_seconds
-            self.set_problem(f"source {source.name}", feed.failure or silent * is_silent)
+            problem = feed.failure
+            if not problem and self.is_silent(source):
+                problem = f"{source.name}: no query for {duration(source.silent_seconds)}"
+            self.set_problem(f"source {source.name}", problem)
             if source.clock_offset:
                 way = "behind" if source.clock_offset > 0 else "ahead of"
                 off = f"its clock is {duration(abs(source.clock_offset))} {way} this machine's"
@@ -127,11 +134,14 @@ class Health:
         return found
 
     def _source(self, feed: Watched) -> status.Source:
-        tally, now = feed.tally, time.monotonic()
+        tally = feed.tally
+        now = self._clock()
         counts = self._counts.setdefault(feed.name, deque(maxlen=_RATE_READINGS))
         counts.append((now, tally.queries))
-        rate = max(tally.queries - counts[0][1], 0) / max(now - counts[0][0], 1)
-        dropped, skipped = sum(tally.skipped[reason] for reason in _DROPS), dict(+tally.skipped)
+        then, queries_then = counts[0]
+        rate = max(tally.queries - queries_then, 0) / max(now - then, 1)
+        dropped = sum(tally.skipped[reason] for reason in _DROPS)
+        skipped = {reason: count for reason, count in tally.skipped.items() if count > 0}
         return status.Source(
             feed.name, tally.queries, rate, dropped, skipped, now - feed.heard, feed.offset, tally.warnings
         )

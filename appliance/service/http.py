@@ -12,13 +12,14 @@ from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.web.console.app import create_app
 from exfilwatch.sensor.errors import InputError
 
-_GRACE_SECONDS = 2
+_GRACE_SECONDS = 2  # that a stop waits for requests under way
 
 
 @contextmanager
 def serving(database: Database, settings: Settings) -> Iterator[str]:
     """Gives the console's URL, with the real port if 0 was asked for."""
-    console, (host, _, port) = settings.console, settings.listen.rpartition(":")
+    console = settings.console
+    host, _, port = settings.listen.rpartition(":")
     config = uvicorn.Config(
         create_app(database, settings),
         log_config=None,

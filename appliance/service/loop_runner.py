@@ -1,10 +1,10 @@
 """Drives the loop: gives it labels, requests and the traffic's hours, and runs its retraining."""
 
 import logging
-import time
 from dataclasses import replace
 from functools import partial
 
+from exfilwatch.appliance.service.schedule import Monotonic
 from exfilwatch.appliance.service.subprocess_call import SubprocessCall
 from exfilwatch.appliance.store import allowed, audit, requests
 from exfilwatch.appliance.store.database import Database
@@ -19,12 +19,12 @@ from exfilwatch.trainer.loop.machine import Loop
 from exfilwatch.trainer.loop.retraining import Outcome, retrain
 from exfilwatch.trainer.training.dataset import TrainingSet
 
-_RETRY_SECONDS = 30.0
+_RETRY_SECONDS = 30.0  # after the store failed to give what retraining needs
 
 log = logging.getLogger(__name__)
 
 
-class _TellingStore(LoopStore):
+class _LoggingStore(LoopStore):
     def add_event(self, event: Event) -> None:
         log.info("%s: %s", event.kind, event.message)
         super().add_event(event)
@@ -38,23 +38,29 @@ class LoopRunner:
         policy: Policy,
         daily_reviews: int,
         base: TrainingSet | None,
+        clock: Monotonic,
     ) -> None:
-        self.store = _TellingStore(database)
+        self.store = _LoggingStore(database)
         self.loop = Loop(pipeline, self.store, self.store.saved_state(), daily_reviews)
         self.may_train = True  # by itself; a person's request is always followed
-        self._database, self._policy, self._base = database, policy, base
+        self._database = database
+        self._policy = policy
+        self._base = base
+        self._clock = clock
         self._added: list[str] = []  # to the allow-list, at run time
         self._answered = 0  # the last request
         self._is_requested = False
         self._retry_at = 0.0
         self._behind_since: float | None = None
         self._training: SubprocessCall[Outcome] | None = None
+        self._note_model()
 
     def listen(self) -> None:
         """Act on what people have put in the store."""
         with self._database.reading() as connection:
             self.store.fetch_labels(connection)
-            asked, added = requests.pending(connection), [one.entry for one in allowed.added(connection)]
+            asked = requests.pending(connection)
+            added = [one.entry for one in allowed.added(connection)]
         if added != self._added:
             self._allow(added)
         self.tick()
@@ -72,8 +78,9 @@ class LoopRunner:
         if not self.loop.is_behind:
             self._behind_since = None
             return False
-        self._behind_since = self._behind_since or time.monotonic()
-        if time.monotonic() - self._behind_since < STEP:
+        if self._behind_since is None:
+            self._behind_since = self._clock()
+        if self._clock() - self._behind_since < STEP:
             return False
         self.loop.rewind()
         return True
@@ -84,11 +91,13 @@ class LoopRunner:
             if self.may_train or self._is_requested:
                 self._start_training()
         elif self._training.is_done:
-            done, self._training = self._training, None
+            done = self._training
+            self._training = None
             if done.result:
                 self.loop.finish(done.result)
             else:
                 self.loop.fail(done.failure)
+        self._note_model()
 
     def commit(self) -> None:
         self.store.commit(self.loop.state)
@@ -97,14 +106,18 @@ class LoopRunner:
         if self._training:
             self._training.cancel()
 
+    def _note_model(self) -> None:
+        """As one value, so that another thread never sees a model with the wrong version."""
+        self.current_model = self.loop.pipeline.model, self.store.current_version().number
+
     def _start_training(self) -> None:
-        if time.monotonic() < self._retry_at:
+        if self._clock() < self._retry_at:
             return
         try:
             job = self.loop.job()
         except OutageError as error:  # the job needs the first model, which is in the store
             log.warning("retraining waits: %s", error)
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._retry_at = self._clock() + _RETRY_SECONDS
             return
         if job:
             log.info("retraining on %d labels", len(job.labels))
@@ -135,5 +148,6 @@ class LoopRunner:
                 text = f"version {request.number} is the current model"
                 self.store.defer(partial(audit.add, who=request.who, action="model rolled back", detail=text))
         except ExfilwatchError as error:
-            text, refused = str(error), True
+            text = str(error)
+            refused = True
         self.store.defer(partial(requests.answer, request_id=request.id, text=text, refused=refused))

@@ -9,8 +9,7 @@ from sqlalchemy import Connection
 
 from exfilwatch.appliance.store import blocks, cases, deliveries, drift, reviews, status
 from exfilwatch.appliance.store.database import Database
-
-STANDINGS = ("warming up", "watching", "alarm", "drift", "training")
+from exfilwatch.trainer.loop.events import Phase
 
 
 def render(database: Database) -> bytes:
@@ -36,7 +35,7 @@ class _Stored(Collector):
 def _of_service(latest: status.Status) -> Iterator[Metric]:
     yield _gauge("start_time_seconds", "When the service started.", latest.started)
     yield _gauge("model_version", "The version of the model in use.", latest.version)
-    standings = {standing: standing == latest.standing for standing in STANDINGS}
+    standings = {phase.value: phase == latest.standing for phase in Phase}
     yield _gauges("standing", "Where the loop stands.", "standing", standings)
     counts = CounterMetricFamily("exfilwatch_queries", "Queries, by what became of them.", labels=["outcome"])
     for outcome, count in latest.counts.items():
@@ -76,7 +75,8 @@ def _of_queue(connection: Connection) -> Iterator[Metric]:
 
 
 def _of_outputs(connection: Connection) -> Iterator[Metric]:
-    outputs, zone = deliveries.outputs(connection), blocks.zone(connection)
+    outputs = deliveries.outputs(connection)
+    zone = blocks.zone(connection)
     yield _gauges("output_waiting", "Events not delivered.", "output", {o.name: o.waiting for o in outputs})
     lags = {output.name: output.lag_seconds for output in outputs}
     yield _gauges("output_lag_seconds", "The age of the oldest event not delivered.", "output", lags)

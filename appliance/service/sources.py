@@ -7,12 +7,14 @@ import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
+from exfilwatch.appliance.service.schedule import Monotonic
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.clock import WITNESSES, typical
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.sources.base import Source
 from exfilwatch.sensor.sources.dnstap import Listener
 from exfilwatch.sensor.sources.follow import Follower
 from exfilwatch.sensor.sources.tap import Tap
@@ -20,29 +22,19 @@ from exfilwatch.sensor.tally import Tally
 
 OVERFLOW = "dropped: scoring fell behind"
 MOST_QUEUED = 500_000  # queries of a source that can't wait: at most 150 MB
-MOST_TAKEN = 32_768
+MOST_TAKEN = 32_768  # queries, in one batch for the pipeline
 SKEW = 120.0  # seconds by which a source's times may differ from this machine's
 MUTE_SECONDS = 10.0  # after which a log that has lines, and has given no query, gets a warning
 _BATCH_OVERHEAD = 8  # a batch's arrays take as much memory as this many of the longest queries
-_PATIENCE, _PAUSE = 0.1, 0.02  # seconds: for a query, and between batches so that they aren't tiny
+_PATIENCE = 0.1  # seconds that one poll waits for a query
+_PAUSE = 0.02  # seconds between polls, so that batches aren't tiny
 
 log = logging.getLogger(__name__)
 
 
-class Source(Protocol):
-    """One that also has a `position` (see `Follower`) is made to wait, and never loses a query."""
-
-    name: str
-    tally: Tally
-
-    def poll(self, timeout: float) -> Batch | None: ...
-
-    def close(self) -> None: ...
-
-
 class Bookmark(NamedTuple):
-    position: Any
-    offset: float
+    position: Any  # in the source, as JSON; None if the source has none
+    offset: float  # seconds added to the source's times
 
 
 def open_sources(settings: Settings, bookmarks: Mapping[str, Bookmark]) -> Iterator[Source]:
@@ -54,31 +46,47 @@ def open_sources(settings: Settings, bookmarks: Mapping[str, Bookmark]) -> Itera
 
 
 class Feed:
-    """With `aligned`, a source whose clock is off gets this machine's time, as its fellows do."""
+    """A source and its queue. With `aligned`, a source whose clock is off gets this machine's time, so
+    that its queries merge with those of other sources."""
 
     def __init__(
-        self, source: Source, arrived: threading.Event, aligned: bool, bookmark: Bookmark | None = None
+        self,
+        source: Source,
+        arrived: threading.Event,
+        aligned: bool,
+        bookmark: Bookmark | None = None,
+        clock: Monotonic = time.monotonic,
     ) -> None:
-        self.name, self.can_wait = source.name, hasattr(source, "position")
+        self.name = source.name
+        self.can_wait = hasattr(source, "position")
         self.bookmark = bookmark or Bookmark(None, 0.0)  # of what has been taken
         self.offset = self.bookmark.offset if aligned else 0.0
         self.tally = Tally()  # replaced, never changed, so that any thread may read it
-        self.heard = time.monotonic()
+        self.heard = clock()  # when the last query came
         self.failure = ""
-        self._source, self._arrived, self._aligned = source, arrived, aligned
+        self._source = source
+        self._arrived = arrived
+        self._aligned = aligned
+        self._clock = clock
         self._queue: deque[tuple[Batch, Bookmark]] = deque()
-        self._queued = self._dropped = 0
-        self._room, self._stopping = threading.Condition(), threading.Event()
+        self._queued = 0
+        self._dropped = 0
+        self._room = threading.Condition()
+        self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=self.name, daemon=True)
         self._thread.start()
 
     @property
     def next_time(self) -> float | None:
         """Of the first query in the queue; None if that is empty."""
-        return float(self._queue[0][0].ts[:1].sum()) if self._queue else None
+        if not self._queue:
+            return None
+        batch, _ = self._queue[0]
+        return float(batch.ts[0]) if len(batch) else 0.0
 
     def take(self) -> Batch | None:
-        batches, size = [], 0
+        batches = []
+        size = 0
         with self._room:
             while self._queue and size < MOST_TAKEN:
                 batch, self.bookmark = self._queue.popleft()
@@ -126,7 +134,7 @@ class Feed:
         batch = self._source.poll(_PATIENCE) if backlog is None else backlog
         if batch is not None:
             if len(batch):
-                self.heard = time.monotonic()
+                self.heard = self._clock()
                 if self._aligned and backlog is None:
                     self._align(batch)
             self._put(_shifted(batch, self.offset))
@@ -137,7 +145,7 @@ class Feed:
         tally = copy.deepcopy(self._source.tally)
         tally.skipped[OVERFLOW] += self._dropped
         is_mute = self.can_wait and tally.bytes_read and not tally.queries and not tally.warnings
-        if is_mute and time.monotonic() - self.heard > MUTE_SECONDS:
+        if is_mute and self._clock() - self.heard > MUTE_SECONDS:
             tally.warnings.append(f"{self.name}: no query in what was read; `exfilwatch replay` says why")
         self.tally = tally
 
@@ -164,7 +172,8 @@ def take_turn(feeds: list[Feed]) -> Iterator[Batch]:
     files = [feed for feed in feeds if feed.can_wait and feed.next_time is not None]
     earliest = sorted(files, key=lambda feed: feed.next_time or 0)[:1]
     for feed in earliest + [feed for feed in feeds if not feed.can_wait]:
-        if (batch := feed.take()) is not None:
+        batch = feed.take()
+        if batch is not None:
             yield batch
 
 

@@ -45,7 +45,7 @@ def locked(folder: Path) -> Iterator[None]:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{folder}: another exfilwatch is running on this state folder") from None
-        for leftover in folder.glob(".*.part"):  # see `outfile.replacing`
+        for leftover in folder.glob(".*.part"):  # see `atomic_file.replacing`
             leftover.unlink()
         yield
     finally:
@@ -56,16 +56,19 @@ def whole_model(connection: Connection, health: Health, first: Model | None) -> 
     """The current version; if that is damaged, its nearest whole ancestor, or else the shipped model."""
     versions = models.versions(connection)
     number = models.current(connection).number if versions else None
-    latest, damage = status.read(connection), ""
+    damage = ""
+    latest = status.read(connection)
     now = (latest.traffic_time if latest else None) or 0
     while number:
         try:
             model = models.load(connection, number)
             break
         except InputError as error:
-            damage, number = damage or str(error), versions[number - 1].parent
+            damage = damage or str(error)
+            number = versions[number - 1].parent
     else:
-        model, number = first or Model.load(), len(versions) + 1
+        model = first or Model.load()
+        number = len(versions) + 1
         why = "the shipped model, in place of a damaged one" if damage else "the first model"
         models.add(connection, Version(number, None, now, why), model)
     if damage:
@@ -103,12 +106,11 @@ def warm_up(model: Model) -> None:
 
 def audit_settings(connection: Connection, settings: Settings) -> None:
     """A setting that has no record, as at the first start or in a new release, had its default."""
-    now, before = (
-        _flat(settings),
-        _flat(Settings.model_construct()) | (keyvalue.get(connection, _SETTINGS) or {}),
-    )
+    now = _flat(settings)
+    before = _flat(Settings.model_construct()) | (keyvalue.get(connection, _SETTINGS) or {})
     for name in sorted(now.keys() | before.keys()):
-        old, new = before.get(name, "null"), now.get(name, "null")
+        old = before.get(name, "null")
+        new = now.get(name, "null")
         if old != new:
             is_hidden = old.startswith(_HIDDEN) or new.startswith(_HIDDEN)
             detail = name if is_hidden else f"{name}: from {old} to {new}"

@@ -24,7 +24,8 @@ _MOST_CUTS = 1000  # of one batch
 
 class TrafficState:
     def __init__(self, pipeline: Pipeline) -> None:
-        self.pipeline, self.survey = pipeline, Survey()
+        self.pipeline = pipeline
+        self.survey = Survey()
         self.domain_context = DomainContext()
         self.days = [Window(0)]  # the last few, today's last
         self.day: int | None = None  # today, in days since the epoch
@@ -35,7 +36,8 @@ class TrafficState:
         """Raises one of `checkpoint.DAMAGE`."""
         with zipfile.ZipFile(folder / checkpoint.FILE_NAME) as archive:
             saved = checkpoint.Saved(archive)
-            traffic, about = cls(Pipeline.restore(saved, model, policy)), saved.about
+            about = saved.about
+            traffic = cls(Pipeline.restore(saved, model, policy))
             traffic.survey.restore(saved)
             traffic.domain_context.restore(saved)
             traffic.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
@@ -83,4 +85,7 @@ def by_hour(batch: Batch) -> Iterator[Batch]:
     for cut in cuts[:: len(cuts) // _MOST_CUTS + 1].tolist():
         yield batch.slice(start, cut)
         start = cut
-    yield batch.slice(start, len(batch)).with_strays(batch.strays) if start else batch
+    if start:
+        yield batch.slice(start, len(batch)).with_strays(batch.strays)
+    else:
+        yield batch

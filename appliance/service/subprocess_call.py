@@ -1,6 +1,9 @@
 """A call in a process of its own, so that it takes neither the interpreter nor the service with it.
 
 The pickles go only through pipes between the service and its own child.
+
+`multiprocessing` is not used, because the Python that it spawns imports from the working directory
+first. Here `-P` forbids that.
 """
 
 import os
@@ -43,7 +46,8 @@ class SubprocessCall(Generic[Result]):
         self._thread.join()
 
     def _run(self) -> None:
-        command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+        command = [sys.executable, "-P", "-m", __name__]
+        pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
         except OSError as error:
@@ -57,16 +61,20 @@ class SubprocessCall(Generic[Result]):
             with suppress(BrokenPipeError):
                 process.stdin.write(self._request)
                 process.stdin.flush()
-            answer, code = process.stdout.read(), process.wait()
+            answer = process.stdout.read()
+            code = process.wait()
         if code == -signal.SIGALRM:
             self.failure = f"it took more than {TIME_LIMIT // 60} minutes"
+        elif code < 0:
+            self.failure = f"its process ended with signal {-code}"
         elif code:
-            self.failure = f"its process ended with {f'signal {-code}' if code < 0 else f'status {code}'}"
+            self.failure = f"its process ended with status {code}"
         else:
             self.result, self.failure = pickle.loads(answer)
 
 
 def _end_with_parent() -> None:
+    """The parent keeps the pipe open and sends nothing more, so this read ends only when it dies."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
 

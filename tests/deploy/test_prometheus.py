@@ -45,6 +45,7 @@ def samples(page):
     return {(one.name.removeprefix("exfilwatch_"), *one.labels.values()): one.value for one in found}
 
 
+@pytest.mark.system
 def test_the_page_passes_promtools_lint_and_says_what_is_stored(page):
     promtool("check", "metrics", text=page)
     expected = {
@@ -74,6 +75,7 @@ def test_the_rules_name_only_metrics_that_exist_and_the_docs_name_them_all(page)
     assert set(re.findall(r"`exfilwatch_(\w+)", (TOP / "docs/outputs.md").read_text())) == existing
 
 
+@pytest.mark.system
 def test_the_rules_are_valid_and_each_fires_only_when_it_should():
     tests = Path(__file__).with_name("alerts_test.yml")
     promtool("check", "config", "--syntax-only", RULES.with_name("prometheus.yml"))

@@ -12,10 +12,13 @@ import pytest
 
 from support import resolvers
 from support.resolvers import HOST, free_port, program
-from support.service import exfilwatch, running, tunnel_names
+from support.service import running, tunnel_names
+
+pytestmark = pytest.mark.system
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
-INFECTED, OTHER = "127.0.0.7", "127.0.0.8"
+INFECTED = "127.0.0.7"
+OTHER = "127.0.0.8"
 TUNNEL = "t.shop.test"
 NEIGHBOURS = ["shop.test", "www.shop.test", "at.shop.test", "t.other.test"]
 PROMISED_SECONDS = 5
@@ -38,7 +41,8 @@ def unbound(folder):
 
 
 def bind(folder):
-    port, key = free_port(), folder / "rndc.key"
+    port = free_port()
+    key = folder / "rndc.key"
     key.write_text(
         f'key k {{ algorithm hmac-sha256; secret "{b64encode(secrets.token_bytes()).decode()}"; }};'
     )
@@ -77,12 +81,14 @@ def test_a_tunnel_opens_a_case_and_is_blocked_and_unblocked(server, tmp_path_fac
             return bool(resolver.ask(name, source=INFECTED).answer)
 
         assert all(resolver.ask(name, source=OTHER).answer for name in NEIGHBOURS)
-        sent, later = tunnel_names(TUNNEL, 60)[:30], tunnel_names(TUNNEL, 60)[30:]
+        sent = tunnel_names(TUNNEL, 60)[:30]
+        later = tunnel_names(TUNNEL, 60)[30:]
         began = time.monotonic()
         assert all(map(is_answered, sent))
         case = service.await_case("shop.test")
         record_property("seconds to the case", took := time.monotonic() - began)
-        assert took < PROMISED_SECONDS and case.clients == [INFECTED]
+        assert took < PROMISED_SECONDS
+        assert case.clients == [INFECTED]
 
         assert f"blocked {TUNNEL} and every name under it" in service.shell("block", case.id)
         service.wait(lambda: not is_answered(TUNNEL), "the block")
@@ -90,7 +96,8 @@ def test_a_tunnel_opens_a_case_and_is_blocked_and_unblocked(server, tmp_path_fac
         assert {answer.rcode() for answer in answers} == {dns.rcode.NXDOMAIN}
         assert all(resolver.ask(name, source=OTHER).answer for name in NEIGHBOURS)
         passed_on = upstream.log.read_text().lower()
-        assert sent[0] in passed_on and not any(name in passed_on for name in later)
+        assert sent[0] in passed_on
+        assert not any(name in passed_on for name in later)
         assert [one["name"] for one in service.listed("blocks")] == [TUNNEL]
         service.wait(lambda: not is_answered(sent[0]) and service.events("went on after a block"), "a notice")
         assert "1 name blocked" in service.shell("status")
@@ -104,5 +111,7 @@ def test_a_tunnel_opens_a_case_and_is_blocked_and_unblocked(server, tmp_path_fac
 
         resolver.ask(f"www.{TUNNEL}", source=OTHER)  # the case is quiet, so nothing else judges it again
         service.wait(refusal, "the other client's query")
-        refused = exfilwatch("block", case.id, "--state", service.state)
-        assert refused.returncode == 2 and OTHER in refused.stderr and is_answered(sent[0])
+        refused = service.command("block", case.id)
+        assert refused.returncode == 2
+        assert OTHER in refused.stderr
+        assert is_answered(sent[0])

@@ -8,6 +8,8 @@ import pytest
 
 from support.resolvers import program
 
+pytestmark = pytest.mark.system
+
 UNITS = Path(__file__).parents[2] / "deploy/systemd"
 DROP_INS = {path.name: path for path in UNITS.parent.glob("*/*.conf") if "[Service]" in path.read_text()}
 MIRROR = UNITS / "exfilwatch-mirror@.service"
@@ -60,5 +62,6 @@ def test_the_mirror_units_interface_comes_up_and_sends_nothing():
     script = f"PATH=$PATH:/usr/sbin; ({' && '.join(steps)}) >&2 && ip -json -stats link"
     links = json.loads(subprocess.check_output(["unshare", "--net", "sh", "-c", script]))
     mirror = next(link for link in links if link["ifname"] == "mirror")
-    assert mirror["operstate"] == "UP" and mirror["stats64"]["tx"]["packets"] == 0
+    assert mirror["operstate"] == "UP"
+    assert mirror["stats64"]["tx"]["packets"] == 0
     assert mirror["stats64"]["rx"]["packets"] or not Path("/proc/sys/net/ipv6").exists()

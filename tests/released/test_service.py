@@ -1,31 +1,11 @@
 """The service, started on the release's state folder."""
 
 import logging
-import threading
-import time
 
-from exfilwatch.appliance.service.service import Service
 from exfilwatch.appliance.service.state import TrafficState
-from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import cases, events, models, status
 from exfilwatch.detector.policy import Policy
-from support.service import PATIENCE
-
-
-def run_until_read(service):
-    """A stop scores all that was read."""
-    thread = threading.Thread(target=service.run)
-    thread.start()
-    deadline = time.monotonic() + PATIENCE
-    try:
-        while thread.is_alive() and time.monotonic() < deadline:
-            with service.database.reading() as connection:
-                if any(source.queries for source in status.read(connection).sources):
-                    return
-            time.sleep(0.05)
-    finally:
-        service.stop()
-        thread.join()
+from support.service import stepped
 
 
 def test_the_service_goes_on_where_the_release_stopped(released, expected, assert_holds, caplog):
@@ -33,8 +13,9 @@ def test_the_service_goes_on_where_the_release_stopped(released, expected, asser
     checkpoint = expected["checkpoint"]
     log = released / "further.csv"
     log.write_text("ts,client,qname,qtype\n{ts},{client},{qname},{qtype}\n".format(**checkpoint["further"]))
-    with Service(state, Settings(listen="127.0.0.1:0", follow=[log])) as service:
-        run_until_read(service)
+    with stepped(released, state=state, follow=[log]) as service:
+        service.wait(lambda: service.status().sources[0].queries, "the further query")
+        service.stop()
         with service.database.reading() as connection:
             latest = status.read(connection)
             found = {stored.case.id: stored.case for stored in cases.find(connection, cases.Filter())}

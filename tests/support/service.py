@@ -1,21 +1,30 @@
-"""The real `exfilwatch run`, as a process on loopback, and traffic for it."""
+"""The service, and traffic for it.
+
+`stepped` runs the service in this process, on a clock that the test moves. `running` starts the real
+`exfilwatch run`, for what only a process shows; mark such a test `process`. Both give the same methods.
+"""
 
 import base64
+import io
 import json
+import logging
 import random
 import re
 import subprocess
-import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
+from exfilwatch.appliance.service.service import Service
+from exfilwatch.appliance.settings import load as load_settings
 from exfilwatch.appliance.store import cases, events, status
 from exfilwatch.appliance.store.database import Database
+from support import commands
+from support.commands import EXFILWATCH
 
 PATIENCE = 180  # seconds; the first start compiles
-EXFILWATCH = [sys.executable, "-P", "-c", "from exfilwatch.appliance.cli.main import main; main()"]
 HEADER = "ts,client,qname\n"
 
 
@@ -37,34 +46,8 @@ def append(log, names, client="10.0.0.7", start=None):
         file.write(HEADER * (file.tell() == 0) + "".join(rows))
 
 
-class Running:
-    """Has `process`, `state`, `url`, `link` (the first admin's, if there is no user) and `database`."""
-
-    def __init__(self, state, flags, output):
-        self.state, self.output = state, output
-        command = [*EXFILWATCH, "run", "--state", state, "--listen", "127.0.0.1:0", *flags]
-        with output.open("wb") as sink:
-            self.process = subprocess.Popen(list(map(str, command)), stdout=sink, stderr=sink)
-
-    def await_start(self):
-        self.url = self.wait(lambda: re.search(r"console is at (\S+)\n", self.log()), "the start")[1]
-        self.database = Database.open(self.state)
-
-    @property
-    def link(self):
-        return self.wait(lambda: re.search(r"first admin at (\S+)\n", self.log()), "the link")[1]
-
-    def log(self):
-        return self.output.read_text()
-
-    def wait(self, condition, what="a condition"):
-        """The condition's first true value."""
-        deadline = time.monotonic() + PATIENCE
-        while not (value := condition()):
-            if self.process.poll() is not None or time.monotonic() > deadline:
-                pytest.fail(f"waited in vain for {what}; the service said:\n{self.log()}")
-            time.sleep(0.05)
-        return value
+class Observed:
+    """A service, seen through its store. Has `state`, `url`, `link` (the first admin's) and `database`."""
 
     def read(self, function, *arguments):
         """Call one of the store's functions."""
@@ -88,12 +71,47 @@ class Running:
 
     def shell(self, *arguments):
         """Run a command on the same state folder; it must succeed. Returns its standard output."""
-        done = exfilwatch(*arguments, "--state", self.state)
+        done = self.command(*arguments)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
     def listed(self, *arguments):
         return [json.loads(line) for line in self.shell(*arguments, "--json").splitlines()]
+
+    def command(self, *arguments):
+        """Run a command on the same state folder, in this process."""
+        return commands.run(*arguments, "--state", self.state)
+
+
+class Running(Observed):
+    """The service as a `process`."""
+
+    def __init__(self, state, flags, output):
+        self.state = state
+        self.output = output
+        command = [*EXFILWATCH, "run", "--state", state, "--listen", "127.0.0.1:0", *flags]
+        with output.open("wb") as sink:
+            self.process = subprocess.Popen(list(map(str, command)), stdout=sink, stderr=sink)
+
+    def await_start(self):
+        self.url = self.wait(lambda: re.search(r"console is at (\S+)\n", self.log()), "the start")[1]
+        self.database = Database.open(self.state)
+
+    @property
+    def link(self):
+        return self.wait(lambda: re.search(r"first admin at (\S+)\n", self.log()), "the link")[1]
+
+    def log(self):
+        return self.output.read_text()
+
+    def wait(self, condition, what="a condition"):
+        """The condition's first true value."""
+        deadline = time.monotonic() + PATIENCE
+        while not (value := condition()):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                pytest.fail(f"waited in vain for {what}; the service said:\n{self.log()}")
+            time.sleep(0.05)
+        return value
 
     def stop(self):
         """With SIGTERM. Returns the exit status."""
@@ -119,3 +137,84 @@ def running(folder, *flags, settings="", state=None):
         service.kill()
         if hasattr(service, "database"):
             service.database.close()
+
+
+class ManualClock:
+    def __init__(self):
+        self.now = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+class Stepped(Observed):
+    """The `service` in this process. Nothing is scored or stored except in `step` and `wait`."""
+
+    def __init__(self, state, service, clock, output):
+        self.state = state
+        self.service = service
+        self.url = service.url
+        self.link = service.link
+        self.database = service.database
+        self._clock = clock
+        self._output = output
+
+    def log(self):
+        return self._output.getvalue()
+
+    def step(self, seconds=1):
+        """Move the clock, and take one step. A second makes the service listen, store and report."""
+        self._clock.now += seconds
+        return self.service.step()
+
+    def wait(self, condition, what="a condition"):
+        """Step until the condition has a true value, and give that."""
+        deadline = time.monotonic() + PATIENCE
+        pause = 0.01
+        while not (value := condition()):
+            if time.monotonic() > deadline:
+                pytest.fail(f"waited in vain for {what}; the service said:\n{self.log()}")
+            if not self.step(0.5):
+                # For the sources' threads and child processes. It grows, so that the clock doesn't race.
+                time.sleep(pause)
+                pause = min(pause * 1.2, 0.25)
+        return value
+
+    def command(self, *arguments):
+        """The service steps meanwhile, since a command may wait for its answer."""
+        with ThreadPoolExecutor(1) as pool:
+            done = pool.submit(super().command, *arguments)
+            self.wait(done.done, "the command")
+        return done.result()
+
+    def stop(self):
+        """As SIGTERM does. The store can still be read, and commands run, but nothing steps."""
+        self.service.finish()
+        self.command = super().command
+
+
+@contextmanager
+def stepped(folder, settings="", state=None, **flags):
+    """The service on `folder/state`, with `settings` as its TOML file and `flags` such as `follow=[log]`.
+    Unless the test calls `stop`, it ends as in a crash, with no last checkpoint."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "exfilwatch.toml").write_text(settings)
+    found = load_settings(folder / "exfilwatch.toml", listen="127.0.0.1:0", **flags)
+    state = state or folder / "state"
+    clock = ManualClock()
+    with _logged() as output, Service(state, found, clock=clock) as service:
+        yield Stepped(state, service, clock, output)
+
+
+@contextmanager
+def _logged():
+    logger = logging.getLogger("exfilwatch")
+    level = logger.level
+    handler = logging.StreamHandler(io.StringIO())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield handler.stream
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(handler)

@@ -38,9 +38,7 @@ def run(
     daemon.begin()
     with leading(state, found) if found.fleet.servers else Service(state, found) as service:
         daemon.stop_on_signals(service.stop)
-        names = (
-            "the fleet's workers" if found.fleet.servers else ", ".join(feed.name for feed in service.feeds)
-        )
+        names = ", ".join(service.input.names)
         terminal.say(f"Reading {names}" if names else "No source: give --interface, --dnstap or --follow")
         terminal.say(f"The console is at {service.url}")
         if service.link:

@@ -2,22 +2,21 @@
 
 import logging
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.atomic_file import replacing
 from exfilwatch.appliance.fleet.hub.overview import Overview
-from exfilwatch.appliance.fleet.transport import heartbeats, object_store, streams
+from exfilwatch.appliance.fleet.transport import heartbeats, streams
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog
-from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.startup import locked
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import audit, keyvalue
-from exfilwatch.appliance.store.database import Database
+from exfilwatch.appliance.store.database import Database, StoreError
 from exfilwatch.sensor.errors import InputError
 
-CHECKPOINT = "hub"
+DEPOSED = "another hub has taken over; start this one again, and it stands by"
 _TERM = "hub's term"
 _TURN = 0.5  # seconds
 
@@ -39,12 +38,12 @@ class Lease:
             Overview(self.link),
             heartbeats.Pulse(self.link, heartbeats.HUBS, lambda: self.beat),
         )
-        self.is_resumed = False  # from the fleet's checkpoint, and not from one that the folder had
         self.is_lost = False
+        self.on_loss: Callable[[], None] = lambda: None
         self._url = settings.database.get_secret_value()
 
     def take(self, folder: Path) -> None:
-        """Returns when this hub leads, with the fleet's checkpoint in its folder."""
+        """Returns when this hub leads."""
         with locked(folder):
             database = Database.create(folder, self._url)
             try:
@@ -52,10 +51,13 @@ class Lease:
                 self._claim(database)
             finally:
                 database.close()
-            self._fetch_checkpoint(folder)
 
-    def is_held(self, connection: Connection) -> bool:
-        return bool(keyvalue.get(connection, _TERM) == self.beat.term)
+    def refuse_if_lost(self, connection: Connection) -> None:
+        """The store's guard, which is called in every transaction that writes."""
+        if keyvalue.get(connection, _TERM) != self.beat.term:
+            self.is_lost = True
+            self.on_loss()
+            raise StoreError(DEPOSED)
 
     def _await_vacancy(self) -> None:
         """Standbys try in the order of their names. Making the streams shows that JetStream works."""
@@ -85,9 +87,3 @@ class Lease:
             keyvalue.put(connection, _TERM, term)
             audit.add(connection, audit.SERVICE, "hub started", self.beat.name)
         self.beat = self.beat.model_copy(update={"term": term})
-
-    def _fetch_checkpoint(self, folder: Path) -> None:
-        if data := object_store.get(self.link, CHECKPOINT):
-            with replacing(folder / checkpoint.FILE_NAME) as file:
-                file.write(data)
-            self.is_resumed = True

@@ -148,7 +148,7 @@ def test_a_hub_that_was_only_frozen_gives_way(fleet, traffic):
             time.sleep(0.5)
         fleet.await_lead(standby)
         frozen.process.send_signal(signal.SIGCONT)
-        assert frozen.process.wait(PATIENCE) == 2 and "another hub has taken over" in frozen.log()
+        assert frozen.process.wait(PATIENCE) == 1 and "another hub has taken over" in frozen.log()
 
 
 def test_sensors_spool_while_nats_is_down_even_through_a_crash(fleet, traffic):

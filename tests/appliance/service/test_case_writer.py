@@ -59,15 +59,19 @@ def test_a_checkpoint_gives_back_every_array(database, tmp_path):
     scorer = fresh()
     record(database, scorer, tunnel("a.leak.com"), tunnel("other.com", start=START + 86_400))
     checkpoint.write(tmp_path, scorer.snapshot())
-    saved, again = scorer.snapshot(), TrafficState.restore(tmp_path, Model.load(), Policy()).snapshot()
-    assert again.about == saved.about and again.arrays.keys() == saved.arrays.keys()
+    saved = scorer.snapshot()
+    again = TrafficState.restore(tmp_path, Model.load(), Policy()).snapshot()
+    assert again.about == saved.about
+    assert again.arrays.keys() == saved.arrays.keys()
     assert [
         name for name, array in saved.arrays.items() if array.tobytes() != again.arrays[name].tobytes()
     ] == []
 
 
 def test_a_checkpoint_is_written_only_when_something_has_changed(tmp_path):
-    scorer, writer, path = fresh(), checkpoint.Writer(tmp_path), tmp_path / checkpoint.FILE_NAME
+    scorer = fresh()
+    writer = checkpoint.FileCheckpoints(tmp_path)
+    path = tmp_path / checkpoint.FILE_NAME
     scorer.score(tunnel("earlier.com"))
     writer.write(scorer.snapshot())
     path.write_bytes(b"left alone")
@@ -79,10 +83,12 @@ def test_a_checkpoint_is_written_only_when_something_has_changed(tmp_path):
     assert len(TrafficState.restore(tmp_path, Model.load(), Policy()).pipeline.cases.all()) == 2
     path.unlink()
     writer.write(scorer.snapshot())
-    assert path.exists() and writer.periods == 1
+    assert path.exists()
+    assert writer.periods == 1
 
 
 def test_a_large_checkpoint_is_written_less_often(tmp_path):
-    writer, noise = checkpoint.Writer(tmp_path), np.random.default_rng(0).bytes(15_000_000)
+    writer = checkpoint.FileCheckpoints(tmp_path)
+    noise = np.random.default_rng(0).bytes(15_000_000)
     writer.write(checkpoint.take({}, {"table": np.frombuffer(noise, np.uint8)}))
     assert writer.periods == pytest.approx(1.5, abs=0.01)

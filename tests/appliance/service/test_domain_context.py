@@ -11,7 +11,8 @@ from exfilwatch.sensor.batch import Batch, Query
 def test_a_domain_has_its_own_history_also_under_an_unlisted_suffix(domain):
     others = [Query(100 + at, f"10.0.1.{at}", "printer") for at in range(5)]
     own = [Query(200 + at, f"10.0.0.{at}", f"www.{domain}") for at in range(2)]
-    pipeline, background = Pipeline(Model.load()), DomainContext()
+    pipeline = Pipeline(Model.load())
+    background = DomainContext()
     background.note(pipeline.process(Batch.from_queries(others + own)))
     background.note(pipeline.flush())
     assert background.histories([domain, "unseen.example"], pipeline) == [History(domain, 200, 2)]

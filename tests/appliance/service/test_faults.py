@@ -11,7 +11,7 @@ import pytest
 from exfilwatch.appliance.store import labels, models, schema
 from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop.ports import Version
-from support.service import append, exfilwatch, running, tunnel_names
+from support.service import append, running, stepped, tunnel_names
 
 DAY = 86_400
 
@@ -34,8 +34,10 @@ def fill(path):
             file.write(bytes(4096))
 
 
+@pytest.mark.system
 def test_a_full_disk(tmp_path, small_disk):
-    log, state = tmp_path / "dns.csv", small_disk / "state"
+    log = tmp_path / "dns.csv"
+    state = small_disk / "state"
     with running(tmp_path, "--follow", log, settings="checkpoint_seconds = 2", state=state) as service:
         append(log, tunnel_names("before.com"))
         before = service.await_case("before.com")
@@ -50,8 +52,9 @@ def test_a_full_disk(tmp_path, small_disk):
             service.wait(
                 lambda: "case opened, but is not stored yet: 10.0.0.7 to during.com" in service.log()
             )
-            refused = exfilwatch("allow", "x.com", "--reason", "x" * 100_000, "--state", state)
-            assert refused.returncode == 2 and refused.stderr.endswith("disk is full\n")
+            refused = service.command("allow", "x.com", "--reason", "x" * 100_000)
+            assert refused.returncode == 1
+            assert refused.stderr.endswith("disk is full\n")
         (small_disk / "filler").unlink()
         service.wait(lambda: service.await_case("during.com").queries == 30 and not service.status().problems)
         assert len(service.events("opened")) == 2
@@ -59,6 +62,7 @@ def test_a_full_disk(tmp_path, small_disk):
         assert service.stop() == 0
 
 
+@pytest.mark.process
 def test_a_locked_store(tmp_path):
     log = tmp_path / "dns.csv"
     with running(tmp_path, "--follow", log) as service:
@@ -71,15 +75,16 @@ def test_a_locked_store(tmp_path):
             assert not service.cases()
         service.wait(lambda: "no longer a problem" in service.log() and not service.status().problems)
         assert service.stop() == 0
-        assert [case.queries for case in service.cases()] == [30, 30] and len(service.events("opened")) == 2
+        assert [case.queries for case in service.cases()] == [30, 30]
+        assert len(service.events("opened")) == 2
 
 
 def test_a_damaged_model_and_a_damaged_checkpoint(tmp_path):
     log = tmp_path / "dns.csv"
     append(log, tunnel_names("before.com"))
-    with running(tmp_path, "--follow", log) as service:
+    with stepped(tmp_path, follow=[log]) as service:
         before = service.await_case("before.com")
-        assert service.stop() == 0
+        service.stop()
         with service.database.writing() as connection:
             models.add(connection, Version(2, 1, 0, "retrained"), Model.load())
             cut = Model.load().to_bytes()[:-500]
@@ -88,19 +93,23 @@ def test_a_damaged_model_and_a_damaged_checkpoint(tmp_path):
             )
     os.truncate(service.state / "checkpoint.zip", 1000)
     append(log, tunnel_names("after.com"))
-    with running(tmp_path, "--follow", log) as service:
+    with stepped(tmp_path, follow=[log]) as service:
         service.await_case("after.com")
         message = "model version 2: not an exfilwatch model, or a damaged one; version 1 is used in its place"
         assert [event.message for event in service.events("model damaged")] == [message]
-        assert message in service.shell("status") and "checkpoint.zip: can't be used" in service.log()
-        assert len(service.cases()) == 2 and service.await_case("before.com").id == before.id
-        refused = exfilwatch("models", "rollback", "--to", 2, "--state", service.state)
-        assert refused.returncode == 2 and "damaged" in refused.stderr
+        assert message in service.shell("status")
+        assert "checkpoint.zip: can't be used" in service.log()
+        assert len(service.cases()) == 2
+        assert service.await_case("before.com").id == before.id
+        refused = service.command("models", "rollback", "--to", 2)
+        assert refused.returncode == 2
+        assert "damaged" in refused.stderr
 
 
 def test_a_wild_timestamp_and_a_clock_that_jumps(tmp_path):
-    log, now = tmp_path / "dns.csv", time.time()
-    with running(tmp_path, "--follow", log) as service:
+    log = tmp_path / "dns.csv"
+    now = time.time()
+    with stepped(tmp_path, follow=[log]) as service:
         append(log, tunnel_names("first.com"), start=now)
         first = service.await_case("first.com")
         append(log, ["example.com"], start=now + 200 * DAY)
@@ -108,10 +117,12 @@ def test_a_wild_timestamp_and_a_clock_that_jumps(tmp_path):
         append(log, tunnel_names("second.com"), start=now + 1)
         service.await_case("second.com")
         service.wait(lambda: "wild timestamps: 1 so far" in service.log())
-        assert not service.events("closed") and "jumped" not in service.log()
+        assert not service.events("closed")
+        assert "jumped" not in service.log()
 
         for way, domain, start in ("forward", "future.com", now + 3650 * DAY), ("back", "past.com", now + 2):
             append(log, tunnel_names(domain), start=start)
             service.await_case(domain)
             service.wait(lambda way=way: f"clock jumped {way}" in "".join(service.status().warnings))
-        assert service.await_case("first.com").id == first.id and len(service.cases()) == 4
+        assert service.await_case("first.com").id == first.id
+        assert len(service.cases()) == 4

@@ -1,7 +1,6 @@
 """The real service on each kind of source."""
 
 import ctypes
-import json
 import shutil
 import socket
 import subprocess
@@ -13,8 +12,9 @@ import pytest
 from exfilwatch.datasets.network.days import Network
 from exfilwatch.datasets.writers.files import write_pcap
 from exfilwatch.sensor.batch import Batch, Query
+from support.commands import replayed
 from support.logs import BEGIN, READY, frame
-from support.service import append, exfilwatch, running, tunnel_names
+from support.service import append, running, stepped, tunnel_names
 
 CLONE_NEWNET = 0x40000000
 
@@ -41,6 +41,7 @@ def veth():
             assert libc.setns(original.fileno(), CLONE_NEWNET) == 0
 
 
+@pytest.mark.system
 def test_tcpreplay_opens_the_same_cases_as_replay(veth, tmp_path):
     benign = Network(20, 0, 3000).day(0)
     benign.ts[:] = (
@@ -53,22 +54,24 @@ def test_tcpreplay_opens_the_same_cases_as_replay(veth, tmp_path):
     ]
     capture = tmp_path / "sent.pcap"
     queries = write_pcap(capture, [Batch.join([benign, Batch.from_queries(tunnels)]).in_time_order()])
-    replayed = [*map(json.loads, exfilwatch("replay", capture, "--json").stdout.splitlines())]
+    expected = replayed(capture)
     with running(tmp_path, "--interface", "mirror") as service:
         subprocess.run(["tcpreplay", "--intf1=sender", capture], check=True, capture_output=True)
         service.await_scored(queries)
-        assert service.stop() == 0 and service.status().counts["scored"] == queries
+        assert service.stop() == 0
+        assert service.status().counts["scored"] == queries
         live = service.listed("cases")
 
     def essence(cases):
         return sorted((case["domains"], case["clients"], case["queries"], case["bytes"]) for case in cases)
 
-    assert len(replayed) >= 3 and essence(live) == essence(replayed)
+    assert len(expected) >= 3
+    assert essence(live) == essence(expected)
 
 
 def test_sources_whose_clocks_disagree_make_one_stream(tmp_path):
     log = tmp_path / "dns.csv"
-    with running(tmp_path, "--follow", log, "--dnstap", "127.0.0.1:0") as service:
+    with stepped(tmp_path, follow=[log], dnstap=["127.0.0.1:0"]) as service:
         port = int(service.status().sources[1].name.rpartition(":")[2])
         with socket.create_connection(("127.0.0.1", port)) as resolver:
             resolver.sendall(READY)
@@ -79,7 +82,7 @@ def test_sources_whose_clocks_disagree_make_one_stream(tmp_path):
                 late = time.time() - 30 * 86_400
                 resolver.sendall(b"".join(frame(name, late) for name in tunnel_names(f"{turn}.late.com", 10)))
                 service.await_scored(20 * (turn + 1))
-        assert service.stop() == 0
+        service.stop()
         status = service.status()
         assert [round(source.clock_offset / 86_400) for source in status.sources] == [0, 30]
         assert "behind this machine's, so its times are corrected" in service.log()

@@ -15,10 +15,13 @@ import pytest
 
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.store import drift, labels, models
+from exfilwatch.appliance.store.database import Database
 from exfilwatch.datasets.writers.files import write_table
 from exfilwatch.sensor.batch import Batch
 from support import drifting
-from support.service import append, running, tunnel_names
+from support.service import append, running, stepped, tunnel_names
+
+pytestmark = pytest.mark.process  # retraining and diagnoses start processes, and some tests kill them
 
 THRESHOLD = "[[thresholds]]\nmeasure = 'volume_ratio'\nabove = 0.01\n"
 SIXTH_DAY = drifting.network().midnight(drifting.QUIET_DAYS + 1)
@@ -48,23 +51,23 @@ def is_alive(pid):
 
 @pytest.fixture(scope="module")
 def alarmed(tmp_path_factory):
-    """A stopped service that was killed after the quiet days, and has since raised an alarm."""
+    """A stopped service that crashed after the quiet days, and has since raised an alarm."""
     folder = tmp_path_factory.mktemp("alarmed")
     log = folder / "dns.csv"
     drifting.prepare(folder / "state")
     queries = add_days(log, range(drifting.QUIET_DAYS))
-    with running(folder, "--follow", log, settings="checkpoint_seconds = 1") as service:
+    with stepped(folder, "checkpoint_seconds = 1", follow=[log]) as service:
         service.await_scored(queries)
         service.wait(lambda: checkpointed_bytes(service, log) == log.stat().st_size, "a checkpoint")
         quiet = service.status().standing, service.events("alarm")
     queries += add_days(log, [drifting.QUIET_DAYS])
-    with running(folder, "--follow", log, settings=THRESHOLD) as service:
+    with stepped(folder, THRESHOLD, follow=[log]) as service:
         service.await_scored(queries)
         service.wait(lambda: "alarm" in [one.occasion for one in service.read(drift.diagnoses, 10)])
-        assert service.stop() == 0
-        yield SimpleNamespace(
-            service=service, queries=queries, quiet=quiet, reviews=service.listed("reviews")
-        )
+        service.stop()
+    service.database = Database.open(service.state)
+    yield SimpleNamespace(service=service, queries=queries, quiet=quiet, reviews=service.listed("reviews"))
+    service.database.close()
 
 
 def checkpointed_bytes(service, log):
@@ -82,7 +85,8 @@ def label_reviews(service, reviews):
 @contextmanager
 def steady_traffic(log):
     """Gives a list of what has been written."""
-    written, done = [], threading.Event()
+    written = []
+    done = threading.Event()
 
     def write():
         while not done.wait(0.01):
@@ -106,11 +110,11 @@ def tunnels_in_cases(service):
 def test_drift_raises_an_alarm_against_a_reference_from_before_a_crash(alarmed):
     service = alarmed.service
     assert alarmed.quiet == ("watching", [])
-    assert service.status().standing == "alarm" and len(service.events("alarm")) == 1
+    assert service.status().standing == "alarm"
+    assert len(service.events("alarm")) == 1
     assert service.status().counts["scored"] == alarmed.queries
-    assert {one["domain"] for one in alarmed.reviews} & set(drifting.TUNNELS) and not tunnels_in_cases(
-        service
-    )
+    assert {one["domain"] for one in alarmed.reviews} & set(drifting.TUNNELS)
+    assert not tunnels_in_cases(service)
     steps = [reading.ts // 3600 for reading in service.read(drift.readings)]
     assert len(steps) >= 5 * 24 - 2
 
@@ -120,7 +124,8 @@ def test_days_are_diagnosed_and_thresholds_tell(alarmed):
     latest = {one.occasion: one for one in service.read(drift.diagnoses, 10)}
     assert set(latest) == {"day", "alarm"}
     found = service.read(drift.diagnosis, latest["alarm"].id)
-    assert found.reference.queries > 5000 and found.current.start >= SIXTH_DAY - 86_400
+    assert found.reference.queries > 5000
+    assert found.current.start >= SIXTH_DAY - 86_400
     assert service.events("threshold passed")[0].message.startswith("volume_ratio is ")
 
 
@@ -156,12 +161,14 @@ def test_broken_input_causes_no_retraining_until_a_person_asks(alarmed, tmp_path
     shutil.copytree(alarmed.service.state, tmp_path / "state")
     append(tmp_path / "dns.csv", ["example.com"], start=SIXTH_DAY)
     append(tmp_path / "dns.csv", ["example.com"] * 500, client="", start=SIXTH_DAY)
-    with running(tmp_path, "--follow", tmp_path / "dns.csv") as service:
+    with stepped(tmp_path, follow=[tmp_path / "dns.csv"]) as service:
         service.wait(lambda: "lost or damaged" in "".join(service.status().problems))
         label_reviews(service, alarmed.reviews)
-        labelled = time.time()
-        service.wait(lambda: service.events("drift confirmed") and service.status().written > labelled + 3)
-        assert service.status().standing == "drift" and "retraining on" not in service.log()
+        service.wait(lambda: service.events("drift confirmed"))
+        for _ in range(3):
+            service.step()
+        assert service.status().standing == "drift"
+        assert "retraining on" not in service.log()
         assert "being fitted" in service.shell("models", "retrain")
 
 
@@ -184,13 +191,19 @@ def test_kills_during_training_and_swap_leave_every_label_and_a_whole_model(alar
         assert {one.subject for one in service.read(labels.after, 0)} == {
             one["id"] for one in alarmed.reviews
         }
-        assert service.read(models.current).number == 2 and service.read(models.load, 2).checksum
+        assert service.read(models.current).number == 2
+        assert service.read(models.load, 2).checksum
         assert len(service.events("model swapped")) == len(service.events("drift confirmed")) == 1
 
 
 def test_kills_at_random_moments_leave_no_gap_and_no_doubled_case(tmp_path):
-    rng, log, start = random.Random(5), tmp_path / "dns.csv", time.time()
-    domains, slow, seen, acknowledged = [], tunnel_names("slow.com", 5), set(), set()
+    rng = random.Random(5)
+    log = tmp_path / "dns.csv"
+    start = time.time()
+    domains = []
+    slow = tunnel_names("slow.com", 5)
+    seen = set()
+    acknowledged = set()
     for turn, slow_name in enumerate(slow):
         with running(
             tmp_path, "--follow", log, settings=f"checkpoint_seconds = {rng.choice([0.3, 60])}"
@@ -217,4 +230,5 @@ def test_kills_at_random_moments_leave_no_gap_and_no_doubled_case(tmp_path):
         assert service.status().counts["scored"] == 30 * len(domains) + len(slow)
         found = sorted((*case.domains, case.queries) for case in service.cases())
         assert found == sorted([("slow.com", len(slow)), *((domain, 30) for domain in domains)])
-        assert len(service.events("opened")) == len(found) and acknowledged
+        assert len(service.events("opened")) == len(found)
+        assert acknowledged

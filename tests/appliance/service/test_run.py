@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 
 from exfilwatch.appliance.store import audit
-from support.service import append, exfilwatch, running, tunnel_names
+from support.service import append, exfilwatch, running, stepped, tunnel_names
 
 
 def health(service):
@@ -21,14 +21,15 @@ def health(service):
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    with running(folder, "--follow", folder / "dns.csv", settings="checkpoint_seconds = 5") as started:
+    with stepped(folder, "checkpoint_seconds = 5", follow=[folder / "dns.csv"]) as started:
         started.followed = folder / "dns.csv"
         yield started
 
 
 def leak(service, domain, client="10.0.0.7", names=None):
     """Returns once the queries are scored."""
-    names, before = names or tunnel_names(domain), service.status().counts.get("scored", 0)
+    names = names or tunnel_names(domain)
+    before = service.status().counts.get("scored", 0)
     append(service.followed, names, client)
     service.await_scored(before + len(names))
 
@@ -38,11 +39,16 @@ def test_a_new_installation_is_warming_up_and_opens_cases(service):
     service.wait(lambda: service.await_case("leak.com").queries == 30)
     (case,) = service.listed("cases", "--domain", "x.leak.com")
     assert (case["clients"], case["queries"], case["verdict"]) == (["10.0.0.7"], 30, None)
-    assert case["opened"].endswith("+00:00") and case["reasons"] and case["bytes"] and case["score"] > 0.5
+    assert case["opened"].endswith("+00:00")
+    assert case["reasons"]
+    assert case["bytes"]
+    assert case["score"] > 0.5
     assert f"{case['id']}  (open, no label)" in service.shell("cases", "--waiting")
     assert "warming up" in service.shell("status")
     (status,) = service.listed("status")
-    assert status["running"] and status["sources"][0]["queries"] >= 30 and health(service) == 200
+    assert status["running"]
+    assert status["sources"][0]["queries"] >= 30
+    assert health(service) == 200
 
 
 def test_the_first_start_audits_only_what_differs_from_the_defaults(service):
@@ -61,6 +67,7 @@ def test_files_are_private(service):
     assert open_to_others == []
 
 
+@pytest.mark.process
 def test_a_second_instance_is_refused(service):
     second = exfilwatch("run", "--state", service.state, "--listen", "127.0.0.1:0")
     assert second.returncode == 2
@@ -71,6 +78,7 @@ def test_a_second_instance_is_refused(service):
     service.await_case("undisturbed.com")
 
 
+@pytest.mark.process
 def test_a_port_in_use_is_refused(service, tmp_path):
     address = service.url.removeprefix("http://")
     second = exfilwatch("run", "--state", tmp_path, "--listen", address)
@@ -85,12 +93,13 @@ def test_labels_are_narrowed_and_corrected_from_the_shell(service):
     case = service.await_case("shared.com")
     service.shell("label", case.id, "benign", "--client", "10.0.0.2", "--zone", "b.shared.com")
     number = service.shell("label", case.id, "unsure").split()[1].rstrip(":")
-    refused = exfilwatch("label", case.id, "exfil", "--state", service.state)
-    assert (
-        refused.returncode == 2 and f"in label {number}" in refused.stderr and "--replaces" in refused.stderr
-    )
+    refused = service.command("label", case.id, "exfil")
+    assert refused.returncode == 2
+    assert f"in label {number}" in refused.stderr
+    assert "--replaces" in refused.stderr
     service.shell("label", case.id, "exfil", "--replaces", number)
     assert service.listed("cases", "--domain", "shared.com")[0]["verdict"] == "exfil"
+    service.step()
     leak(service, "shared.com", "10.0.0.2", tunnel_names("b.shared.com", 60)[30:])
     assert service.status().counts["flagged but like a benign label"] > 0
 
@@ -99,42 +108,57 @@ def test_the_allow_list_is_changed_while_it_runs(service):
     service.shell("allow", "vendor.com", "--reason", "telemetry")
     (entry,) = [one for one in service.listed("allow") if one["entry"] == "vendor.com"]
     assert entry["reason"] == "telemetry"
+    service.step()
     leak(service, "vendor.com")
     assert service.status().counts["flagged but allow-listed"] > 0
     assert not [case for case in service.cases() if "vendor.com" in case.domains]
     service.shell("allow", "vendor.com", "--remove")
-    written = service.status().written
-    service.wait(lambda: service.status().written > written + 1)
+    service.step()
     leak(service, "vendor.com", names=tunnel_names("more.vendor.com"))
     service.await_case("vendor.com")
 
 
 def test_retraining_with_too_few_labels_says_what_it_needs(service):
     assert "more label" in service.shell("models", "retrain")
-    refused = exfilwatch("models", "rollback", "--state", service.state)
-    assert refused.returncode == 2 and "none to roll back to" in refused.stderr
+    refused = service.command("models", "rollback")
+    assert refused.returncode == 2
+    assert "none to roll back to" in refused.stderr
 
 
 def test_a_backup_of_a_running_service_is_a_state_folder(service, tmp_path):
     leak(service, "kept.com")
     case = service.await_case("kept.com")
     service.shell("backup", tmp_path / "copy")
-    assert "exists already" in exfilwatch("backup", tmp_path / "copy", "--state", service.state).stderr
-    with running(tmp_path, state=tmp_path / "copy") as restored:
+    assert "exists already" in service.command("backup", tmp_path / "copy").stderr
+    with stepped(tmp_path, state=tmp_path / "copy") as restored:
         assert restored.await_case("kept.com").id == case.id
 
 
-def test_silence_fails_the_health_check_and_a_clean_stop_loses_nothing(tmp_path):
-    log, settings = tmp_path / "dns.csv", 'follow = ["dns.csv"]\nsilence_seconds = 3\n'
-    with running(tmp_path, settings=settings) as service:
-        service.wait(lambda: health(service) == 503)
+def test_silence_fails_the_health_check(tmp_path):
+    log = tmp_path / "dns.csv"
+    with stepped(tmp_path, "silence_seconds = 60", follow=[log]) as service:
+        service.step(59)
+        assert health(service) == 200
+        service.step(2)
+        assert health(service) == 503
         assert service.status().problems[0].startswith(f"{log}: no query for")
-        assert exfilwatch("status", "--state", service.state).returncode == 1
-        service.wait(lambda: append(log, ["example.com"]) or health(service) == 200)
+        assert service.command("status").returncode == 1
+        append(log, ["example.com"])
+        service.wait(lambda: health(service) == 200)
+
+
+@pytest.mark.process
+def test_a_clean_stop_loses_nothing(tmp_path):
+    log = tmp_path / "dns.csv"
+    settings = 'follow = ["dns.csv"]\n'
+    with running(tmp_path, settings=settings) as service:
+        assert health(service) == 200
         append(log, tunnel_names("leak.com", 2))
         read = len(log.read_text().splitlines()) - 1
         service.await_scored(read)
-        assert service.stop() == 0 and service.status().stopped and not service.cases()
+        assert service.stop() == 0
+        assert service.status().stopped
+        assert not service.cases()
     append(log, tunnel_names("leak.com", 8)[2:], start=time.time() + 60)
     secret = f"{service.url}/hunter2"  # the port that the first run has just given up
     with running(

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from exfilwatch.appliance import settings
 from exfilwatch.sensor.errors import InputError
-from support.service import exfilwatch
+from support.commands import spawn
 
 EXAMPLE = Path(__file__).parents[3] / "deploy" / "exfilwatch.toml"
 
@@ -50,17 +50,21 @@ def test_flags_win_over_the_environment_and_that_over_the_file(tmp_path, monkeyp
     assert (found.follow, found.outputs.file) == ([tmp_path / "x"], tmp_path / "y")
 
 
+@pytest.mark.process
 def test_run_refuses_wrong_settings_before_it_makes_anything(tmp_path):
     (tmp_path / "a.toml").write_text("timezone = 'Mars'")
-    done = exfilwatch("run", "--state", tmp_path / "state", "--config", tmp_path / "a.toml")
-    assert done.returncode == 2 and len(done.stderr.splitlines()) == 1 and "'Mars'" in done.stderr
+    done = spawn("run", "--state", tmp_path / "state", "--config", tmp_path / "a.toml")
+    assert done.returncode == 2
+    assert len(done.stderr.splitlines()) == 1
+    assert "'Mars'" in done.stderr
     assert not (tmp_path / "state").exists()
 
 
 def test_the_example_changes_nothing_and_shows_every_setting(tmp_path):
     assert settings.load(EXAMPLE) == settings.load(None)
     text = re.sub(r"^#(?=\S)", "", EXAMPLE.read_text(), flags=re.MULTILINE)
-    shown, found = tomllib.loads(text), load(tmp_path, text)
+    shown = tomllib.loads(text)
+    found = load(tmp_path, text)
     assert set(shown) == set(settings.Settings.model_fields)
     for name, value in found:
         if isinstance(value, BaseModel):

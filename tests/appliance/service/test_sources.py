@@ -24,7 +24,8 @@ class Live:
     name = "live"
 
     def __init__(self, batches):
-        self.tally, self._batches = Tally(), iter(batches)
+        self.tally = Tally()
+        self._batches = iter(batches)
 
     def poll(self, timeout):
         batch = next(self._batches, None)
@@ -62,11 +63,13 @@ def test_a_live_source_is_read_although_nothing_is_scored_and_what_overflows_is_
     live = feed(Live([BATCH] * 80))
     wait(lambda: live.tally.queries == 80 * SIZE)
     kept = sum(map(len, iter(live.take, None)))
-    assert kept <= MOST_QUEUED + SIZE and kept + live.tally.skipped[OVERFLOW] == 80 * SIZE
+    assert kept <= MOST_QUEUED + SIZE
+    assert kept + live.tally.skipped[OVERFLOW] == 80 * SIZE
 
 
 def test_a_file_waits_and_its_bookmark_stands_for_what_was_taken(feed):
-    file, taken = feed(File([BATCH] * 80)), 0
+    file = feed(File([BATCH] * 80))
+    taken = 0
     while taken < 80 * SIZE:
         wait(lambda: file.next_time is not None)
         assert file.tally.queries - taken <= 2 * MOST_TAKEN + SIZE
