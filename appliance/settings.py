@@ -60,7 +60,7 @@ class Settings(BaseSettings):
     allow_reputation_services: bool = True
     watch: list[str] = []  # shipped reputation services that are not to be allowed
     forwarders: list[IPvAnyAddress] = []
-    timezone: str = "UTC"
+    timezone: str | None = None
     date_order: DateOrder | None = None
 
     interfaces: list[str] = []

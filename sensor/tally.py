@@ -14,3 +14,4 @@ class Tally:
     queries: int = 0
     skipped: Counter[str] = field(default_factory=Counter)  # by reason, in words that a user reads
     warnings: list[str] = field(default_factory=list)  # one line each, naming the source
+    problem: str = ""  # why a live source is losing queries or can't be read; empty while all is well

@@ -56,7 +56,10 @@ AllowFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Domains and client networks to allow-list.")
 ]
 Timezone = Annotated[
-    str | None, typer.Option(metavar="ZONE", help="Of times in logs that name none. [default: UTC]")
+    str | None,
+    typer.Option(
+        metavar="ZONE", help="Of times in logs that name none. [default: this host's if live, else UTC]"
+    ),
 ]
 DateOrder = Annotated[
     Order | None, typer.Option(help="Whether a date such as 04/11/2026 starts with the day.")

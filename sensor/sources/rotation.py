@@ -1,17 +1,26 @@
 """A log file that is being read, and where its rotated copies are."""
 
+import bz2
 import gzip
 import hashlib
+import lzma
 import os
 import re
 import stat
 import zlib
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MARK_SIZE = 1024  # bytes
-READ_ERRORS = (OSError, EOFError, zlib.error)
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
+
+_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+_UNREADABLE = (".zst", ".lz4", ".lz", ".lzo", ".br", ".Z", ".zip", ".7z")
+_PACKED = (*_UNPACKERS, *_UNREADABLE)
+# Folders beside the log's own that hold its copies: ZeekControl's logs/DATE, or logrotate's olddir.
+_ARCHIVE = re.compile(r"\d{4}-\d\d-\d\d|old|archives?|rotated")
 
 
 class Place(NamedTuple):
@@ -28,9 +37,12 @@ class LogFile:
     def __init__(self, path: Path) -> None:
         if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would block
             raise OSError(0, "not a regular file")
+        if path.suffix in _UNREADABLE:
+            raise OSError(0, "only gzip, xz and bzip2 can be unpacked")
         self.path = path
         self._raw = path.open("rb", buffering=0)
-        self._gzip = gzip.GzipFile(fileobj=self._raw) if path.suffix == ".gz" else None
+        self.is_packed = path.suffix in _UNPACKERS
+        self._stream = _UNPACKERS[path.suffix](self._raw) if self.is_packed else self._raw
         self._offset = 0
         self._recent = b""
         self.place = Place(self.status().st_ino, 0, _digest(b""))
@@ -41,18 +53,17 @@ class LogFile:
     def seek(self, place: Place) -> bool:
         """Go to `place`, if this file has it."""
         size = min(place.offset, MARK_SIZE)
-        stream = self._gzip or self._raw
-        stream.seek(place.offset - size)
+        self._stream.seek(place.offset - size)
         self._offset = place.offset
-        self._recent = stream.read(size)
+        self._recent = self._stream.read(size)
         self.place = place._replace(inode=self.place.inode)
         return _digest(self._recent) == place.mark
 
     def read(self, size: int) -> bytes | None:
         """The next bytes; None if those read before are gone, even if the file has since grown again."""
-        chunk = (self._gzip or self._raw).read(size)
+        chunk: bytes = self._stream.read(size)
         before = len(self._recent)
-        if not self._gzip and os.pread(self._raw.fileno(), before, self._offset - before) != self._recent:
+        if not self.is_packed and os.pread(self._raw.fileno(), before, self._offset - before) != self._recent:
             return None
         end = chunk.rfind(b"\n") + 1  # of the last whole line
         if end:
@@ -63,13 +74,18 @@ class LogFile:
         self._recent = (self._recent + chunk[-MARK_SIZE:])[-MARK_SIZE:]
         return chunk
 
+    def head(self) -> str:
+        """A digest of the file's first bytes, by which its copies are known. Ends the reading."""
+        self._stream.seek(0)
+        return _digest(self._stream.read(MARK_SIZE))
+
     def close(self) -> None:
         self._raw.close()
 
 
-def find(path: Path, place: Place) -> LogFile | None:
-    """The file that has `place`, be it the log or a rotated copy, ready to read on from there."""
-    candidates = [*_statuses([path]), *reversed(_rotated(path))]
+def find(path: Path, place: Place, mtime_ns: int) -> LogFile | None:
+    """The log or rotated copy that has had `place` since `mtime_ns`, ready to read on from there."""
+    candidates = [*_statuses([path]), *reversed(rotated(path, mtime_ns))]
     for candidate, _ in sorted(candidates, key=lambda entry: entry[1].st_ino != place.inode):
         if file := _open_at(candidate, place):
             return file
@@ -89,21 +105,55 @@ def successors(path: Path, file: LogFile) -> list[Path]:
 
 
 def rotated_since(path: Path, mtime_ns: int) -> list[Path]:
-    return [copy for copy, status in _rotated(path) if status.st_mtime_ns > mtime_ns and status.st_size]
+    copies = rotated(path, mtime_ns)
+    return [copy for copy, status in copies if status.st_mtime_ns > mtime_ns and status.st_size]
 
 
-def _rotated(path: Path) -> list[tuple[Path, os.stat_result]]:
-    """Oldest first: dns.log.1, dns.log-20260101, dns.2026-01-01-00-00-00.log, and any of them gzipped."""
+def rotated(path: Path, mtime_ns: int = 0) -> list[tuple[Path, os.stat_result]]:
+    """The log's copies, oldest first. Other folders are searched if they have changed since `mtime_ns`.
+
+    Copies of dns.log have names like dns.log.1, dns.log-20260101, dns.1.log (logrotate's `extension`)
+    and dns.10:00:00-11:00:00.log (Zeek), and may be compressed.
+    """
     name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
+    number = r"\d[-\d_.:T]*|old"
+    date = r"\d\d[-\d_.:TZ]{6,}"
+    packed = "|".join(map(re.escape, _PACKED))
     pattern = re.compile(
-        rf"(?:{name}[-._](?:\d[-\d_.:T]*|old)|{stem}[-._]?\d{{4}}[-\d_.:TZ]{{4,}}{suffix})(?:\.gz)?"
+        rf"(?:{name}[-._](?:{number})(?:{suffix})?|{stem}(?:\.\d+|[-._]?{date}){suffix})(?:{packed})?"
     )
-    copies = []
-    with suppress(OSError):
-        copies = [sibling for sibling in path.parent.iterdir() if pattern.fullmatch(sibling.name)]
-    # A .gz beside its original is still being written, and doesn't yet have the original's time.
-    copies = [copy for copy in copies if copy.suffix != ".gz" or not copy.with_suffix("").exists()]
+    folders = [path.parent, *_archives(path, mtime_ns)]
+    copies = [entry for folder in folders for entry in _entries(folder) if pattern.fullmatch(entry.name)]
+    # A compressed copy beside its original is still being written, and doesn't yet have the original's time.
+    copies = [copy for copy in copies if copy.suffix not in _PACKED or not copy.with_suffix("").exists()]
     return sorted(_statuses(copies), key=lambda entry: entry[1].st_mtime_ns)
+
+
+def head_of(path: Path) -> str | None:
+    """None if the file can't be read."""
+    with suppress(*READ_ERRORS), closing(LogFile(path)) as file:
+        return file.head()
+    return None
+
+
+def _archives(path: Path, mtime_ns: int) -> list[Path]:
+    """A folder that has a live log of the same name belongs to another server."""
+    home = path.absolute().parent
+    beside = [entry for entry in _entries(home.parent) if _ARCHIVE.fullmatch(entry.name)]
+    return [
+        folder
+        for folder, status in _statuses([*_entries(home), *beside])
+        if stat.S_ISDIR(status.st_mode)
+        and status.st_mtime_ns >= mtime_ns
+        and folder != home
+        and not os.path.lexists(folder / path.name)
+    ]
+
+
+def _entries(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return list(folder.iterdir())
+    return []
 
 
 def _statuses(paths: list[Path]) -> list[tuple[Path, os.stat_result]]:

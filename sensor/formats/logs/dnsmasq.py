@@ -2,7 +2,8 @@
 
 import re
 
-from exfilwatch.sensor.formats.logs.record import MAX_PREFIX, LogFormat, Record, plain_name, time_in
+from exfilwatch.sensor.formats.logs import escapes
+from exfilwatch.sensor.formats.logs.record import MAX_PREFIX, LogFormat, Record, time_in
 from exfilwatch.sensor.formats.logs.skips import NOT_A_QUERY, Ignored
 
 UNPRINTABLE = b"<name unprintable>"
@@ -27,7 +28,7 @@ def _read(line: bytes) -> Record:
     qtype, name, client = query.groups()
     if name == UNPRINTABLE:
         return Record(time, client, None, qtype)
-    return Record(time, client, plain_name(name), qtype)
+    return Record(time, client, escapes.plain(name), qtype)
 
 
 FORMAT = LogFormat("dnsmasq log", _PROGRAM, _read, "set log-queries")

@@ -12,15 +12,19 @@ DateOrder = Literal["dmy", "mdy"]
 
 @dataclass(frozen=True)
 class TextOptions:
-    timezone: str = "UTC"  # an IANA name, for times that carry no offset
+    timezone: str | None = None  # an IANA name, for times that carry no offset
     date_order: DateOrder | None = None  # whether 04/11/2026 starts with the day or the month
+    live: bool = False  # whether lines are read as they are written
 
     def __post_init__(self) -> None:
         self.zone()
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"date order {self.date_order!r} is neither dmy nor mdy")
 
-    def zone(self) -> tzinfo:
+    def zone(self) -> tzinfo | None:
+        """None is this host's zone, in which a server that runs here writes its log."""
+        if self.timezone is None:
+            return None if self.live else UTC
         try:
             return UTC if self.timezone.upper() == "UTC" else ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):

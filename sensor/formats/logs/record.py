@@ -18,8 +18,6 @@ _TIME = re.compile(
     rb"|\d\d-[A-Za-z]{3}-\d{4} \d\d:\d\d:\d\d(?:\.\d+)?"  # BIND
     rb"|[A-Z][a-z]{2} +\d\d?(?: \d{4})? \d\d:\d\d:\d\d(?:\.\d+)?(?: \d{4}(?= ))?)"  # syslog
 )
-_HEX_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\\\?")
-_DOT_IN_LABEL = re.compile(rb"(?:^|(?<=\.))\.")
 _DECODER = json.JSONDecoder(parse_float=lambda text: text.removesuffix(".0"), parse_int=str, strict=False)
 
 
@@ -58,27 +56,6 @@ def time_in(prefix: bytes, remedy: str) -> bytes:
     if found := _TIME.search(prefix, 0, MAX_PREFIX):
         return found[1] or found[2]
     raise Damaged(f"{NO_TIME}: {remedy}")
-
-
-def plain_name(name: bytes) -> bytes:
-    """The text form of a name that was logged with no escapes."""
-    return _keep_dots(name.replace(b"\\", b"\\\\"))
-
-
-def hex_escaped_name(name: bytes) -> bytes:
-    r"""The text form of a name in which odd bytes were logged as \xNN."""
-    if b"\\" in name:
-        name = _HEX_ESCAPE.sub(lambda escape: b"\\%03d" % int(escape[1] or b"5c", 16), name)
-    return _keep_dots(name)
-
-
-def _keep_dots(name: bytes) -> bytes:
-    """An empty label can only be a dot inside one. Refusing it would let a tunnel hide that way."""
-    if name in (b"", b"."):
-        return b"."
-    if name.startswith(b".") or b".." in name:
-        return _DOT_IN_LABEL.sub(rb"\\.", name)
-    return name
 
 
 def json_object(line: bytes) -> dict[str, Any]:

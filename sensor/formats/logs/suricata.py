@@ -2,11 +2,11 @@
 
 import re
 
+from exfilwatch.sensor.formats.logs import escapes
 from exfilwatch.sensor.formats.logs.record import (
     DNS_PORT,
     LogFormat,
     Record,
-    hex_escaped_name,
     json_object,
     json_text,
 )
@@ -34,7 +34,7 @@ def _read(line: bytes) -> Record:
     if name is None:
         raise Damaged(NO_NAME)
     time, client, server = (json_text(event.get(key)) or b"" for key in ("timestamp", "src_ip", "dest_ip"))
-    return Record(time, client, hex_escaped_name(name), json_text(question.get("rrtype")) or b"", server)
+    return Record(time, client, escapes.hexadecimal(name), json_text(question.get("rrtype")) or b"", server)
 
 
 FORMAT = LogFormat(

@@ -2,7 +2,8 @@
 
 import re
 
-from exfilwatch.sensor.formats.logs.record import MAX_PREFIX, LogFormat, Record, plain_name, time_in
+from exfilwatch.sensor.formats.logs import escapes
+from exfilwatch.sensor.formats.logs.record import MAX_PREFIX, LogFormat, Record, time_in
 from exfilwatch.sensor.formats.logs.skips import NOT_A_QUERY, Ignored
 
 _MESSAGE = re.compile(rb"\[\d+:[0-9a-f]+\] (info|query|reply|notice|warning|error|debug): ")
@@ -19,7 +20,7 @@ def _read(line: bytes) -> Record:
         raise Ignored(NOT_A_QUERY)
     time = time_in(line[: message.start()], "keep the time that Unbound or syslog puts first")
     client, name, qtype = query.groups()
-    return Record(time, client, plain_name(name), qtype)
+    return Record(time, client, escapes.plain(name), qtype)
 
 
 FORMAT = LogFormat("Unbound log", _MESSAGE, _read, "set log-queries: yes")

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
+from exfilwatch.sensor.formats.logs import escapes
 from exfilwatch.sensor.formats.logs.record import (
     DNS_PORT,
     LogFormat,
     Record,
-    hex_escaped_name,
     json_object,
     json_text,
 )
@@ -45,7 +45,7 @@ def _record(field: Callable[[str], bytes | None]) -> Record:
     return Record(
         field("ts") or b"",
         field("id_orig_h") or b"",
-        hex_escaped_name(name),
+        escapes.hexadecimal(name),
         qtype,
         field("id_resp_h") or b"",
     )

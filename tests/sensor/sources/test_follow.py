@@ -1,9 +1,12 @@
+import bz2
 import gzip
 import json
+import lzma
 import os
 import shutil
 import tempfile
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,8 +16,8 @@ from hypothesis import strategies as st
 
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.logs.options import TextOptions
-from exfilwatch.sensor.sources.follow import Follower
-from support.logs import START, TEXT_FORMATS, made_up, written
+from exfilwatch.sensor.sources.follow import ABSENT_SECONDS, LOSS_SECONDS, Follower
+from support.logs import START, TEXT_FORMATS, made_up, queries, written
 
 
 class Scene:
@@ -85,6 +88,15 @@ class Scene:
         self.poll()
         self.follower.close()
         assert self.seen == list(range(self.count))
+
+    def archive(self, name, pack=bytes):
+        """Rotate to any name. The copy gets the time of its making, as ZeekControl's does."""
+        copy = self.path.parent / name
+        copy.parent.mkdir(exist_ok=True)
+        self.append(pack(self.path.read_bytes()), copy)
+        self.path.with_name("new").touch()
+        self.path.with_name("new").replace(self.path)
+        self.touch(self.path)
 
 
 @pytest.fixture
@@ -217,3 +229,108 @@ def test_a_folder_or_a_damaged_position_is_refused(tmp_path):
         Follower(tmp_path)
     with pytest.raises(InputError, match="position is damaged"):
         Follower(tmp_path / "log", position={"place": 3})
+
+
+SCHEMES = {
+    "xz": ("dns.log.{}.xz", lzma.compress),
+    "bzip2": ("dns.log.{}.bz2", bz2.compress),
+    "olddir": ("rotations/dns.log.{}", bytes),
+    "extension": ("dns.{}.log.gz", gzip.compress),
+    "zeekcontrol": ("../2023-11-14/dns.0{0}:00:00-0{0}:59:59.log.gz", gzip.compress),
+}
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+@pytest.mark.parametrize(("name", "pack"), SCHEMES.values(), ids=SCHEMES)
+def test_every_line_comes_once_through_each_scheme_of_rotation(tmp_path, name, pack, stopped):
+    (tmp_path / "current").mkdir()
+    scene = Scene(tmp_path / "current")
+    scene.write()
+    scene.poll()
+    for number in (1, 2):
+        scene.write()
+        scene.archive(name.format(number), pack)
+        scene.write()
+        if not stopped:
+            scene.poll()
+    scene.restart()
+    scene.check()
+    assert not scene.follower.tally.problem
+
+
+@pytest.mark.parametrize("has_read", [True, False])
+@pytest.mark.parametrize("name", ["dns.log.1.zst", "../elsewhere/dns.log.1"])
+def test_a_rotation_that_cannot_be_followed_is_a_problem(tmp_path, name, has_read):
+    (tmp_path / "current").mkdir()
+    scene = Scene(tmp_path / "current")
+    scene.write()
+    scene.follower = Follower(scene.path)
+    if has_read:
+        scene.poll()
+    scene.write()
+    scene.archive(name)
+    scene.write()
+    scene.restart()
+    scene.poll()
+    assert scene.seen[-3:] == [6, 7, 8]
+    assert "are lost" in scene.follower.tally.problem
+
+
+def test_the_first_position_is_enough_to_find_what_is_rotated_later(tmp_path):
+    scene = Scene(tmp_path)
+    scene.append(written("zeek", made_up([99])), tmp_path / "dns.log.99")
+    scene.write()
+    scene.follower = Follower(scene.path)
+    scene.rename()
+    scene.write()
+    scene.restart()
+    scene.check()
+
+
+def test_the_copies_of_another_server_are_left_alone(scene, tmp_path):
+    (tmp_path / "other").mkdir()
+    scene.rename()
+    for name in ("dns.log", "dns.log.1"):
+        scene.append(written("zeek", made_up([99])), tmp_path / "other" / name)
+    scene.write()
+    scene.check()
+
+
+def test_a_removed_log_is_a_problem_until_it_is_back_and_a_loss_for_a_day(scene):
+    clock = [0.0]
+    scene.follower = Follower(scene.path, position=scene.follower.position, now=lambda: clock[0])
+    scene.poll()
+    scene.path.unlink()
+    scene.poll()
+    assert not scene.follower.tally.problem
+    clock[0] += ABSENT_SECONDS + 1
+    scene.poll()
+    assert "dns.log: the log is missing" in scene.follower.tally.problem
+    scene.write()
+    scene.poll()
+    assert not scene.follower.tally.problem
+    scene.path.write_bytes(scene.lines(9, header=True))
+    scene.poll()
+    assert "are lost" in scene.follower.tally.problem
+    clock[0] += LOSS_SECONDS
+    scene.check()
+    assert not scene.follower.tally.problem
+
+
+@pytest.fixture
+def in_los_angeles():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "America/Los_Angeles")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_a_followed_log_is_in_the_hosts_zone_and_a_replayed_one_in_utc(tmp_path, in_los_angeles):
+    log = written("bind", made_up([0]))
+    (tmp_path / "log").write_bytes(log)
+    with closing(Follower(tmp_path / "log")) as follower:
+        assert follower.poll(0).ts.tolist() == [START + 8 * 3600]
+    with closing(Follower(tmp_path / "log", TextOptions("UTC"))) as follower:
+        assert follower.poll(0).ts.tolist() == [START]
+    assert queries(log)[0].ts == START

@@ -85,7 +85,7 @@ def test_a_log_without_client_queries_says_so(line):
     [
         (ZEEK_HEADER + "1\t::1\t::2\t53\tcaf\\xe9\\\\.example\t1", r"caf\233\\.example"),
         (ZEEK_HEADER + "1\t::1\t::2\t53\t(empty)\t2", "."),
-        (ZEEK_HEADER + "1\t::1\t::2\t53\t.a..example\t1", r"\.a.\.example"),
+        (ZEEK_HEADER + "1\t::1\t::2\t53\t.a..example\t1", r"\.a\..example"),
         (
             b'{"ts":1,"id.orig_h":"::1","query":"caf\xe9\\\\xff\\u0001.example","qtype":1}',
             r"caf\233\255\001.example",
