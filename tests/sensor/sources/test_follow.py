@@ -156,6 +156,7 @@ def test_other_logs_and_older_copies_are_left_alone(tmp_path):
     scene = Scene(tmp_path)
     foreign = written("zeek", made_up([99]))
     scene.append(foreign, tmp_path / "dns.log.9")
+    scene.follower = Follower(scene.path)
     scene.write()
     scene.poll()
     scene.rename()
