@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -145,6 +145,8 @@ def _anchored(value: Any, kind: Any, folder: Path) -> Any:
     kinds = [kind, *get_args(kind)]  # such as `list[Path]` and `Path`
     if isinstance(value, list):
         return [_anchored(item, kind, folder) for item in value]
+    if isinstance(value, dict) and get_origin(kind) is dict:  # tables that the user names
+        return {name: _anchored(item, kinds[-1], folder) for name, item in value.items()}
     if isinstance(value, dict):
         tables = [one for one in kinds if hasattr(one, "model_fields")]
         fields = {name: field.annotation for table in tables for name, field in table.model_fields.items()}

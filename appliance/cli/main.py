@@ -17,6 +17,7 @@ from exfilwatch.appliance.cli.commands.evaluate import evaluate
 from exfilwatch.appliance.cli.commands.label import label
 from exfilwatch.appliance.cli.commands.models import models
 from exfilwatch.appliance.cli.commands.move import move
+from exfilwatch.appliance.cli.commands.outputs import outputs
 from exfilwatch.appliance.cli.commands.replay import replay
 from exfilwatch.appliance.cli.commands.reviews import reviews
 from exfilwatch.appliance.cli.commands.run import run
@@ -33,7 +34,7 @@ from exfilwatch.sensor.errors import ExfilwatchError, InputError
 TASKS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo, simulate],
     "Investigate files": [replay, drift],
-    "Run the appliance": [run, status],
+    "Run the appliance": [run, status, outputs],
     "Respond": [cases, reviews, label, allow, block, blocks, unblock],
     "Train and measure models": [models, train, evaluate, study],
     "Administer": [users, tokens, backup],

@@ -2,7 +2,7 @@
 
 import socket
 
-from exfilwatch.appliance.outputs.message import PRODUCT, RELEASE, Message, addresses
+from exfilwatch.appliance.outputs.message import PRODUCT, RELEASE, SUBTECHNIQUE, Message, addresses
 
 _SEVERITIES = {"low": 3, "medium": 5, "high": 8, "critical": 10}  # one in each of CEF's four bands
 _LONGEST = 1023  # characters: CEF's limit for msg; four such values still fit rsyslog's 8 KiB
@@ -22,6 +22,10 @@ def to_text(message: Message) -> str:
     }
     if message.cases:
         fields |= _of_cases(message)
+    if message.link:
+        fields |= {"cs6Label": "link", "cs6": message.link}
+    if message.last.label:
+        fields["suser"] = message.last.label["who"]
     fields["msg"] = message.text[:_LONGEST]
     extension = " ".join(f"{key}={str(value).translate(_IN_VALUE)}" for key, value in fields.items())
     return "|".join(["CEF:0", *(part.translate(_IN_HEADER) for part in header), extension])
@@ -46,6 +50,7 @@ def _of_cases(message: Message) -> dict[str, object]:
         "cs2": ("domains", _listed(message.joined("domains"), _LONGEST)),
         "cs3": ("clients", _listed(message.joined("clients"), _LONGEST)),
         "cs4": ("sample", "".join(gravest.samples[:1])),
+        "cs5": ("technique", SUBTECHNIQUE.id),
         "cn1": ("queries", sum(case.queries for case in cases)),
         "cn2": ("bytes", sum(case.bytes for case in cases)),  # `out` has only 32 bits
         "cfp1": ("score", gravest.score),

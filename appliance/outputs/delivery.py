@@ -1,46 +1,68 @@
-"""Carrying events from the store to each output, at least once and in order."""
+"""All the outputs as the service sees them: a thread and a courier for each."""
 
-import logging
 import math
 import threading
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import reduce
 from pathlib import Path
 
-from exfilwatch.appliance.outputs import pacing
-from exfilwatch.appliance.outputs.base import Output
-from exfilwatch.appliance.outputs.message import Message
+from exfilwatch.appliance.outputs import file
+from exfilwatch.appliance.outputs.courier import Courier, Route
 from exfilwatch.appliance.outputs.settings import OutputSettings
 from exfilwatch.appliance.store import deliveries, events
 from exfilwatch.appliance.store.database import Database, StoreError
+from exfilwatch.detector.cases.case import Notice
 
 POLL_SECONDS = 0.5
-LONGEST_PAUSE = 60.0  # seconds between attempts
-GATHER_SECONDS = 30.0  # that a digest waits for more notices
 _STOP_SECONDS = 2.0  # after which a send is abandoned, and made again at the next start
-_READ = 2 * pacing.LARGEST_DIGEST  # events at a time
-
-_log = logging.getLogger(__name__)
 
 
 class Delivery:
-    def __init__(self, database: Database, settings: OutputSettings, state_folder: Path) -> None:
+    """`set_problem` is `Health.set_problem`, and is called from the outputs' threads."""
+
+    def __init__(
+        self,
+        database: Database,
+        settings: OutputSettings,
+        state_folder: Path,
+        console_url: str,
+        set_problem: Callable[[str, str], None],
+    ) -> None:
         self._database = database
-        self._outputs = settings.outputs(state_folder, settings.tls_context())
-        self._notices_per_minute = settings.notices_per_minute
+        self._routes = _routes(settings, state_folder, settings.console_url or console_url)
+        self._set_problem = set_problem
         self._stopping = threading.Event()
+        self._couriers: list[Courier] = []
         self._threads: list[threading.Thread] = []
+        self._unstored: dict[str, events.StoredEvent] = {}  # by key
 
     def start(self) -> None:
-        with self._database.writing() as connection:
-            positions = deliveries.enrol(connection, list(self._outputs))
-        for name, output in self._outputs.items():
-            rate = self._notices_per_minute if output.takes_digests else math.inf
-            courier = Courier(self._database, name, output, rate, positions[name])
-            thread = threading.Thread(target=courier.run, args=[self._stopping], name=name, daemon=True)
+        names = [route.name for route in self._routes]
+        with self._database.reading() as connection:
+            positions = deliveries.positions(connection, names)
+        with suppress(StoreError), self._database.writing() as connection:  # a full disk stops no output
+            positions = deliveries.enrol(connection, names)
+        for route in self._routes:
+            courier = Courier(self._database, route, positions[route.name])
+            thread = threading.Thread(target=self._run, args=[courier], name=route.name, daemon=True)
             thread.start()
+            self._couriers.append(courier)
             self._threads.append(thread)
+
+    def set_unstored(self, notices: Iterable[Notice]) -> None:
+        """Give all the notices that wait for a store that fails, and none once it works.
+
+        They are sent now, and not again when they are stored.
+        """
+        known = self._unstored
+        self._unstored = {}
+        for notice in notices:
+            key = events.key_of(notice)
+            self._unstored.setdefault(key, known.get(key) or events.unstored(notice))
+        waiting = tuple(self._unstored.values())
+        for courier in self._couriers:
+            courier.unstored = waiting
 
     def stop(self) -> None:
         self._stopping.set()
@@ -48,73 +70,22 @@ class Delivery:
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
+    def _run(self, courier: Courier) -> None:
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            pause = courier.deliver(time.monotonic()) or POLL_SECONDS
+            self._set_problem(f"output {courier.route.name}", courier.problem)
+        courier.deliver(math.inf)
 
-class Courier:
-    """Serves one output. It keeps its place in memory too, so that a full disk doubles nothing."""
 
-    def __init__(self, database: Database, name: str, output: Output, rate: float, position: int) -> None:
-        self._database = database
-        self._name = name
-        self._output = output
-        self._rate = rate
-        self._position = position
-        self._spent = pacing.Spent()
-        self._error = ""
-        self._gathering_since: float | None = None
-
-    def run(self, stopping: threading.Event) -> None:
-        pause = POLL_SECONDS
-        while True:
-            is_last = stopping.wait(pause)
-            now = math.inf if is_last else time.monotonic()  # at the stop, no digest waits for more
-            has_worked = self.deliver(now)
-            pause = POLL_SECONDS if has_worked else min(pause * 2, LONGEST_PAUSE)
-            if is_last:
-                return
-
-    def deliver(self, now: float) -> bool:
-        """Send all that is due, and return whether that worked."""
-        try:
-            while messages := self._due(now):
-                for at in range(0, len(messages), self._output.at_once):
-                    self._send(messages[at : at + self._output.at_once])
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            self._fail(place + (error.strerror or str(error)))
-        except StoreError as error:
-            self._fail(str(error))
-        except Exception as error:  # a thread that died would leave the output silent for good
-            self._fail(f"unexpected {type(error).__name__}")
-        else:
-            return True
-        return False
-
-    def _due(self, now: float) -> list[Message]:
-        with self._database.reading() as connection:
-            waiting = events.after(connection, self._position, _READ)
-        messages, has_room = pacing.arrange(waiting, self._spent, self._rate)
-        if has_room and len(messages) > 1:
-            return messages[:-1]
-        if has_room and now < math.inf:
-            self._gathering_since = self._gathering_since or now
-            return messages if now - self._gathering_since >= GATHER_SECONDS else []
-        return messages
-
-    def _send(self, messages: list[Message]) -> None:
-        self._output.send(messages)
-        sent = [event for message in messages for event in message.events]
-        self._position = sent[-1].id
-        self._spent = reduce(pacing.Spent.after, sent, self._spent)
-        self._gathering_since = None
-        if self._error:
-            _log.info("output %s works again", self._name)
-            self._error = ""
-        with suppress(StoreError), self._database.writing() as connection:  # the service reports those
-            deliveries.advance(connection, self._name, self._position)
-
-    def _fail(self, error: str) -> None:
-        if error != self._error:
-            _log.warning("output %s: %s; its events are kept, and it is tried again", self._name, error)
-            self._error = error
-        with suppress(StoreError), self._database.writing() as connection:
-            deliveries.fail(connection, self._name, error)
+def _routes(settings: OutputSettings, state_folder: Path, console: str) -> list[Route]:
+    destinations = settings.destinations()
+    routes = []
+    if "file" not in destinations:
+        routes.append(Route("file", file.File(state_folder / file.FILE_NAME, file.PRIVATE), console=console))
+    for name, destination in destinations.items():
+        output = settings.open(name)
+        rate = destination.notices_per_minute or settings.notices_per_minute
+        route = Route(name, output, lowest_severity=destination.lowest_severity, console=console)
+        routes.append(route._replace(rate=rate) if output.takes_digests else route)
+    return routes

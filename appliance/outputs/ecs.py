@@ -4,7 +4,15 @@ import json
 import socket
 from typing import Any
 
-from exfilwatch.appliance.outputs.message import PRODUCT, RELEASE, Message, addresses
+from exfilwatch.appliance.outputs.message import (
+    PRODUCT,
+    RELEASE,
+    SUBTECHNIQUE,
+    TACTIC,
+    TECHNIQUE,
+    Message,
+    addresses,
+)
 from exfilwatch.detector.cases.case import iso_time
 
 VERSION = "8.11.0"
@@ -14,8 +22,12 @@ LISTED = 100  # of each list, so that no receiver refuses a message for its size
 _SEVERITIES = {"low": 21, "medium": 47, "high": 73, "critical": 99}
 _TECHNIQUE = {
     "framework": "MITRE ATT&CK",
-    "tactic": {"id": ["TA0010"], "name": ["Exfiltration"]},
-    "technique": {"id": ["T1048"], "name": ["Exfiltration Over Alternative Protocol"]},
+    "tactic": {"id": [TACTIC.id], "name": [TACTIC.name]},
+    "technique": {
+        "id": [TECHNIQUE.id],
+        "name": [TECHNIQUE.name],
+        "subtechnique": {"id": [SUBTECHNIQUE.id], "name": [SUBTECHNIQUE.name]},
+    },
 }
 
 
@@ -25,9 +37,8 @@ def to_json(message: Message) -> bytes:
 
 
 def to_dict(message: Message) -> dict[str, Any]:
-    event = {
+    event: dict[str, Any] = {
         "id": message.id,
-        "sequence": message.last.id,
         "created": iso_time(message.last.recorded),
         "kind": "alert" if message.is_alert else "event",
         "category": ["intrusion_detection"],
@@ -35,10 +46,14 @@ def to_dict(message: Message) -> dict[str, Any]:
         "action": message.action,
         "severity": _SEVERITIES[message.severity],
         "module": PRODUCT,
-        "dataset": f"{PRODUCT}.case" if message.cases else f"{PRODUCT}.model",
+        "dataset": f"{PRODUCT}.case" if message.cases or message.last.label else f"{PRODUCT}.model",
     }
+    if message.last.id:
+        event["sequence"] = message.last.id
+    if message.link:
+        event["url"] = message.link
     observer = {"type": "ids", "product": PRODUCT, "version": RELEASE, "hostname": socket.gethostname()}
-    document = {
+    document: dict[str, Any] = {
         "@timestamp": iso_time(message.last.ts),
         "ecs": {"version": VERSION},
         "message": message.text,
@@ -52,7 +67,9 @@ def to_dict(message: Message) -> dict[str, Any]:
         event |= {"start": iso_time(case.first), "end": iso_time(case.last), "risk_score": case.score * 100}
         event["reason"] = "; ".join(case.reasons)
         fields = {name: _shortened(value) for name, value in case.to_dict().items()}
-        return document | _parties(message) | {PRODUCT: {"case": fields}}
+        document |= _parties(message) | {PRODUCT: {"case": fields}}
+    if message.last.label:
+        document.setdefault(PRODUCT, {})["label"] = message.last.label
     return document
 
 
@@ -79,7 +96,8 @@ def _first(**lists: list[str]) -> dict[str, str]:
 def _notices(message: Message) -> list[dict[str, Any]]:
     return [
         {
-            "sequence": event.id,
+            "id": event.uid,
+            "sequence": event.id or None,
             "kind": event.kind,
             "case": event.case.id,
             "severity": event.case.severity,

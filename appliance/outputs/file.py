@@ -6,21 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from exfilwatch.appliance.outputs import ecs
-from exfilwatch.appliance.outputs.base import Output, SharedSettings
+from exfilwatch.appliance.outputs.base import Outcome
+from exfilwatch.appliance.outputs.destination import Destination, Kind
 from exfilwatch.appliance.outputs.message import Message
 
 FILE_NAME = "events.jsonl"
 ROTATE_AT = 32 << 20  # bytes
 OLD_FILES = 3
-
-
-class FileSettings(SharedSettings):
-    file: Path | None = None  # by default, FILE_NAME in the state folder
-
-    def outputs(self, state_folder: Path, tls: ssl.SSLContext) -> dict[str, Output]:
-        found = super().outputs(state_folder, tls)
-        found["file"] = File(self.file, 0o640) if self.file else File(state_folder / FILE_NAME, 0o600)
-        return found
+PRIVATE = 0o600  # the mode of the state folder's own file
+_SHARED = 0o640  # that of any other, for a shipper in its group
 
 
 class File:
@@ -28,6 +22,7 @@ class File:
 
     at_once = 200
     takes_digests = False  # the file is the whole record
+    outcome = Outcome.WRITTEN
 
     def __init__(self, path: Path, mode: int, rotate_at: int = ROTATE_AT) -> None:
         self._path = path
@@ -54,3 +49,11 @@ class File:
         for age in reversed(range(OLD_FILES)):
             if paths[age].exists():
                 paths[age].replace(paths[age + 1])
+
+
+def _open(destination: Destination, tls: ssl.SSLContext) -> File:
+    assert destination.path
+    return File(destination.path, _SHARED)
+
+
+KIND = Kind(["path"], [], _open)

@@ -1,5 +1,6 @@
-"""What an output is given, and what both formats say about it."""
+"""What an output is given, and what every format says about it."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +15,17 @@ PRODUCT = "exfilwatch"
 RELEASE = version(PRODUCT)
 
 
+class Technique(NamedTuple):
+    """An entry of MITRE ATT&CK."""
+
+    id: str
+    name: str
+
+
+TACTIC = Technique("TA0010", "Exfiltration")
+TECHNIQUE = Technique("T1048", "Exfiltration Over Alternative Protocol")
+SUBTECHNIQUE = Technique("T1048.003", "Exfiltration Over Unencrypted Non-C2 Protocol")
+
 _ALERTS = {
     CaseEvent.OPENED,
     CaseEvent.REOPENED,
@@ -27,6 +39,7 @@ class Message(NamedTuple):
     """One event, or a digest of several notices."""
 
     events: Sequence["StoredEvent"]
+    console: str = ""  # its URL
 
     @property
     def last(self) -> "StoredEvent":
@@ -38,15 +51,35 @@ class Message(NamedTuple):
 
     @property
     def id(self) -> str:
-        """The same when it is sent again, for receivers that drop doubles."""
-        return f"{self.events[0].id}-{self.last.id}" if self.is_digest else str(self.last.id)
+        """The same when it is sent again, by any host, for receivers that drop doubles."""
+        if not self.is_digest:
+            return self.last.uid
+        uids = " ".join(event.uid for event in self.events)
+        return hashlib.sha256(uids.encode()).hexdigest()[: len(self.last.uid)]
 
     @property
     def action(self) -> str:
         if self.is_digest:
             return "digest"
-        words = f"case {self.last.kind}" if self.cases else self.last.kind
+        words: str = self.last.kind
+        if self.last.case:
+            words = f"case {words}"
+        elif self.last.label:
+            words = f"review {words}"
         return words.replace(" ", "-")
+
+    @property
+    def link(self) -> str:
+        """To the page of the console that says more, or "" if the console's URL is not known."""
+        if not self.console:
+            return ""
+        if self.is_digest:
+            return f"{self.console}/"
+        if self.last.case:
+            return f"{self.console}/cases/{self.last.case.id}"
+        if self.last.label:
+            return f"{self.console}/cases/{self.last.label['subject']}"
+        return f"{self.console}/drift"
 
     @property
     def cases(self) -> list[Case]:
@@ -61,7 +94,10 @@ class Message(NamedTuple):
     @property
     def severity(self) -> str:
         """What is no news of exfiltration, such as a case's closing, is low."""
-        return self.cases[0].severity if self.is_alert else SEVERITIES[0]
+        is_confirmed = self.last.label is not None and self.last.label["verdict"] == "exfil"
+        if self.cases and (self.is_alert or is_confirmed):
+            return self.cases[0].severity
+        return SEVERITIES[0]
 
     @property
     def text(self) -> str:

@@ -19,7 +19,7 @@ class Spent(NamedTuple):
     notices: int = 0
 
     def after(self, event: StoredEvent) -> "Spent":
-        if not event.case:
+        if not event.is_notice:
             return self
         minute = int(event.recorded // 60)
         return Spent(minute, self.notices + 1 if minute == self.minute else 1)
@@ -31,7 +31,7 @@ def arrange(events: Sequence[StoredEvent], spent: Spent, rate: float) -> tuple[l
     has_room = False
     for event in events:
         spent = spent.after(event)
-        is_excess = event.case is not None and spent.notices > rate
+        is_excess = event.is_notice and spent.notices > rate
         if is_excess and has_room:
             groups[-1].append(event)
         else:

@@ -82,6 +82,8 @@ def _of_outputs(connection: Connection) -> Iterator[Metric]:
     yield _gauges("output_lag_seconds", "The age of the oldest event not delivered.", "output", lags)
     failing = {output.name: bool(output.error) for output in outputs}
     yield _gauges("output_failing", "Whether the last attempt failed.", "output", failing)
+    refused = {output.name: output.set_aside for output in outputs}
+    yield _gauges("output_set_aside", "Events that the receiver refused.", "output", refused)
     yield _gauge("blocks", "Names that are blocked.", len(blocks.listed(connection)))
     yield _gauge("zone_failing", "Whether the zone's last write or reload failed.", bool(zone and zone.error))
 

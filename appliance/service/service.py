@@ -129,6 +129,7 @@ class Service:
         self.input.close()
         self._case_writer.collect(at_once=True)
         self._store.attempt(self._case_writer.write_all, is_last_try=True)
+        self._send_unstored()
         if lost := self._case_writer.waiting:
             log.error("notices that were never stored: %d; only a followed log brings them again", lost)
         self._checkpointer.wait()
@@ -171,9 +172,11 @@ class Service:
         self.url = stack.enter_context(http.serving(self.database, self._settings))
         self.link = first_link(self.database, self.url)
         self._publisher = Publisher(self.database, self._settings.blocking, self._folder)
-        delivery = Delivery(self.database, self._settings.outputs, self._folder)
-        delivery.start()
-        stack.callback(delivery.stop)
+        self._delivery = Delivery(
+            self.database, self._settings.outputs, self._folder, self.url, self._health.set_problem
+        )
+        self._delivery.start()
+        stack.callback(self._delivery.stop)
 
     def _schedule_jobs(self, stack: ExitStack) -> None:
         self._status = StatusReport(
@@ -217,6 +220,11 @@ class Service:
         self._case_writer.collect()
         self._store.attempt(self._case_writer.write_due)
         self._store.attempt(self._loop_runner.commit)
+        self._send_unstored()
+
+    def _send_unstored(self) -> None:
+        """Alerts don't wait for a store that fails."""
+        self._delivery.set_unstored(self._case_writer.notices if self._health.store_fails else ())
 
     def _describe(self) -> None:
         def write_context() -> None:

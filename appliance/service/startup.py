@@ -123,6 +123,9 @@ def _flat(value: Any, name: str = "") -> dict[str, str]:
     if isinstance(value, BaseModel):
         parts = (_flat(item, f"{name}.{key}".lstrip(".")) for key, item in value)
         return {key: text for part in parts for key, text in part.items()}
+    if isinstance(value, dict) and all(isinstance(item, BaseModel) for item in value.values()):
+        parts = (_flat(item, f"{name}.{key}") for key, item in value.items())
+        return {key: text for part in parts for key, text in part.items()}
     if isinstance(value, list) and value and isinstance(value[0], BaseModel):
         return {
             key: text for at, item in enumerate(value) for key, text in _flat(item, f"{name}.{at}").items()

@@ -232,7 +232,7 @@ deliveries = Table(
     Column("event_id", BigInteger, nullable=False),  # the last that it has had
     Column("delivered", Double),
     Column("error", Text, nullable=False),
-    Column("outcome", Text),  # what is known of the last that it took: a `deliveries.Outcome`
+    Column("outcome", Text),  # what is known of the last that it took: written, sent or delivered
 )
 
 set_aside = Table(

@@ -35,6 +35,12 @@ groups:
         annotations:
           summary: Events have waited over ten minutes for the {{ $labels.output }} output.
 
+      - alert: ExfilwatchEventsSetAside
+        expr: exfilwatch_output_set_aside > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.output }} output refused events; `exfilwatch outputs` lists them.
+
       - alert: ExfilwatchZoneFailing
         expr: exfilwatch_zone_failing == 1
         for: 5m

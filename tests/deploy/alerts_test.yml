@@ -32,6 +32,8 @@ tests:
       - {series: 'exfilwatch_output_lag_seconds{instance="good", output="webhook"}', values: 30x1500}
       - {series: 'exfilwatch_zone_failing{instance="bad"}', values: 1x1500}
       - {series: 'exfilwatch_zone_failing{instance="good"}', values: 0x1498 1x2}
+      - {series: 'exfilwatch_output_set_aside{instance="bad"}', values: 0x1400 1x100}
+      - {series: 'exfilwatch_output_set_aside{instance="good"}', values: 1x1400 0x100}
       - {series: 'exfilwatch_standing{instance="bad", standing="alarm"}', values: 1x700 0x800}
       - {series: 'exfilwatch_standing{instance="bad", standing="drift"}', values: 0x700 1x800}
       - {series: 'exfilwatch_standing{instance="good", standing="alarm"}', values: 0x1000 1x500}
@@ -44,5 +46,6 @@ tests:
           - {labels: '{alertname="ExfilwatchRestarting", instance="bad"}', value: 1}
           - {labels: '{alertname="ExfilwatchDropping", instance="bad"}', value: 1}
           - {labels: '{alertname="ExfilwatchOutputBehind", instance="bad"}', value: 1}
+          - {labels: '{alertname="ExfilwatchEventsSetAside", instance="bad"}', value: 1}
           - {labels: '{alertname="ExfilwatchZoneFailing", instance="bad"}', value: 1}
           - {labels: '{alertname="ExfilwatchAwaitingLabels", instance="bad"}', value: 1}

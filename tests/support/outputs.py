@@ -1,14 +1,12 @@
-"""Cases and events made to order, and a webhook's server."""
+"""Cases and events made to order, and outputs to give them to."""
 
-import json
-import threading
 import time
-from contextlib import contextmanager
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
+from exfilwatch.appliance.outputs.base import Outcome
 from exfilwatch.appliance.outputs.message import Message
-from exfilwatch.appliance.store import cases, events, status
+from exfilwatch.appliance.outputs.settings import OutputSettings
+from exfilwatch.appliance.store import cases, deliveries, events, status
 from exfilwatch.appliance.store.events import StoredEvent
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
 from exfilwatch.trainer.loop.events import Phase
@@ -70,33 +68,26 @@ def wait(condition):
     return value
 
 
-class _Hook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        status = self.server.status
-        self.server.requests.append((self.path, self.headers))
-        if status == 200:
-            self.server.taken.append(json.loads(body))
-        self.send_response(status, f"about {self.path}")  # as servers do that echo the request
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
+def opened(**table):
+    """The output that a table under [outputs.to] describes."""
+    return OutputSettings(to={"tested": table}).open("tested")
 
 
-@contextmanager
-def webhook(port=0, tls=None):
-    """A server with `url`, `requests`, the documents `taken`, and a `status` that a test may set."""
-    with HTTPServer(("127.0.0.1", port), _Hook) as server:
-        server.status = 200
-        server.requests = []
-        server.taken = []
-        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+def status_of(database, name):
+    with database.reading() as connection:
+        return next(output for output in deliveries.outputs(connection) if output.name == name)
+
+
+def case_ids(documents):
+    return [document["exfilwatch"]["case"]["id"] for document in documents]
+
+
+class Collecting(list):
+    """An output that keeps its messages."""
+
+    at_once = 3
+    outcome = Outcome.SENT
+    send = list.extend
+
+    def numbers(self):
+        return [[event.id for event in message.events] for message in self]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from exfilwatch.appliance.cli import options
+from exfilwatch.appliance.cli.commands.outputs import summary
 from exfilwatch.sensor.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,7 +51,11 @@ def status(state: options.State, as_json: options.Json = False) -> None:
         if diagnosis:
             rows.append(("diagnosis", diagnosis))
         for one in outputs:
-            rows += [("output", f"{one.name}: {counted(one.waiting, 'event')} to deliver"), ("", one.error)]
+            rows += [("output", summary(one)), ("", one.error)]
+            if one.set_aside:
+                rows.append(
+                    ("", f"`exfilwatch outputs` lists them, and --resend {one.name} sends them again")
+                )
         if zone:
             rows += [("zone", f"{zone.path}: {counted(len(zone.names), 'name')} blocked"), ("", zone.error)]
         rows += [("warning", text) for text in found.warnings]

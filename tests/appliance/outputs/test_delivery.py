@@ -1,64 +1,45 @@
 import json
-import math
 import socket
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exfilwatch.appliance import settings
 from exfilwatch.appliance.outputs import pacing
-from exfilwatch.appliance.outputs.delivery import GATHER_SECONDS, Courier, Delivery
+from exfilwatch.appliance.outputs.delivery import Delivery
 from exfilwatch.appliance.outputs.file import FILE_NAME
 from exfilwatch.appliance.outputs.settings import OutputSettings
-from exfilwatch.appliance.store import deliveries, schema
-from exfilwatch.appliance.store.database import Database
-from exfilwatch.sensor.errors import InputError
-from support.outputs import NOW, event, store_cases, wait, webhook
+from exfilwatch.appliance.store import deliveries
+from support.outputs import NOW, case_ids, event, status_of, store_cases, wait
+from support.receivers import http_receiver
 
 SECRET = "s3cret"
 
 
-@pytest.fixture
-def database(tmp_path):
-    with closing(Database.create(tmp_path)) as database:
-        yield database
-
-
 @contextmanager
 def delivering(database, folder, **given):
-    delivery = Delivery(database, OutputSettings(**given), folder)
+    """Gives the problems, by topic."""
+    problems = {}
+    delivery = Delivery(
+        database, OutputSettings(**given), folder, "http://127.0.0.1:8053", problems.__setitem__
+    )
     delivery.start()
     try:
-        yield
+        yield problems
     finally:
         delivery.stop()
 
 
-def status_of(database, name):
-    with database.reading() as connection:
-        return next(output for output in deliveries.outputs(connection) if output.name == name)
-
-
-def case_ids(documents):
-    return [document["exfilwatch"]["case"]["id"] for document in documents]
-
-
-class Collecting(list):
-    at_once = 3
-    send = list.extend
-
-
 def test_a_webhook_gets_what_it_missed_once_and_in_order_across_restarts(database, tmp_path, caplog):
-    with webhook() as server:
+    with http_receiver() as server:
         given = {"webhook": f"{server.url}/{SECRET}?key=1", "webhook_authorization": f"Bearer {SECRET}"}
-        with delivering(database, tmp_path, **given):
+        with delivering(database, tmp_path, **given) as problems:
             store_cases(database, "a")
             wait(lambda: server.taken)
             server.status = 503
             store_cases(database, "b", "c")
-            wait(lambda: status_of(database, "webhook").error)
+            problem = wait(lambda: problems.get("output webhook"))
         behind = status_of(database, "webhook")
         assert (behind.waiting, behind.error) == (2, "the server answered HTTP 503")
         assert behind.lag_seconds
@@ -69,8 +50,8 @@ def test_a_webhook_gets_what_it_missed_once_and_in_order_across_restarts(databas
     assert not status_of(database, "webhook").error
     path, headers = server.requests[0]
     assert (path, headers["Authorization"]) == (f"/{SECRET}?key=1", f"Bearer {SECRET}")
-    assert "HTTP 503" in caplog.text
-    assert SECRET not in caplog.text
+    assert "HTTP 503" in problem
+    assert SECRET not in problem + caplog.text
     assert case_ids(map(json.loads, (tmp_path / FILE_NAME).read_text().splitlines())) == ["a", "b", "c"]
 
 
@@ -87,7 +68,7 @@ def test_a_webhook_that_hangs_holds_up_neither_the_file_nor_a_stop(database, tmp
 
 def test_a_redirect_is_a_failure_and_is_not_followed(database, tmp_path):
     store_cases(database, "a")
-    with webhook() as server:
+    with http_receiver() as server:
         server.status = 307
         with delivering(database, tmp_path, webhook=f"{server.url}/hook"):
             assert "redirect" in wait(lambda: status_of(database, "webhook").error)
@@ -95,13 +76,13 @@ def test_a_redirect_is_a_failure_and_is_not_followed(database, tmp_path):
 
 
 @pytest.mark.system
-def test_https_needs_a_trusted_certificate(database, tmp_path, certificate):
+def test_https_needs_a_trusted_certificate(database, tmp_path, pki, server_tls):
     store_cases(database, "a")
-    with webhook(tls=certificate[1]) as server:
+    with http_receiver(tls=server_tls) as server:
         with delivering(database, tmp_path, webhook=server.url):
             assert "not trusted" in wait(lambda: status_of(database, "webhook").error)
         assert not server.requests
-        with delivering(database, tmp_path, webhook=server.url, ca_file=certificate[0]):
+        with delivering(database, tmp_path, webhook=server.url, ca_file=pki / "ca.pem"):
             assert case_ids(wait(lambda: server.taken)) == ["a"]
 
 
@@ -112,19 +93,6 @@ def test_an_output_added_later_starts_with_the_next_event_and_a_removed_one_hold
         deliveries.advance(connection, "file", 1)
         assert deliveries.enrol(connection, ["file", "webhook"]) == {"file": 1, "webhook": 2}
         assert deliveries.delivered_to_all(connection) == 1
-
-
-@pytest.mark.parametrize("later", [100 + GATHER_SECONDS, math.inf])
-def test_notices_past_the_rate_wait_for_one_digest_or_the_stop(database, later):
-    store_cases(database, *"abcdefg")
-    with database.writing() as connection:
-        connection.execute(schema.events.update().values(recorded=NOW))
-    sent = Collecting()
-    courier = Courier(database, "syslog", sent, 2, 0)
-    assert courier.deliver(100)
-    assert [message.id for message in sent] == ["1", "2"]
-    assert courier.deliver(later)
-    assert [message.id for message in sent] == ["1", "2", "3-7"]
 
 
 def test_a_backlog_that_built_up_slowly_makes_no_digest():
@@ -147,21 +115,20 @@ def test_pacing_keeps_every_event_in_order_and_never_gathers_the_loops(runs):
         assert all(one.case for one in digest)
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        f'webhook = "ftp://host.test/{SECRET}"',
-        f'webhook = "https://me:{SECRET}@host.test/"',
-        f'webhook = "https://host.test:{SECRET}/"',
-        f'webhook = "https://host.test/{SECRET} x"',
-        f'webhook = ["https://host.test/{SECRET}"]',
-        f'webhook_authorization = "{SECRET}\\nX-Other: 1"',
-        f'webhok = "https://host.test/{SECRET}"',
-        'syslog = "host.test:514"',
-    ],
-)
-def test_a_wrong_setting_is_refused_by_name_and_no_secret_is_quoted(tmp_path, line):
-    (tmp_path / "conf.toml").write_text(f"[outputs]\n{line}\n")
-    with pytest.raises(InputError, match=f"outputs.{line.split()[0]}") as refusal:
-        settings.load(tmp_path / "conf.toml")
-    assert SECRET not in str(refusal.value)
+def test_any_number_of_one_kind_each_get_their_own_and_a_short_form_keeps_its_place(database, tmp_path):
+    with database.writing() as connection:
+        deliveries.enrol(connection, ["file", "webhook"])
+    store_cases(database, "missed")
+    with http_receiver() as old, http_receiver() as pager:
+        tables = {
+            "webhook": {"kind": "webhook", "url": old.url},
+            "pager": {"kind": "webhook", "url": pager.url, "lowest_severity": "critical"},
+            "copy": {"kind": "file", "path": tmp_path / "copy"},
+        }
+        with delivering(database, tmp_path, to=tables, console_url="https://dns.test/"):
+            store_cases(database, "high")
+            store_cases(database, "critical", severity="critical")
+            wait(lambda: not any(status_of(database, name).waiting for name in [*tables, "file"]))
+    assert case_ids(old.taken) == ["missed", "high", "critical"]
+    assert case_ids(map(json.loads, (tmp_path / "copy").read_text().splitlines())) == ["high", "critical"]
+    assert [document["event"]["url"] for document in pager.taken] == ["https://dns.test/cases/critical"]

@@ -14,7 +14,7 @@ def numbers(path):
 
 def test_it_keeps_the_latest_in_a_few_files(tmp_path):
     file = File(tmp_path / "events.jsonl", 0o640, rotate_at=4000)
-    for number in range(100):
+    for number in range(1, 100):
         file.send([message(number=number)])
     paths = sorted(tmp_path.iterdir(), reverse=True)
     kept = [number for path in paths for number in numbers(path)]
@@ -28,13 +28,13 @@ def test_it_keeps_the_latest_in_a_few_files(tmp_path):
 def test_logrotate_may_move_it_or_empty_it(tmp_path):
     path = tmp_path / "events.jsonl"
     file = File(path, 0o600)
-    for number, way in enumerate(["nocreate", "create", "copytruncate"]):
+    for number, way in enumerate(["nocreate", "create", "copytruncate"], 1):
         file.send([message(number=number)])
         (tmp_path / "rules").write_text(f"{path} {{\nrotate 5\n{way}\n}}\n")
         command = [program("logrotate"), "--force", "--state", tmp_path / "status", tmp_path / "rules"]
         subprocess.run(command, check=True)
-    file.send([message(number=3)])
-    assert [numbers(one) for one in sorted(tmp_path.glob("events*"))] == [[3], [2], [1], [0]]
+    file.send([message(number=4)])
+    assert [numbers(one) for one in sorted(tmp_path.glob("events*"))] == [[4], [3], [2], [1]]
 
 
 def test_a_cut_line_does_not_spoil_the_next(tmp_path):

@@ -2,12 +2,13 @@ import socket
 import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from exfilwatch.appliance.outputs import cef
 from exfilwatch.appliance.outputs.syslog import Syslog
-from support.outputs import message, wait
+from support.outputs import message, opened, wait
 from support.resolvers import free_port, program
 
 MESSAGES = [message(number=1), message(number=2, reasons=["two\nlines"], severity="critical")]
@@ -56,12 +57,12 @@ def test_a_server_that_closes_without_reading_has_not_taken_them():
 
 
 @pytest.mark.system
-def test_over_tls_each_message_follows_its_length(certificate):
+def test_over_tls_each_message_follows_its_length(pki, server_tls):
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
         url = f"tls://127.0.0.1:{server.getsockname()[1]}"
-        trust = certificate[0]
+        trust = pki / "ca.pem"
         sending = pool.submit(Syslog(url, ssl.create_default_context(cafile=trust)).send, MESSAGES)
-        with certificate[1].wrap_socket(server.accept()[0], server_side=True) as connection:
+        with server_tls.wrap_socket(server.accept()[0], server_side=True) as connection:
             rest = b"".join(iter(lambda: connection.recv(4096), b""))
         sending.result()
     for one in MESSAGES:
@@ -69,3 +70,44 @@ def test_over_tls_each_message_follows_its_length(certificate):
         assert rest[: int(size)].decode().endswith(cef.to_text(one))
         rest = rest[int(size) :]
     assert not rest
+
+
+def test_a_server_that_hangs_up_by_itself_has_not_taken_them_even_if_it_read_them():
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        sending = pool.submit(Syslog(f"tcp://127.0.0.1:{server.getsockname()[1]}", UNUSED).send, MESSAGES)
+        with server.accept()[0] as connection:
+            connection.shutdown(socket.SHUT_WR)
+            assert "hung up" in str(sending.exception())
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("driver", ["gtls", "ossl"])
+def test_rsyslog_takes_a_client_certificate_and_its_rejection_never_counts_as_sent(tmp_path, pki, driver):
+    if not any(Path("/usr/lib").glob(f"*/rsyslog/lmnsd_{driver}.so")):
+        pytest.skip("needs rsyslog-gnutls and rsyslog-openssl")
+    port = free_port()
+    log = tmp_path / "log"
+    given = {"kind": "syslog", "url": f"tls://127.0.0.1:{port}", "ca_file": pki / "ca.pem"}
+    known = opened(**given, certificate=pki / "client.pem", key=pki / "client.key")
+    stranger = opened(**given, certificate=pki / "stranger.pem", key=pki / "stranger.key")
+    (tmp_path / "conf").write_text(f"""
+        global(DefaultNetstreamDriverCAFile="{pki}/ca.pem"
+               DefaultNetstreamDriverCertFile="{pki}/server.pem"
+               DefaultNetstreamDriverKeyFile="{pki}/server.key")
+        module(load="imtcp" StreamDriver.Name="{driver}" StreamDriver.Mode="1"
+               StreamDriver.AuthMode="x509/certvalid")
+        input(type="imtcp" address="127.0.0.1" port="{port}" ruleset="ours")
+        template(name="parts" type="string" string="%msg%\\n")
+        ruleset(name="ours") {{ action(type="omfile" file="{log}" template="parts") }}
+    """)
+    with subprocess.Popen([program("rsyslogd"), "-n", "-iNONE", "-f", tmp_path / "conf"]) as server:
+        try:
+            wait(lambda: is_taken(known, MESSAGES[:1]))
+            for rejected in [opened(**given), stranger] * 20:
+                with pytest.raises(OSError, match="client certificate"):
+                    rejected.send(MESSAGES)
+            known.send(MESSAGES[1:])
+            wait(lambda: log.exists() and "externalId=2" in log.read_text() and log.read_text()[-1] == "\n")
+        finally:
+            server.terminate()
+    assert log.read_text().splitlines() == [cef.to_text(one) for one in MESSAGES]

@@ -4,6 +4,7 @@
     labels     labels and comments
     rules      the allow-list and blocks
     loop       the service's status, drift and models
+    outputs    the outputs, and the events that they refused
     accounts   users, tokens, the audit log, and the caller's own session
 
 `shapes` has the bases of all bodies. A `Given` is a request, and refuses unknown fields. A `Shown` is
@@ -17,12 +18,12 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.security import HTTPBearer
 
 from exfilwatch.appliance.web.console.access import ANALYST
-from exfilwatch.appliance.web.console.api import accounts, cases, labels, loop, rules
+from exfilwatch.appliance.web.console.api import accounts, cases, labels, loop, outputs, rules
 
 BEARER = Depends(HTTPBearer(auto_error=False))  # only so that OpenAPI names it; `guard` checks it
 
 router = APIRouter(prefix="/api", dependencies=[ANALYST, BEARER])
-for group in (cases, labels, rules, loop, accounts):
+for group in (cases, labels, rules, loop, outputs, accounts):
     router.include_router(group.router)
 
 

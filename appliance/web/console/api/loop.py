@@ -9,6 +9,7 @@ from fastapi import APIRouter, HTTPException, Path
 from exfilwatch.appliance.store import deliveries, drift, events, models, requests, status
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.web.console.access import Admin, Store
+from exfilwatch.appliance.web.console.api.outputs import Output
 from exfilwatch.appliance.web.console.api.shapes import Done, Given, Shown, Time
 from exfilwatch.sensor.errors import InputError
 
@@ -19,14 +20,6 @@ _EVENTS = 100  # the latest
 _DIAGNOSES = 30  # the latest
 _ANSWER_SECONDS = 5.0
 _POLL_SECONDS = 0.05
-
-
-class Output(Shown):
-    name: str
-    waiting: int
-    lag_seconds: float
-    delivered: Time | None
-    error: str
 
 
 class Status(Shown):

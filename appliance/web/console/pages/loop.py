@@ -12,6 +12,7 @@ from exfilwatch.trainer.loop.events import LoopEvent
 router = APIRouter()
 
 # How many of the latest a page lists.
+_SET_ASIDE = 5  # events shown for each output, the latest
 _EVENTS = 12
 _DIAGNOSES = 8
 _VERSIONS = 50
@@ -63,5 +64,8 @@ def models_page(request: Request, database: Store, version: _Number = None) -> R
 def health_page(request: Request, database: Store) -> Response:
     with database.reading() as connection:
         outputs = deliveries.outputs(connection)
+        set_aside = {one.name: deliveries.list_set_aside(connection, one.name, _SET_ASIDE) for one in outputs}
         zone = blocks.zone(connection)
-        return rendering.page(request, connection, "health.html", outputs=outputs, zone=zone)
+        return rendering.page(
+            request, connection, "health.html", outputs=outputs, set_aside=set_aside, zone=zone
+        )
