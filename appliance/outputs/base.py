@@ -21,6 +21,10 @@ class RefusedError(OSError):
     """The receiver will never take this message as it is, though it may take others."""
 
 
+class AmbiguousError(OSError):
+    """The receiver's answer may be about this message, or about every message."""
+
+
 class BusyError(OSError):
     """The receiver asked for a pause."""
 

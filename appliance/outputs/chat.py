@@ -85,10 +85,10 @@ def _divert(record: logging.LogRecord) -> bool:
 def _failure(log: str) -> OSError:
     http = _HTTP_STATUS.search(log)
     if http:
-        cause = f"the server answered HTTP {http[1]}"
+        error = endpoint.failure(int(http[1]))
         if int(http[1]) == HTTPStatus.TOO_MANY_REQUESTS:
-            return BusyError(cause, _BUSY_SECONDS)
-        return RefusedError(cause) if int(http[1]) in endpoint.REFUSALS else OSError(cause)
+            return BusyError(str(error), _BUSY_SECONDS)
+        return error
     smtp = _SMTP_STATUS.search(log)
     if smtp:
         cause = f"the server answered SMTP {smtp[1]}"

@@ -4,11 +4,12 @@ import logging
 import math
 import ssl
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
 from exfilwatch.appliance.outputs import pacing
-from exfilwatch.appliance.outputs.base import BusyError, Output, RefusedError
+from exfilwatch.appliance.outputs.base import AmbiguousError, BusyError, Output, RefusedError
 from exfilwatch.appliance.outputs.message import Message
 from exfilwatch.appliance.outputs.progress import Progress
 from exfilwatch.appliance.store import deliveries, events
@@ -19,6 +20,7 @@ from exfilwatch.detector.cases.case import SEVERITIES
 FIRST_PAUSE = 1.0  # seconds after a failure; it doubles with each further one
 LONGEST_PAUSE = 60.0  # seconds
 GATHER_SECONDS = 30.0  # that a digest waits for more notices
+PATIENCE = 5  # ambiguous failures of one message, after which later ones are tried
 _READ = 2 * pacing.LARGEST_DIGEST  # events at a time
 
 _log = logging.getLogger(__name__)
@@ -44,7 +46,9 @@ class Courier:
         self._progress = Progress(database, route.name, position)
         self._spent = pacing.Spent()
         self._gathering_since: float | None = None
-        self._unsent: list[Message] = []  # after a failure they go again as they were, with the same ids
+        self._unsent: list[Message] = []
+        self._doubts = 0  # ambiguous failures since a message last went
+        self._probes = 0  # later events that were tried in vain since then
         self._outage = ""
         self._refusal = ""  # of the last message, if it was refused
         self._pause = FIRST_PAUSE
@@ -76,16 +80,57 @@ class Courier:
             self._send_all(now)
         except Exception as error:  # a thread that died would leave the output silent for good
             return self._back_off(error)
-        self._outage = ""
-        self._pause = FIRST_PAUSE
+        self._go_on()
         self._progress.save(self.error)
         return 0
 
     def _send_all(self, now: float) -> None:
-        self._unsent = self._unsent or self._due(now)
+        if not any(message.is_digest for message in self._unsent):  # a digest goes again with the same id
+            self._unsent = self._due(now)
         while self._unsent:
-            self._send(self._unsent[: self.route.output.at_once])
+            batch = self._unsent[: self.route.output.at_once]
+            try:
+                self._send(batch)
+            except AmbiguousError as error:
+                if not self._get_past(batch[0], str(error)):
+                    raise
+                self._unsent = []
             self._unsent = self._unsent[self.route.output.at_once :] or self._due(now)
+
+    def _get_past(self, stuck: Message, cause: str) -> bool:
+        """Try one later event. If the receiver takes that, those before it are at fault and are set aside."""
+        self._doubts += 1
+        if self._doubts < PATIENCE:
+            return False
+        uids = {event.uid for event in stuck.events}
+        waiting = self._waiting()
+        later = [event for event in waiting if event.uid not in uids]
+        if self._probes >= len(later):
+            return False
+        # A digest's notices may have been stored since the digest was made.
+        own = [event for event in waiting if event.uid in uids] or stuck.events
+        failed = [*own, *later[: self._probes]]
+        probe = Message([later[self._probes]], self.route.console)
+        self._probes += 1
+        try:
+            self.route.output.send([probe])
+        except (AmbiguousError, RefusedError):
+            return False
+        _log.warning(
+            "output %s: %s, but took a later message; set aside: %d", self.route.name, cause, len(failed)
+        )
+        self._progress.refuse(failed, cause)
+        self._progress.take(probe.events, self.route.output.outcome)
+        self._refusal = ""
+        self._go_on()
+        self._progress.save(self.error)
+        return True
+
+    def _go_on(self) -> None:
+        self._outage = ""
+        self._pause = FIRST_PAUSE
+        self._doubts = 0
+        self._probes = 0
 
     def _back_off(self, error: Exception) -> float:
         self._outage = _cause(error)
@@ -98,16 +143,20 @@ class Courier:
         return pause
 
     def _due(self, now: float) -> list[Message]:
-        """New events first, then those that the store lacks, then those that someone has asked for again."""
-        try:
-            stored = self._stored()
-            again = self._asked_again()
-        except StoreError:  # the service reports it
-            stored = []
-            again = []
-        waiting = stored or [event for event in self.unstored if self._is_wanted(event)][:_READ]
-        messages = self._paced(waiting, now) or [Message([event]) for event in again]
+        """New events go before those that someone has asked for again."""
+        messages = self._paced(self._waiting(), now)
+        if not messages:
+            with suppress(StoreError):  # the service reports it
+                messages = [Message([event]) for event in self._asked_again()]
         return [message._replace(console=self.route.console) for message in messages]
+
+    def _waiting(self) -> list[StoredEvent]:
+        """Those in the store, or else the notices that the store lacks."""
+        with suppress(StoreError):
+            stored = self._stored()
+            if stored:
+                return stored
+        return [event for event in self.unstored if self._is_wanted(event)][:_READ]
 
     def _stored(self) -> list[StoredEvent]:
         """The next events that the output wants. The position moves past a run of others."""
@@ -156,8 +205,7 @@ class Courier:
         else:
             self._refusal = ""
             self._progress.take(carried, self.route.output.outcome)
-        self._outage = ""
-        self._pause = FIRST_PAUSE
+        self._go_on()
         self._spent = reduce(pacing.Spent.after, new, self._spent)
         self._gathering_since = None
         if any(event.id for event in carried):  # or the store fails, and a try would hold up the next alert

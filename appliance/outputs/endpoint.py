@@ -11,13 +11,15 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from exfilwatch.appliance.outputs.base import TIMEOUT, BusyError, RefusedError
+from exfilwatch.appliance.outputs.base import TIMEOUT, AmbiguousError, BusyError, RefusedError
 from exfilwatch.appliance.outputs.destination import Destination, SettingError, is_url
 from exfilwatch.appliance.outputs.message import PRODUCT, RELEASE
 
 # These are about the message itself (RFC 9110, section 15.5). Any other failure, such as 401 or 404,
 # would meet every message, so the messages wait for it to be put right.
-REFUSALS = (400, 409, 413, 422)
+_REFUSALS = (400, 409, 413, 422)
+# A name, which an attacker writes, can bring these on: from a web firewall, or a receiver's bug.
+_AMBIGUOUS = (403, 500)
 _LONGEST_ANSWER = 1 << 16  # bytes that are read
 _LONGEST_WAIT = 3600.0  # seconds of a Retry-After that are honoured
 
@@ -45,9 +47,7 @@ class Answer(NamedTuple):
         seconds = _seconds(self.retry_after)
         if seconds is not None:  # with this header, even a 413 is temporary
             raise BusyError(f"{cause}, and asked for a pause", seconds)
-        if self.status in REFUSALS:
-            raise RefusedError(cause)
-        raise OSError(cause)
+        raise failure(self.status)
 
 
 class Endpoint:
@@ -77,6 +77,15 @@ class Endpoint:
         if self._url.scheme == "https":
             return http.client.HTTPSConnection(self._url.netloc, timeout=TIMEOUT, context=self._tls)
         return http.client.HTTPConnection(self._url.netloc, timeout=TIMEOUT)
+
+
+def failure(status: int) -> OSError:
+    cause = f"the server answered HTTP {status}"
+    if status in _REFUSALS:
+        return RefusedError(cause)
+    if status in _AMBIGUOUS:
+        return AmbiguousError(cause)
+    return OSError(cause)
 
 
 def check_settings(destination: Destination) -> None:

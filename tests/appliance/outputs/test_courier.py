@@ -6,7 +6,7 @@ from email.utils import formatdate
 
 import pytest
 
-from exfilwatch.appliance.outputs.courier import FIRST_PAUSE, GATHER_SECONDS, Courier, Route
+from exfilwatch.appliance.outputs.courier import FIRST_PAUSE, GATHER_SECONDS, PATIENCE, Courier, Route
 from exfilwatch.appliance.store import audit, deliveries, events, labels, schema
 from exfilwatch.appliance.store.database import StoreError
 from exfilwatch.detector.cases.case import CaseEvent, Notice
@@ -63,10 +63,35 @@ def test_a_message_refused_for_good_is_set_aside_and_holds_up_nothing(database, 
 def test_a_failure_that_would_meet_every_message_sets_none_aside(database, server, courier, status):
     store_cases(database, "a", "b")
     server.status = status
-    assert [courier.deliver(now) for now in (1, 2, 3)] == [1, 2, 4]
+    assert [courier.deliver(now) for now in range(1, 9)] == [1, 2, 4, 8, 16, 32, 60, 60]
     found = status_of(database, "soar")
     assert (found.waiting, found.set_aside, found.delivered) == (2, 0, None)
     assert f"HTTP {status}" in courier.problem
+    server.status = None
+    courier.deliver(9)
+    assert case_ids(server.taken) == ["a", "b"]
+
+
+@pytest.mark.parametrize("status", [403, 500])
+def test_messages_that_a_firewall_dislikes_are_set_aside_once_a_later_one_passes(
+    database, server, courier, status
+):
+    store_cases(database, *"abcd")
+    server.status = lambda document: status if case_ids([document])[0] in "ab" else None
+    for now in range(1, PATIENCE + 2):
+        courier.deliver(now)
+    assert case_ids(server.taken) == ["c", "d"]
+    found = status_of(database, "soar")
+    assert (found.waiting, found.set_aside, found.error) == (0, 2, "")
+
+    with database.writing() as connection:
+        deliveries.resend(connection, "soar", "ana")
+    courier.deliver(10)
+    store_cases(database, "e")
+    with database.writing() as connection:
+        deliveries.discard(connection, "soar", "ana")
+    assert courier.deliver(11) == 0
+    assert case_ids(server.taken) == ["c", "d", "e"]
 
 
 def test_the_shell_shows_what_is_set_aside_and_sends_it_again_after_a_restart(
