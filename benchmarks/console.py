@@ -26,9 +26,13 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
 
-CASES, LABELS, RATE, SECONDS = 100_000, 500, 50_000, 40
+CASES = 100_000
+LABELS = 500
+RATE = 50_000
+SECONDS = 40
 TARGET = 0.2  # seconds, for 95% of each page's fetches
-_AT_ONCE, _CHUNK = 2000, 1000  # cases in a transaction, and lines in a write
+_AT_ONCE = 2000  # cases in a transaction
+_CHUNK = 1000  # lines in a write
 _IDLE_FETCHES = 5
 _BUSY_CLIENT = "10.0.0.53"  # in every second case, as a forwarder would be
 _LARGEST = f"{0:012x}"  # the one case with as much evidence as a case can have
@@ -60,7 +64,8 @@ PAGES = {
 
 
 def _real_case() -> tuple[Case, list[Evidence]]:
-    rng, pipeline = random.Random(0), Pipeline(Model.load())
+    rng = random.Random(0)
+    pipeline = Pipeline(Model.load())
     queries = (
         Query(traffic.START + at, f"10.9.0.{at % 32}", f"{rng.randbytes(28).hex()}.leak.com")
         for at in range(1000)
@@ -92,7 +97,8 @@ def _copies(case: Case) -> Iterator[Case]:
 def fill(service: Served) -> None:
     """In bulk, since `cases.save` would take minutes."""
     case, evidence = _real_case()
-    copies, record = _copies(case), {"timeline": [], "evidence": blobs.pack_evidence(evidence[:1])}
+    copies = _copies(case)
+    record = {"timeline": [], "evidence": blobs.pack_evidence(evidence[:1])}
     largest = replace(next(copies), clients=case.clients)
     while some := list(islice(copies, _AT_ONCE)):
         rows = [
@@ -148,17 +154,21 @@ def _cpu_seconds(client: httpx.Client, service: Served, path: str) -> float:
 
 def main() -> None:
     warm_up(".csv")
-    source, times = generated("network", RATE * SECONDS, ".csv"), dict[str, list[float]]()
+    source = generated("network", RATE * SECONDS, ".csv")
+    times = dict[str, list[float]]()
     with tempfile.NamedTemporaryFile(suffix=".csv") as log, served(f'follow = ["{log.name}"]') as service:
         fill(service)
-        client, writer = _signed_in(service), threading.Thread(target=_append, args=(source, Path(log.name)))
+        client = _signed_in(service)
+        writer = threading.Thread(target=_append, args=(source, Path(log.name)))
         costs = {name: _cpu_seconds(client, service, path) for name, path in PAGES.items()}
         writer.start()
         service.wait(lambda: service.scored() > RATE)
-        before, cpu = service.status(), service.cpu_seconds()
+        before = service.status()
+        cpu = service.cpu_seconds()
         while writer.is_alive():
             _round(client, times)
-        after, cpu = service.status(), service.cpu_seconds() - cpu
+        after = service.status()
+        cpu = service.cpu_seconds() - cpu
     report = Report(f"Console, {CASES:,} cases: median, 95th percentile")
     seconds = after.written - before.written
     for name, taken in times.items():

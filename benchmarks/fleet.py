@@ -6,16 +6,18 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from measuring import EXFILWATCH, QUERIES, Report, Run, generated, replay, run, warm_up
+from nats.aio.client import Client
+from nats.js.api import StreamState
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 from exfilwatch.appliance.fleet.transport import heartbeats, streams
-from exfilwatch.appliance.fleet.transport.link import Link
+from exfilwatch.appliance.fleet.transport.link import Link, jetstream
 from support.fleet import Fleet, fleet_in, link_settings
 from support.fleet_servers import postgres_server
 from support.service import PATIENCE
@@ -70,12 +72,21 @@ def moment_of(condition: Callable[[], Any]) -> float:
     return time.time()
 
 
-def states(link: Link, name: Callable[[int], str]) -> list[Any]:
-    return [link.api(f"STREAM.INFO.{name(at)}")["state"] for at in range(PARTITIONS)]
+def states(link: Link, name: Callable[[int], str]) -> list[StreamState]:
+    return [streams.info(link, name(at)).state for at in range(PARTITIONS)]
+
+
+def last_report_time(link: Link) -> float:
+    async def stored_at(partition: int, client: Client) -> float:
+        subject = streams.reports_subject(partition, PARTITIONS)
+        message = await jetstream(client).get_last_msg(streams.reports(partition), subject)
+        return message.time.timestamp() if message.time else 0.0
+
+    return max(link.each(partial(stored_at, at) for at in range(PARTITIONS)))
 
 
 def measure_worker(
-    fleet: Fleet, link: Link, workers: heartbeats.Roll[heartbeats.WorkerBeat], queries: int
+    fleet: Fleet, link: Link, workers: heartbeats.Roster[heartbeats.WorkerHeartbeat], queries: int
 ) -> Cost:
     """From its first partition to its last report. The hub is stopped once it has handed out the model."""
     with last_core():
@@ -83,10 +94,10 @@ def measure_worker(
     moment_of(lambda: "scoring with" in fleet.log("worker"))
     fleet.processes["hub"].terminate()
     start = moment_of(lambda: "took partition" in fleet.log("worker"))
-    moment_of(lambda: [beat.scored for beat in workers.present()] == [queries])
+    moment_of(lambda: [heartbeat.scored for heartbeat in workers.present()] == [queries])
     cpu = cpu_seconds(fleet.processes["worker"].pid)
     fleet.processes["hub"].wait()
-    end = max(datetime.fromisoformat(one["last_ts"]).timestamp() for one in states(link, streams.reports))
+    end = last_report_time(link)
     return Cost(end - start, cpu)
 
 
@@ -96,7 +107,8 @@ def measure_hub(fleet: Fleet, queries: int) -> Cost:
         hub = fleet.start_hub(leads=False)
     fleet.await_lead(hub)
     pid = fleet.processes["hub"].pid
-    start, cpu = time.time(), cpu_seconds(pid)
+    start = time.time()
+    cpu = cpu_seconds(pid)
     return Cost(moment_of(lambda: fleet.scored() == queries) - start, cpu_seconds(pid) - cpu)
 
 
@@ -105,22 +117,24 @@ def measure(database: str, queries: int, lean: bool) -> Measured:
     with tempfile.TemporaryDirectory() as name, fleet_in(Path(name), database, **shared) as fleet:
         fleet.start_hub()
         nodes = [process.pid for process in fleet.nats.processes.values()]
-        nats_before, config = sum(map(cpu_seconds, nodes)), fleet.config("paris", "paris", site="paris")
+        nats_before = sum(map(cpu_seconds, nodes))
+        config = fleet.config("paris", "paris", site="paris")
         state = fleet.folder / "paris"
         sensor = run(
             [EXFILWATCH, "sensor", "--state", state, "--config", config, generated("network", queries)]
         )
         with closing(Link(link_settings(fleet.nats, "fleet"))) as link:
-            workers = heartbeats.Roll(link, heartbeats.WORKERS, heartbeats.WorkerBeat)
-            sent = sum(one["bytes"] for one in states(link, streams.queries))
+            workers = heartbeats.Roster(link, heartbeats.WORKERS, heartbeats.WorkerHeartbeat)
+            sent = sum(one.bytes for one in states(link, streams.queries))
             worker = measure_worker(fleet, link, workers, queries)
             nats_seconds = sum(map(cpu_seconds, nodes)) - nats_before
-            reported = sum(one["bytes"] for one in states(link, streams.reports))
-            before = link.api(f"STREAM.INFO.{streams.SAVED}")["state"]["bytes"]
-            memory, stopping = megabytes(fleet.processes["worker"].pid), time.time()
+            reported = sum(one.bytes for one in states(link, streams.reports))
+            before = streams.info(link, streams.SAVED).state.bytes
+            memory = megabytes(fleet.processes["worker"].pid)
+            stopping = time.time()
             fleet.stop("worker")
             saving = time.time() - stopping
-            checkpoints = link.api(f"STREAM.INFO.{streams.SAVED}")["state"]["bytes"] - before
+            checkpoints = streams.info(link, streams.SAVED).state.bytes - before
         if fleet.scored():
             sys.exit("the hub was still running when the worker began")
         hub = measure_hub(fleet, queries)

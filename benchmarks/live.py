@@ -23,12 +23,17 @@ from serving import Served, served
 from exfilwatch.appliance.store import cases
 from exfilwatch.sensor.batch import Batch, Query
 
-TAP_RATE, DNSTAP_RATE, SECONDS = 100_000, 50_000, 20
-MOST_MEGABYTES, MOST_DELAY = 1500, 2.0
+TAP_RATE = 100_000
+DNSTAP_RATE = 50_000
+SECONDS = 20
+MOST_MEGABYTES = 1500
+MOST_DELAY = 2.0
 _SETTINGS = "checkpoint_seconds = 10\n"
 _CHUNK = 500  # frames that are sent at once
 _CONTENT_TYPE = b"protobuf:dnstap.Dnstap"
-_START, _READY = 2, 4  # Frame Streams control frames
+# Frame Streams control frames.
+_START = 2
+_READY = 4
 _CLONE_NEWNET = 0x40000000
 
 
@@ -54,14 +59,16 @@ def tap(report: Report) -> None:
 
 def dnstap(report: Report) -> None:
     chunks = _chunks("network", DNSTAP_RATE * SECONDS)
-    middle, moments = len(chunks) // 2, []
+    middle = len(chunks) // 2
+    moments = []
     rng = random.Random(0)
     tunnel = Batch.from_queries(
         Query(0, "10.9.9.9", f"{rng.randbytes(28).hex()}.probe.org") for _ in range(_CHUNK)
     )
     chunks[middle] = _frames(tunnel, middle * _CHUNK)
     with served(f'{_SETTINGS}dnstap = ["127.0.0.1:0"]') as service, _connected(service) as link:
-        cpu, began = service.cpu_seconds(), time.monotonic()
+        cpu = service.cpu_seconds()
+        began = time.monotonic()
         watcher = threading.Thread(target=lambda: moments.append(_when_stored(service, "probe.org")))
         for number, chunk in enumerate(chunks):
             time.sleep(max(began + number * _CHUNK / DNSTAP_RATE / 1.01 - time.monotonic(), 0))
@@ -81,7 +88,8 @@ def dnstap(report: Report) -> None:
 
 
 def overload(report: Report) -> None:
-    chunks, sent = _chunks("everything", 500_000), 0
+    chunks = _chunks("everything", 500_000)
+    sent = 0
     with served(f'{_SETTINGS}dnstap = ["127.0.0.1:0"]') as service, _connected(service) as link:
         began = time.monotonic()
         while time.monotonic() - began < 2 * SECONDS:
@@ -107,11 +115,13 @@ def _judge(
 
 def _settled(service: Served, sent: int) -> tuple[int, int]:
     """The queries scored and dropped, once all are accounted for or nothing changes any more."""
-    counts, since = (0, 0), time.monotonic()
+    counts = (0, 0)
+    since = time.monotonic()
     while sum(counts) < sent and time.monotonic() - since < 15:
         time.sleep(0.2)
         if (latest := (service.scored(), service.status().sources[0].dropped)) != counts:
-            counts, since = latest, time.monotonic()
+            counts = latest
+            since = time.monotonic()
     return counts
 
 

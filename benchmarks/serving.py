@@ -20,7 +20,8 @@ _PATIENCE = 300  # seconds
 
 class Served:
     def __init__(self, folder: Path, process: subprocess.Popen[bytes]) -> None:
-        self.folder, self.process = folder, process
+        self.folder = folder
+        self.process = process
         self.wait(lambda: "console is at" in (folder / "log").read_text())
         self.database = Database.open(folder / "state")
 

@@ -19,8 +19,12 @@ from exfilwatch.datasets.network.days import Network
 from exfilwatch.datasets.scenarios.mixed import attacked_days
 from exfilwatch.datasets.writers.files import write_table
 
-DAYS, HOSTS, QUERIES_PER_DAY, ATTACK_SHARE = 60, 1000, 330_000, 0.01
-JUDGED_DAYS, MOST_GROWTH = (30, DAYS), 0.05
+DAYS = 60
+HOSTS = 1000
+QUERIES_PER_DAY = 330_000
+ATTACK_SHARE = 0.01
+JUDGED_DAYS = (30, DAYS)
+MOST_GROWTH = 0.05
 _SECONDS_A_DAY = 5.0  # at least, so that retention and checkpoints keep up
 _SETTINGS = 'follow = ["dns.csv"]\nretention_days = 8\ncheckpoint_seconds = 1.5\n'
 # A checkpoint that is being written has a name that starts with a dot.
@@ -33,7 +37,8 @@ def megabytes(state: Path, pattern: str) -> float:
 
 def live_through(service: Served) -> dict[str, list[float]]:
     """Each day's megabytes, of memory and of each of _FILES."""
-    daily, queries = defaultdict(list), 0
+    daily = defaultdict(list)
+    queries = 0
     for day, _ in attacked_days(Network(HOSTS, 0, QUERIES_PER_DAY), DAYS, "mixed", ATTACK_SHARE):
         began = time.monotonic()
         queries += write_table(service.folder / "dns.csv", [day])

@@ -1,12 +1,13 @@
-"""Many sites, one model. The pipeline's two stages run apart, with JetStream between them.
+"""Many sites, one model. The pipeline's two stages run on different machines, joined by NATS JetStream.
 
-    sensor     reads sources into a `spool`, and publishes them by `splitting` into partitions
-    worker     stage one: each `partition` is scored, and by `choosing` cut down to `reports`
-    hub        stage two: the service, whose `collector` reads the reports and does their `merging`,
-               for `pooling`; a second hub waits on `standby`
-    link       the connection; `streams` names what is on it, and `wire` is the form of messages
-    beats      what each process says of itself every second; from these workers share the partitions
-    saved      checkpoints and the model, kept in JetStream so that any process can take over
+    sensor      reads a site's sources, spools the queries, and publishes them in partitions by domain
+    worker      stage one: scores its share of the partitions, and reports the queries that matter
+    hub         stage two: the ordinary service, with the workers' reports as its input
+    transport   the connection, the streams, the form of messages, heartbeats and saved checkpoints
+    settings    the `[fleet]` table
+
+A score needs only the traffic of one domain, which is why a partition can be scored by itself. Rules
+that look across domains, such as one client's rotation, run in the hub.
 
 Nothing is acknowledged message by message, since a score depends on all the queries before it. A
 checkpoint holds its place in the stream, and whoever takes over reads on from there. Every query in

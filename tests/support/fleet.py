@@ -1,5 +1,6 @@
 """A fleet of real processes on loopback."""
 
+import itertools
 import json
 import subprocess
 from contextlib import contextmanager
@@ -29,15 +30,23 @@ class Fleet:
     """Processes go by names, each with a folder and a log. `hub` is the one that leads."""
 
     def __init__(self, folder, nats, database, settings="", **shared):
-        self.folder, self.nats, self.database, self.processes = folder, nats, database, {}
+        self.folder = folder
+        self.nats = nats
+        self.database = database
+        self.processes = {}
         self.hub = None
-        self._settings, self._shared = settings, shared
+        self._numbers = itertools.count(1)
+        self._settings = settings
+        self._shared = shared
 
     def config(self, name, user="fleet", top="", **more):
         fields = settings_of(self.nats, user, **self._shared | more)
         table = "".join(f"{key} = {json.dumps(value)}\n" for key, value in fields.items())
         (self.folder / f"{name}.toml").write_text(f"{self._settings}\n{top}\n[fleet]\n{table}")
         return self.folder / f"{name}.toml"
+
+    def new_name(self, role):
+        return f"{role}{next(self._numbers)}"
 
     def start_hub(self, name="hub", leads=True):
         flags = "--config", self.config(name, top=f"database = '{self.database}'")

@@ -44,7 +44,9 @@ class Nats:
     """A cluster of three."""
 
     def __init__(self, folder):
-        self.folder, self.ca_file, self.processes = folder, certify(folder), {}
+        self.folder = folder
+        self.ca_file = certify(folder)
+        self.processes = {}
         ports = set()
         while len(ports) < 6:
             ports.add(free_port())
@@ -110,8 +112,11 @@ class Postgres:
         found = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"))
         if not found:
             pytest.skip("needs Debian's postgresql")
-        self._programs, self._folder, self.port = found[-1].parent, folder, free_port()
-        self.ca_file, self._user = certify(folder), "nobody" if os.geteuid() == 0 else None
+        self._programs = found[-1].parent
+        self._folder = folder
+        self.port = free_port()
+        self.ca_file = certify(folder)
+        self._user = "nobody" if os.geteuid() == 0 else None
         (folder / "password").write_text(PASSWORDS["exfilwatch"])
         # The shipped rule, but for a database of any name.
         (folder / "hba").write_text((DEPLOY / "pg_hba.conf").read_text().replace("sameuser", "all"))

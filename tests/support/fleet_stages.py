@@ -3,7 +3,7 @@
 import time
 
 from exfilwatch.appliance.fleet.hub import merge
-from exfilwatch.appliance.fleet.hub.stage_two import Pooling
+from exfilwatch.appliance.fleet.hub.stage_two import StageTwo
 from exfilwatch.appliance.fleet.sensor import partitioner
 from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.fleet.transport import streams
@@ -24,16 +24,21 @@ def asked(names, client="10.0.0.7", start=NOW, step=3.0):
 class Stages:
     def __init__(self, policy=None, partitions=3, **settings):
         self.settings = FleetSettings(partitions=partitions, **settings)
-        self.queries, self.reports = ([[] for _ in range(partitions)] for _ in range(2))
+        self.queries = [[] for _ in range(partitions)]
+        self.reports = [[] for _ in range(partitions)]
+        self.notices = []
         self.partitions = [Partition(starter(), self.settings) for _ in range(partitions)]
         self.scorer = TrafficState(Pipeline(starter(), policy))
-        self.pipeline, self.pooling = self.scorer.pipeline, Pooling(self.scorer, {})
-        self.rows = self._batches = 0
+        self.pipeline = self.scorer.pipeline
+        self.stage_two = StageTwo(self.scorer, [])
+        self.rows = 0
+        self._batches = 0
         self.resume([merge.Place()] * partitions)
 
     def resume(self, places):
         """As a hub does from its checkpoint."""
-        self.lanes, self._read = [*map(merge.Lane, places)], [place.report for place in places]
+        self.queues = [*map(merge.ReportQueue, places)]
+        self._read = [place.report for place in places]
         self._assemblers = [Assembler() for _ in places]
 
     def publish(self, site, batch, number=None):
@@ -53,13 +58,17 @@ class Stages:
             self.reports[at] += self.partitions[at].score(messages, starter()).to_pieces()
 
     def pool(self, once=False):
-        for at, (lane, assembler) in enumerate(zip(self.lanes, self._assemblers, strict=True)):
+        for at, (queue, assembler) in enumerate(zip(self.queues, self._assemblers, strict=True)):
             for number, data in enumerate(self.reports[at][self._read[at] :], self._read[at] + 1):
                 if report := assembler.add(number, data):
-                    lane.add(report, assembler.settled(number), 0)
-            self._read[at], lane.sent, lane.is_read_out = len(self.reports[at]), len(self.queries[at]), True
-        while merged := merge.take(self.lanes, 0):
-            self.rows += sum(len(scored.batch) for scored in self.pooling.process(merged))
+                    queue.add(report, assembler.settled(number), 0)
+            self._read[at] = len(self.reports[at])
+            queue.sent = len(self.queries[at])
+            queue.is_read_out = True
+        while merged := merge.take(self.queues, 0):
+            for scored in self.stage_two.process(merged):
+                self.rows += len(scored.batch)
+                self.notices += scored.notices
             if once:
                 return
 

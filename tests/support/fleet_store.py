@@ -10,7 +10,8 @@ from support.fleet_servers import new_database
 
 @pytest.fixture(autouse=True, scope="session")
 def stores_on_postgresql():
-    create, urls = Database.create, {}
+    create = Database.create
+    urls = {}
 
     def create_there(state, url=None):
         if state not in urls:

@@ -21,7 +21,7 @@ _MODEL_SECONDS = 0.25  # between looks for a new model
 def leading(folder: Path, settings: Settings) -> Iterator[Service]:
     """Stands by for as long as another hub leads."""
     lease = Lease(settings)
-    with closing(lease.link), lease.pulse.beating():
+    with closing(lease.link), lease.sender.sending():
         lease.take(folder)
         checkpoints = JetStreamCheckpoints(lease.link, folder)
         reports = ReportInput(lease, checkpoints)
@@ -52,9 +52,9 @@ def _hand_out_models(service: Service, lease: Lease, stopping: threading.Event) 
     while not stopping.is_set():
         model, version = service.current_model()
         try:
-            if lease.beat.model != model.checksum:
+            if lease.heartbeat.model != model.checksum:
                 object_store.put(lease.link, "model", model.to_bytes())
-            lease.beat = lease.beat.model_copy(update={"model": model.checksum, "version": version})
+            lease.heartbeat = lease.heartbeat.model_copy(update={"model": model.checksum, "version": version})
             outage.note(None)
         except LinkError as error:
             outage.note(error)

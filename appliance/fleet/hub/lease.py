@@ -18,7 +18,7 @@ from exfilwatch.sensor.errors import InputError
 
 DEPOSED = "another hub has taken over; start this one again, and it stands by"
 _TERM = "hub's term"
-_TURN = 0.5  # seconds
+_TURN = 0.5  # seconds between a standby's looks at the other hubs
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +32,12 @@ class Lease:
             raise InputError("setting database: a fleet's hub needs PostgreSQL; see docs/fleet.md")
         if settings.follow or settings.interfaces or settings.dnstap:
             raise InputError("a fleet's hub reads no source itself; give those to `exfilwatch sensor`")
-        name, count = heartbeats.own_name(), settings.fleet.partitions
-        self.link, self.beat = Link(settings.fleet), heartbeats.HubBeat(name=name, partitions=count)
-        self.overview, self.pulse = (
-            Overview(self.link),
-            heartbeats.Pulse(self.link, heartbeats.HUBS, lambda: self.beat),
+        self.link = Link(settings.fleet)
+        self.heartbeat = heartbeats.HubHeartbeat(
+            name=heartbeats.own_name(), partitions=settings.fleet.partitions
         )
+        self.overview = Overview(self.link)
+        self.sender = heartbeats.HeartbeatSender(self.link, heartbeats.HUBS, lambda: self.heartbeat)
         self.is_lost = False
         self.on_loss: Callable[[], None] = lambda: None
         self._url = settings.database.get_secret_value()
@@ -54,36 +54,42 @@ class Lease:
 
     def refuse_if_lost(self, connection: Connection) -> None:
         """The store's guard, which is called in every transaction that writes."""
-        if keyvalue.get(connection, _TERM) != self.beat.term:
+        if keyvalue.get(connection, _TERM) != self.heartbeat.term:
             self.is_lost = True
             self.on_loss()
             raise StoreError(DEPOSED)
 
     def _await_vacancy(self) -> None:
         """Standbys try in the order of their names. Making the streams shows that JetStream works."""
-        trouble, leader, vacant_since = OutageLog("this hub waits"), "", time.monotonic()
+        outage = OutageLog("this hub waits")
+        leader = ""
+        vacant_since = time.monotonic()
         while True:
             time.sleep(_TURN)
-            others = [beat for beat in self.overview.hubs.present() if beat.name != self.beat.name]
-            leading = [beat for beat in others if beat.term]
+            others = [
+                heartbeat
+                for heartbeat in self.overview.hubs.present()
+                if heartbeat.name != self.heartbeat.name
+            ]
+            leading = [heartbeat for heartbeat in others if heartbeat.term]
             if leading and leading[0].name != leader:
-                heartbeats.check_partitions(leading[0], self.beat.partitions)
+                heartbeats.check_partitions(leading[0], self.heartbeat.partitions)
                 leader = leading[0].name
                 log.info("standing by, while %s is the hub", leader)
-            if leading or not self.pulse.has_listened:
+            if leading or not self.sender.has_listened:
                 vacant_since = time.monotonic()
-                trouble.note(self.pulse.failure)
-            elif time.monotonic() - vacant_since > heartbeats.LEASE * sum(
-                one.name < self.beat.name for one in others
-            ):
+                outage.note(self.sender.failure)
+                continue
+            hubs_ahead = sum(one.name < self.heartbeat.name for one in others)
+            if time.monotonic() - vacant_since > hubs_ahead * self.link.settings.lease_seconds:
                 try:
                     return streams.create(self.link)
                 except LinkError as error:
-                    trouble.note(error)
+                    outage.note(error)
 
     def _claim(self, database: Database) -> None:
         with database.writing() as connection:
             term = (keyvalue.get(connection, _TERM) or 0) + 1
             keyvalue.put(connection, _TERM, term)
-            audit.add(connection, audit.SERVICE, "hub started", self.beat.name)
-        self.beat = self.beat.model_copy(update={"term": term})
+            audit.add(connection, audit.SERVICE, "hub started", self.heartbeat.name)
+        self.heartbeat = self.heartbeat.model_copy(update={"term": term})

@@ -37,9 +37,12 @@ class _Waiting(NamedTuple):
     arrived: float
 
 
-class Lane:
+class ReportQueue:
+    """One partition's reports, from when they are read until they are merged."""
+
     def __init__(self, place: Place) -> None:
-        self.place, self.received = place, place.message
+        self.place = place
+        self.received = place.message  # the last message that a report has covered
         self.sent = 0  # the last message that sensors are known to have sent
         self.is_read_out = False  # whether its stream of reports had no more
         self.waiting: deque[_Waiting] = deque()
@@ -48,7 +51,8 @@ class Lane:
     def add(self, report: Report, settled: int, arrived: float) -> None:
         if report.last > self.received:
             self.waiting.append(_Waiting(report.after(self.received), settled, arrived))
-            self.received, self.size = report.last, self.size + _size(self.waiting[-1].report)
+            self.received = report.last
+            self.size = self.size + _size(self.waiting[-1].report)
         elif not self.waiting:
             self.place = self.place._replace(report=settled)
 
@@ -57,38 +61,47 @@ class Lane:
         counts.update(dict(zip(COUNTS, report.messages["counts"].sum(0).tolist(), strict=True)))
         new = int(np.count_nonzero(report.messages["number"] > self.place.message))
         counts[MISSING] += report.last - self.place.message - new
-        self.place, self.size = Place(settled, report.last), self.size - _size(report)
+        self.place = Place(settled, report.last)
+        self.size = self.size - _size(report)
 
 
-def take(lanes: Sequence[Lane], now: float) -> Merged | None:
+def take(queues: Sequence[ReportQueue], now: float) -> Merged | None:
     """The queries that no partition can still precede."""
-    spans: dict[int, tuple[Report, int, int]] = {}
-    counts, size = Counter[str](), 0
-    while size < MOST_TAKEN and (ready := _ready(lanes, now)):
-        bound = min(_end(lane.waiting[0].report) for lane in ready)
-        for lane in ready:
-            report, start = lane.waiting[0].report, lane.place.rows
+    spans: dict[int, tuple[Report, int, int]] = {}  # each report, and the rows taken from it
+    counts = Counter[str]()
+    size = 0
+    while size < MOST_TAKEN and (ready := _ready(queues, now)):
+        bound = min(_end(queue.waiting[0].report) for queue in ready)
+        for queue in ready:
+            report = queue.waiting[0].report
+            start = queue.place.rows
             stop = max(int(report.batch.ts.searchsorted(bound, "right")), start)
             if stop > start or stop == len(report.batch):
-                spans[id(report)] = report, spans.get(id(report), (report, start))[1], stop
-                lane.place, size = lane.place._replace(rows=stop), size + stop - start
+                first = spans[id(report)][1] if id(report) in spans else start
+                spans[id(report)] = report, first, stop
+                queue.place = queue.place._replace(rows=stop)
+                size += stop - start
             if stop == len(report.batch):
-                lane.finish(counts)
+                queue.finish(counts)
     return _joined(list(spans.values()), counts) if spans else None
 
 
-def _ready(lanes: Sequence[Lane], now: float) -> list[Lane]:
-    ready, empty = [lane for lane in lanes if lane.waiting], [lane for lane in lanes if not lane.waiting]
-    is_patient = all(now - lane.waiting[0].arrived < PATIENCE for lane in ready)
-    must_wait = any(not lane.is_read_out or (is_patient and lane.sent > lane.received) for lane in empty)
+def _ready(queues: Sequence[ReportQueue], now: float) -> list[ReportQueue]:
+    ready = [queue for queue in queues if queue.waiting]
+    empty = [queue for queue in queues if not queue.waiting]
+    is_patient = all(now - queue.waiting[0].arrived < PATIENCE for queue in ready)
+    must_wait = any(not queue.is_read_out or (is_patient and queue.sent > queue.received) for queue in empty)
     return [] if must_wait else ready
 
 
 def _joined(spans: list[tuple[Report, int, int]], counts: Counter[str]) -> Merged:
     """A report's strays come with its last query."""
-    parts, rows, sites, stray_sites = [], [], [], []
+    parts = []
+    rows = []
+    sites = []
+    stray_sites = []
     for report, start, stop in spans:
-        strays = np.s_[: None if stop == len(report.batch) else 0]
+        strays = slice(None) if stop == len(report.batch) else slice(0)
         parts.append(report.batch.slice(start, stop).with_strays(report.batch.strays[strays]))
         rows.append(report.rows[start:stop])
         sites.append(report.messages["site"][rows[-1]["message"]])

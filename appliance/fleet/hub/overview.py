@@ -1,4 +1,4 @@
-"""The fleet as the hub sees it, from the beats and the collector's lags."""
+"""The fleet as the hub sees it, from the heartbeats and the collector's lags."""
 
 import time
 from collections import Counter, deque
@@ -12,8 +12,8 @@ from exfilwatch.detector.formatting import duration
 from exfilwatch.sensor.tally import Tally
 
 MOST_LAG = 60.0  # seconds
-_SENSOR_MEMORY = 86_400.0
-_RATE_READINGS = 10
+_SENSOR_MEMORY = 86_400.0  # seconds for which a sensor that has gone is still missed
+_RATE_READINGS = 10  # a worker's rate is over so many reports
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,12 @@ class RemoteFeed:
 
 class Overview:
     def __init__(self, link: Link) -> None:
-        self.hubs = heartbeats.Roll(link, heartbeats.HUBS, heartbeats.HubBeat)
-        self._workers = heartbeats.Roll(link, heartbeats.WORKERS, heartbeats.WorkerBeat)
-        self._sensors = heartbeats.Roll(
-            link, heartbeats.SENSORS.format("*"), heartbeats.SensorBeat, _SENSOR_MEMORY
+        self.hubs = heartbeats.Roster(link, heartbeats.HUBS, heartbeats.HubHeartbeat)
+        self._workers = heartbeats.Roster(link, heartbeats.WORKERS, heartbeats.WorkerHeartbeat)
+        self._sensors = heartbeats.Roster(
+            link, heartbeats.SENSORS.format("*"), heartbeats.SensorHeartbeat, _SENSOR_MEMORY
         )
+        self._lease_seconds = link.settings.lease_seconds
         self._scored: dict[str, deque[tuple[float, int]]] = {}
 
     def feeds(self) -> list[RemoteFeed]:
@@ -41,43 +42,55 @@ class Overview:
         now = time.monotonic()
         return [
             RemoteFeed(
-                f"{streams.site_of(subject)} ({beat.name}): {source.name}",
+                f"{streams.site_of(subject)} ({heartbeat.name}): {source.name}",
                 Tally(queries=source.queries, skipped=Counter(source.skipped), warnings=source.warnings),
-                now if _has_sent_files(beat) else now - age - source.silent_seconds,
+                now if _has_sent_files(heartbeat) else now - age - source.silent_seconds,
                 source.clock_offset,
                 source.failure and f"site {streams.site_of(subject)}: {source.failure}",
             )
-            for subject, beat, age in self._sensors.heard()
-            for source in beat.sources
+            for subject, heartbeat, age in self._sensors.heard()
+            for source in heartbeat.sources
         ]
 
     def fleet(self, name: str, lags: Sequence[float], failure: str) -> status.Fleet:
         """`name` is this hub's, and `failure` its collector's."""
-        present = sorted(self._workers.present(), key=lambda beat: beat.name)
+        present = sorted(self._workers.present(), key=lambda heartbeat: heartbeat.name)
         self._scored = {one.name: self._scored.get(one.name, deque(maxlen=_RATE_READINGS)) for one in present}
         sensors = sorted(
-            (_sensor(*one) for one in self._sensors.heard()), key=lambda one: (one.site, one.name)
+            (_sensor(*one, self._lease_seconds) for one in self._sensors.heard()),
+            key=lambda one: (one.site, one.name),
         )
-        standbys = sorted(beat.name for beat in self.hubs.present() if not beat.term and beat.name != name)
-        workers = [self._worker(beat, lags) for beat in present]
+        standbys = sorted(
+            heartbeat.name
+            for heartbeat in self.hubs.present()
+            if not heartbeat.term and heartbeat.name != name
+        )
+        workers = [self._worker(heartbeat, lags) for heartbeat in present]
         return status.Fleet(name, standbys, sensors, workers, failure or _gap(sensors, workers, lags))
 
-    def _worker(self, beat: heartbeats.WorkerBeat, lags: Sequence[float]) -> status.Worker:
-        readings, now = self._scored[beat.name], time.monotonic()
-        readings.append((now, beat.scored))
-        rate = (beat.scored - readings[0][1]) / max(now - readings[0][0], 1)
-        lag = max((lag for number, lag in enumerate(lags) if number in beat.partitions), default=0.0)
-        return status.Worker(beat.name, beat.partitions, rate, lag, beat.version)
+    def _worker(self, heartbeat: heartbeats.WorkerHeartbeat, lags: Sequence[float]) -> status.Worker:
+        readings = self._scored[heartbeat.name]
+        now = time.monotonic()
+        readings.append((now, heartbeat.scored))
+        rate = (heartbeat.scored - readings[0][1]) / max(now - readings[0][0], 1)
+        lag = max((lag for number, lag in enumerate(lags) if number in heartbeat.partitions), default=0.0)
+        return status.Worker(heartbeat.name, heartbeat.partitions, rate, lag, heartbeat.version)
 
 
-def _has_sent_files(beat: heartbeats.SensorBeat) -> bool:
-    return beat.is_leaving and any(source.name == heartbeats.FILES for source in beat.sources)
+def _has_sent_files(heartbeat: heartbeats.SensorHeartbeat) -> bool:
+    return heartbeat.is_leaving and any(source.name == heartbeats.FILES for source in heartbeat.sources)
 
 
-def _sensor(subject: str, beat: heartbeats.SensorBeat, age: float) -> status.Sensor:
-    state = "stopped" if beat.is_leaving else "unheard" if age >= heartbeats.LEASE else "sending"
-    state = "behind" if state == "sending" and beat.is_behind else state
-    return status.Sensor(streams.site_of(subject), beat.name, state, beat.spooled, age)
+def _sensor(subject: str, heartbeat: heartbeats.SensorHeartbeat, age: float, lease: float) -> status.Sensor:
+    if heartbeat.is_leaving:
+        state = "stopped"
+    elif age >= lease:
+        state = "unheard"
+    elif heartbeat.is_behind:
+        state = "behind"
+    else:
+        state = "sending"
+    return status.Sensor(streams.site_of(subject), heartbeat.name, state, heartbeat.spooled, age)
 
 
 def _gap(sensors: list[status.Sensor], workers: list[status.Worker], lags: Sequence[float]) -> str:

@@ -7,7 +7,7 @@ from exfilwatch.appliance.fleet.hub.checkpoints import JetStreamCheckpoints
 from exfilwatch.appliance.fleet.hub.collector import Collector
 from exfilwatch.appliance.fleet.hub.lease import Lease
 from exfilwatch.appliance.fleet.hub.merge import Place
-from exfilwatch.appliance.fleet.hub.stage_two import Pooling
+from exfilwatch.appliance.fleet.hub.stage_two import StageTwo
 from exfilwatch.appliance.fleet.transport import streams
 from exfilwatch.appliance.service.ports import InputStatus
 from exfilwatch.appliance.service.sources import Bookmark
@@ -40,7 +40,7 @@ class ReportInput:
             self._saved_places = [Place(*fields) for fields in bookmark.position["places"]]
         # What only the folder had would be lost in a takeover.
         self._lacks_checkpoint = not self._checkpoints.is_resumed
-        self._stage = Pooling(traffic, sites_in(bookmark) if bookmark else [])
+        self._stage = StageTwo(traffic, sites_in(bookmark) if bookmark else [])
         self._collector = Collector(self._lease.link, self._saved_places, arrived)
 
     def score(self) -> Iterator[Scored]:
@@ -53,7 +53,7 @@ class ReportInput:
 
     def status(self) -> InputStatus:
         overview = self._lease.overview
-        fleet = overview.fleet(self._lease.beat.name, self._collector.lags(), self._collector.failure)
+        fleet = overview.fleet(self._lease.heartbeat.name, self._collector.lags(), self._collector.failure)
         return InputStatus(overview.feeds(), fleet)
 
     def bookmarks(self) -> dict[str, Bookmark]:

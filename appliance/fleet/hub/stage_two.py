@@ -22,11 +22,13 @@ from exfilwatch.sensor.features.registry import NAME_FEATURES
 
 Hosts = NDArray[np.uint64]
 
-_FURTHER_USERS = "further clients"  # in no case, so a zone that it witnesses can't be blocked
+_FURTHER_USERS = "further clients"  # in no case, so a zone that this client uses can't be blocked
 _LONGEST_HOST = hosts.MAX_ALIAS - 16  # leaves room for the site
 
 
-class Pooling:
+class StageTwo:
+    """Gives each client its site, and passes reported queries through the pipeline's second stage."""
+
     def __init__(self, traffic: TrafficState, sites: Iterable[str]) -> None:
         self.sites = list(sites)  # every one seen
         self._traffic = traffic
@@ -71,20 +73,22 @@ def _scores(pipeline: Pipeline, batch: Batch, rows: NDArray[Any]) -> Scores:
     features[:, len(NAME_FEATURES) :] = rows["history"]
     for name in reports.FACTS:
         facts[name] = rows[name]
-    facts["channel_slot"], facts["domain_slot"] = 0, facts["domain"] % DOMAINS_KEPT
+    facts["channel_slot"] = 0
+    facts["domain_slot"] = facts["domain"] % DOMAINS_KEPT
     return Scores(features, facts, rows["score"].copy())
 
 
 def _thinned(rows: NDArray[Any]) -> Thinned:
-    of_channels, of_queries = (
-        rows["roles"] & role != 0 for role in (report_filter.CHANNEL_SAMPLE, report_filter.QUERY_SAMPLE)
-    )
+    of_channels = rows["roles"] & report_filter.CHANNEL_SAMPLE != 0
+    of_queries = rows["roles"] & report_filter.QUERY_SAMPLE != 0
     return Thinned(rows["weight"].astype(np.int64), rows["rank"].copy(), of_channels, of_queries)
 
 
 def _with_sites(merged: Merged) -> Batch:
-    batch, aliases = merged.batch, dict(merged.batch.aliases)
-    client, strays = _at_sites(batch.client, merged.sites, aliases), batch.strays.copy()
+    batch = merged.batch
+    aliases = dict(merged.batch.aliases)
+    client = _at_sites(batch.client, merged.sites, aliases)
+    strays = batch.strays.copy()
     strays["client"] = _at_sites(strays["client"], merged.stray_sites, aliases)
     client[merged.rows["roles"] & report_filter.FURTHER_USERS != 0] = hosts.from_text(_FURTHER_USERS, aliases)
     return replace(batch, client=client, strays=strays, aliases=aliases)
@@ -102,14 +106,16 @@ def _at_sites(column: Hosts, sites: NDArray[np.bytes_], aliases: dict[int, str])
         for (high, low), site in zip(column[others].tolist(), sites[others].tolist(), strict=True)
     ]
     aliases.update(named)
-    found[others, 0], found[others, 1] = hosts.ALIAS_PREFIX, np.array([one for one, _ in named], np.uint64)
+    found[others, 0] = hosts.ALIAS_PREFIX
+    found[others, 1] = np.array([one for one, _ in named], np.uint64)
     return found
 
 
 def _runs(sites: NDArray[np.bytes_]) -> tuple[NDArray[np.intp], NDArray[np.bytes_], NDArray[np.intp]]:
     """Where each run of one site starts; the sites; and each run's among them."""
     starts = np.flatnonzero(np.append(True, sites[1:] != sites[:-1]))[: len(sites)]
-    return starts, *np.unique(sites[starts], return_inverse=True)
+    names, index = np.unique(sites[starts], return_inverse=True)
+    return starts, names, index
 
 
 @lru_cache(1 << 17)

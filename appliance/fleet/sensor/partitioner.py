@@ -25,9 +25,11 @@ def messages(batch: Batch, partitions: int, sender: str, number: int) -> dict[in
     """By partition. The same batch always gives the same ones, and a later `number` higher serials."""
     assigned = partition_of(batch, partitions)
     ends = np.cumsum(np.bincount(assigned, minlength=partitions)).tolist()
-    ordered, found = batch.take(np.argsort(assigned, kind="stable")), {}
+    ordered = batch.take(np.argsort(assigned, kind="stable"))
+    found = {}
     for at, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-        part = ordered.slice(start, end).with_strays(batch.strays[: None if at == 0 else 0])
+        strays = batch.strays if at == 0 else batch.strays[:0]  # they have no domain
+        part = ordered.slice(start, end).with_strays(strays)
         if len(part) or len(part.strays):
             found[at] = list(_packed(part, sender, number * _PIECES, _PIECES))
     return found
@@ -38,7 +40,9 @@ def _packed(batch: Batch, sender: str, serial: int, serials: int) -> Iterator[by
     if len(data) <= wire.LARGEST:
         yield data
         return
-    rows, strays, half = len(batch) // 2, len(batch.strays) // 2, serials // 2
+    rows = len(batch) // 2
+    strays = len(batch.strays) // 2
+    half = serials // 2
     yield from _packed(batch.slice(0, rows).with_strays(batch.strays[:strays]), sender, serial, half)
     rest = batch.slice(rows, len(batch)).with_strays(batch.strays[strays:])
     yield from _packed(rest, sender, serial + half, half)
@@ -53,7 +57,8 @@ def _assign(
     room: NDArray[np.int64],
     found: NDArray[np.uint8],
 ) -> None:
-    starts, keys = room[0], room[1]
+    starts = room[0]
+    keys = room[1]
     for row in range(len(found)):
         name = names[offsets[row] : offsets[row + 1]]
         labels = suffix_keys(0, name, starts, keys)

@@ -22,11 +22,16 @@ from exfilwatch.appliance.settings import Settings
 from exfilwatch.detector.drift.diagnosis.quality import NO_ROOM, UNREADABLE
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.clock import LATEST, Clock
-from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.errors import InputError, OutageError
 from exfilwatch.sensor.tally import Tally
 
-# In seconds. Batches gather for longer while the spool has a backlog, which then drains sooner.
-_GATHER, _GATHER_BEHIND, _PAUSE, _RETRY, _DRAIN = 0.25, 3.0, 0.02, 1.0, 5.0
+# In seconds.
+_GATHER = 0.25  # for which queries gather into one batch
+_GATHER_BEHIND = 3.0  # the same while the spool has a backlog, which then drains sooner
+_PAUSE = 0.02  # between looks at the spool
+_RETRY = 1.0  # after a failure of the link or the disk
+_DRAIN = 5.0  # that a stop waits for the spool to empty
+
 _BEHIND = 8  # batches in the spool
 
 log = logging.getLogger(__name__)
@@ -38,12 +43,16 @@ class Sensor:
     def __init__(self, folder: Path, settings: Settings) -> None:
         if not settings.fleet.site:
             raise InputError("setting fleet.site: must be given; see docs/fleet.md")
-        self.site, self.link = settings.fleet.site, Link(settings.fleet)
+        self.site = settings.fleet.site
+        self.link = Link(settings.fleet)
         self.feeds: list[Feed] = []
         self.lost: Counter[str] = Counter(dict.fromkeys((NO_ROOM, UNREADABLE), 0))
-        self._settings, self._clock, self._is_stopping = settings, Clock(), False
+        self._settings = settings
+        self._clock = Clock()
+        self._is_stopping = False
         self._name = heartbeats.own_name(hashlib.sha256(bytes(folder.resolve())).hexdigest()[:4])
-        self._done, self._arrived = threading.Event(), threading.Event()
+        self._done = threading.Event()
+        self._arrived = threading.Event()
         self._files: Tally | None = None
         self._disk = OutageLog("logs wait, and other sources' queries are dropped and counted")
         with ExitStack() as stack:
@@ -52,7 +61,9 @@ class Sensor:
             partitioner.partition_of(Batch.empty(), 1)  # compile while no query waits
             stack.callback(self.link.close)
             stack.enter_context(
-                heartbeats.Pulse(self.link, heartbeats.SENSORS.format(self.site), self._beat).beating()
+                heartbeats.HeartbeatSender(
+                    self.link, heartbeats.SENSORS.format(self.site), self._heartbeat
+                ).sending()
             )
             self._publisher = threading.Thread(target=self._publish, name="publisher", daemon=True)
             self._publisher.start()
@@ -73,7 +84,7 @@ class Sensor:
     def open_sources(self) -> None:
         bookmarks = {name: Bookmark(*fields) for name, fields in self.spool.bookmarks.items()}
         for source in open_sources(self._settings, bookmarks):
-            # Other sites are its fellows, so even a lone source is held to this machine's clock.
+            # Its queries merge with other sites', so even a lone source is held to this machine's clock.
             self.feeds.append(Feed(source, self._arrived, True, bookmarks.get(source.name)))
             self._stack.callback(self.feeds[-1].stop)
 
@@ -92,7 +103,7 @@ class Sensor:
         """Returns when JetStream has all of them. Wrong credentials end it before any is spooled."""
         self._files = tally
         try:
-            self.link.say(heartbeats.SENSORS.format(self.site), self._beat().model_dump_json().encode())
+            self.link.say(heartbeats.SENSORS.format(self.site), self._heartbeat().model_dump_json().encode())
         except RefusedError:
             raise
         except LinkError:
@@ -108,7 +119,7 @@ class Sensor:
 
     def _goes_on(self) -> bool:
         if not self._publisher.is_alive():
-            raise InputError("publishing has failed; what was read is in the spool")
+            raise OutageError("publishing has failed; what was read is in the spool")
         return not self._is_stopping
 
     def _gather(self, seconds: float) -> list[tuple[Feed, Batch]]:
@@ -116,7 +127,8 @@ class Sensor:
         deadline = time.monotonic() + seconds
         while sum(len(batch) for _, batch in taken) < MOST_TAKEN and time.monotonic() < deadline:
             self._arrived.clear()
-            taken += (found := self._take())
+            found = self._take()
+            taken += found
             if not found:
                 self._arrived.wait(_GATHER)
         return taken
@@ -155,15 +167,18 @@ class Sensor:
         return self._clock.admit(batch, flush=True)
 
     def _publish(self) -> None:
-        trouble = OutageLog("queries wait in the spool")
-        while not self._done.wait(_RETRY if trouble.text else 0 if len(self.spool) else _PAUSE):
+        outage = OutageLog("queries wait in the spool")
+        while not self._done.is_set():
+            if not len(self.spool):
+                self._done.wait(_PAUSE)
+                continue
             try:
-                if len(self.spool):
-                    self._publish_batch(*self.spool.oldest())
-                    self.spool.remove_oldest()
-                    trouble.note(None)
+                self._publish_batch(*self.spool.oldest())
+                self.spool.remove_oldest()
+                outage.note(None)
             except LinkError as error:
-                trouble.note(error)
+                outage.note(error)
+                self._done.wait(_RETRY)
 
     def _publish_batch(self, entry: SpooledBatch, batch: Batch | None) -> None:
         if batch is None:
@@ -179,23 +194,25 @@ class Sensor:
         split = partitioner.messages(batch, count, entry.sender, entry.number)
         self.link.each(partial(publish, *one) for one in split.items())
 
-    def _beat(self) -> heartbeats.SensorBeat:
+    def _heartbeat(self) -> heartbeats.SensorHeartbeat:
         now = time.monotonic()
-        sources = [_said(one.name, one.tally, one.failure, now - one.heard, one.offset) for one in self.feeds]
+        sources = [
+            _source_state(one.name, one.tally, one.failure, now - one.heard, one.offset) for one in self.feeds
+        ]
         if self._files:
-            sources.append(_said(heartbeats.FILES, self._files))
+            sources.append(_source_state(heartbeats.FILES, self._files))
         if self.lost.total() or self._disk.text:
-            sources.append(_said("spool", Tally(skipped=self.lost), self._disk.text))
+            sources.append(_source_state("spool", Tally(skipped=self.lost), self._disk.text))
         is_behind = len(self.spool) > _BEHIND
-        return heartbeats.SensorBeat(
+        return heartbeats.SensorHeartbeat(
             name=self._name, spooled=self.spool.queries, is_behind=is_behind, sources=sources[:64]
         )
 
 
-def _said(
+def _source_state(
     name: str, tally: Tally, failure: str = "", silence: float = 0, offset: float = 0
-) -> heartbeats.SourceBeat:
-    return heartbeats.SourceBeat(
+) -> heartbeats.SourceState:
+    return heartbeats.SourceState(
         name=heartbeats.plain(name),
         queries=tally.queries,
         skipped=dict(tally.skipped),

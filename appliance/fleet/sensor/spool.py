@@ -23,18 +23,31 @@ class SpooledBatch(NamedTuple):
     size: int
 
 
+class _Total(NamedTuple):
+    queries: int = 0
+    size: int = 0  # bytes
+
+    def plus(self, entry: SpooledBatch) -> "_Total":
+        return _Total(self.queries + entry.queries, self.size + entry.size)
+
+
 class Spool:
     """One thread adds, and another takes. A batch counts once `spool.json` says so, which also holds
     the sources' bookmarks: so after a crash a log's lines are either here or read again."""
 
     def __init__(self, folder: Path, most_bytes: int) -> None:
-        self._folder, self._most_bytes, self._sender = folder, most_bytes, secrets.token_hex(12)
+        self._folder = folder
+        self._most_bytes = most_bytes
+        self._sender = secrets.token_hex(12)
         self._entries: deque[SpooledBatch] = deque()
-        self._added, self._removed = [0, 0], [0, 0]  # queries and bytes; each has one writer
+        # Each total has one thread that writes it, so neither needs a lock.
+        self._added = _Total()
+        self._removed = _Total()
         index = folder / "spool.json"
         try:
             state: Any = json.loads(index.read_bytes()) if index.exists() else {"next": 0, "bookmarks": {}}
-            self._next, self.bookmarks = int(state["next"]), dict(state["bookmarks"])
+            self._next = int(state["next"])
+            self.bookmarks = dict(state["bookmarks"])
             for path in sorted(folder.glob("*.batch")):
                 number, sender, queries = path.stem.split("-")
                 if int(number) < self._next:
@@ -49,12 +62,12 @@ class Spool:
 
     @property
     def queries(self) -> int:
-        return self._added[0] - self._removed[0]
+        return self._added.queries - self._removed.queries
 
     @property
     def is_full(self) -> bool:
         """It passes its size by one batch at most."""
-        return self._added[1] - self._removed[1] >= self._most_bytes
+        return self._added.size - self._removed.size >= self._most_bytes
 
     def add(self, batch: Batch, bookmarks: dict[str, Any]) -> None:
         """Raises InputError, and then has added nothing."""
@@ -82,11 +95,11 @@ class Spool:
     def remove_oldest(self) -> None:
         entry = self._entries[0]
         self._path(entry).unlink(missing_ok=True)
-        self._removed = [self._removed[0] + entry.queries, self._removed[1] + entry.size]
+        self._removed = self._removed.plus(entry)
         self._entries.popleft()
 
     def _list(self, entry: SpooledBatch) -> None:
-        self._added = [self._added[0] + entry.queries, self._added[1] + entry.size]
+        self._added = self._added.plus(entry)
         self._entries.append(entry)
 
     def _path(self, entry: SpooledBatch) -> Path:

@@ -1,4 +1,4 @@
-"""What each process says of itself every second. One that goes unheard is taken for dead."""
+"""What each process says of itself at each heartbeat. One that is silent for a lease is taken for dead."""
 
 import hashlib
 import secrets
@@ -11,12 +11,14 @@ from typing import Annotated, Generic, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
+from exfilwatch.appliance.fleet.settings import INTRODUCTION_HEARTBEATS
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError
 from exfilwatch.sensor.errors import InputError
 
-EVERY, LEASE = 1.0, 10.0  # seconds
-INTRODUCTION = 3 * EVERY  # that a newcomer listens before it acts
-WORKERS, HUBS, SENSORS = "exfilwatch.workers", "exfilwatch.hubs", "exfilwatch.site.{}.beat"
+# Subjects.
+WORKERS = "exfilwatch.workers"
+HUBS = "exfilwatch.hubs"
+SENSORS = "exfilwatch.site.{}.beat"
 FILES = "files"  # the source of a sensor that sends some and ends
 
 _MOST_OF_SUBJECT = 1024  # processes, so that one site can't fill the hub's memory
@@ -27,12 +29,12 @@ Count = Annotated[int, Field(ge=0, lt=1 << 62)]
 Seconds = Annotated[float, Field(gt=-1e10, lt=1e10)]
 
 
-class Beat(BaseModel):
+class Heartbeat(BaseModel):
     name: Text
     is_leaving: bool = False
 
 
-class SourceBeat(BaseModel):
+class SourceState(BaseModel):
     name: Text
     queries: Count
     skipped: dict[Text, Count] = Field(max_length=64)
@@ -42,39 +44,41 @@ class SourceBeat(BaseModel):
     clock_offset: Seconds
 
 
-class SensorBeat(Beat):
+class SensorHeartbeat(Heartbeat):
     spooled: Count  # queries
     is_behind: bool
-    sources: list[SourceBeat] = Field(max_length=64)
+    sources: list[SourceState] = Field(max_length=64)
 
 
-class WorkerBeat(Beat):
+class WorkerHeartbeat(Heartbeat):
     partitions: list[int]
     version: int  # of the model; 0 before it has one
     scored: int
 
 
-class HubBeat(Beat):
+class HubHeartbeat(Heartbeat):
     partitions: int
     term: int = 0  # rises with each takeover; 0 on standby
     model: str = ""  # its checksum
     version: int = 0
 
 
-Kind = TypeVar("Kind", bound=Beat)
+Kind = TypeVar("Kind", bound=Heartbeat)
 
 
-class Roll(Generic[Kind]):
+class Roster(Generic[Kind]):
     """Who has been heard, and when. Make it before the link's first use."""
 
-    def __init__(self, link: Link, subject: str, kind: type[Kind], memory: float = LEASE) -> None:
-        self._kind, self._memory = kind, memory
+    def __init__(self, link: Link, subject: str, kind: type[Kind], memory: float | None = None) -> None:
+        self._kind = kind
+        self._lease = link.settings.lease_seconds
+        self._memory = memory or self._lease  # seconds for which a silent process is still listed
         self._heard: dict[str, dict[str, tuple[Kind, float]]] = {}  # by subject and name
         self._lock = threading.Lock()
         link.listen(subject, self._hear)
 
     def heard(self) -> list[tuple[str, Kind, float]]:
-        """The subject, the last beat and its age, of each one heard within the roll's memory."""
+        """The subject, the last heartbeat and its age, of each one heard within the roster's memory."""
         now = time.monotonic()
         with self._lock:
             self._heard = {
@@ -82,36 +86,45 @@ class Roll(Generic[Kind]):
                 for subject, names in self._heard.items()
             }
             found = [(subject, *last) for subject, names in self._heard.items() for last in names.values()]
-        return [(subject, beat, now - at) for subject, beat, at in found]
+        return [(subject, heartbeat, now - at) for subject, heartbeat, at in found]
 
     def present(self) -> list[Kind]:
-        return [beat for _, beat, age in self.heard() if age < LEASE and not beat.is_leaving]
+        return [
+            heartbeat for _, heartbeat, age in self.heard() if age < self._lease and not heartbeat.is_leaving
+        ]
 
     def _hear(self, subject: str, data: bytes) -> None:
         with suppress(ValidationError), self._lock:
-            beat, names = self._kind.model_validate_json(data), self._heard.setdefault(subject, {})
-            if len(names) < _MOST_OF_SUBJECT or beat.name in names:
-                names[beat.name] = beat, time.monotonic()
+            heartbeat = self._kind.model_validate_json(data)
+            names = self._heard.setdefault(subject, {})
+            if len(names) < _MOST_OF_SUBJECT or heartbeat.name in names:
+                names[heartbeat.name] = heartbeat, time.monotonic()
 
 
-class Pulse:
-    """Sends a process's beats, and knows for how long they have been getting through."""
+class HeartbeatSender:
+    """Sends a process's heartbeats, and knows for how long they have been getting through."""
 
-    def __init__(self, link: Link, subject: str, make: Callable[[], Beat]) -> None:
+    def __init__(self, link: Link, subject: str, make: Callable[[], Heartbeat]) -> None:
         self.failure: LinkError | None = None
-        self._link, self._subject, self._make = link, subject, make
-        self._since = self._last = 0.0
-        self._wait = INTRODUCTION
+        self._link = link
+        self._subject = subject
+        self._make = make
+        self._period = link.settings.heartbeat_seconds
+        self._introduction = INTRODUCTION_HEARTBEATS * self._period
+        self._since = 0.0  # the start of the unbroken run of heartbeats that got through
+        self._last = 0.0
+        self._wait = self._introduction
 
     @property
     def has_listened(self) -> bool:
         """Long enough that whoever is unheard is gone. After a break, they too need time to come back."""
-        return time.monotonic() - self._last < INTRODUCTION and self._last - self._since >= self._wait
+        is_connected = time.monotonic() - self._last < self._introduction
+        return is_connected and self._last - self._since >= self._wait
 
     @contextmanager
-    def beating(self) -> Iterator[None]:
+    def sending(self) -> Iterator[None]:
         stopping = threading.Event()
-        thread = threading.Thread(target=self._run, args=(stopping,), name="beats", daemon=True)
+        thread = threading.Thread(target=self._run, args=(stopping,), name="heartbeats", daemon=True)
         thread.start()
         try:
             yield
@@ -122,22 +135,26 @@ class Pulse:
 
     def _run(self, stopping: threading.Event) -> None:
         self._send(self._make())
-        while not stopping.wait(EVERY):
+        while not stopping.wait(self._period):
             self._send(self._make())
 
-    def _send(self, beat: Beat) -> None:
+    def _send(self, heartbeat: Heartbeat) -> None:
         try:
-            self._link.say(self._subject, beat.model_dump_json().encode())
+            self._link.say(self._subject, heartbeat.model_dump_json().encode())
         except LinkError as error:
             self.failure = error
             return
-        now, self.failure = time.monotonic(), None
-        if not self._last or now - self._last >= INTRODUCTION:
-            self._since, self._wait = now, LEASE if self._last else INTRODUCTION
+        now = time.monotonic()
+        self.failure = None
+        if not self._last:
+            self._since = now
+        elif now - self._last >= self._introduction:
+            self._since = now
+            self._wait = self._link.settings.lease_seconds
         self._last = now
 
 
-def check_partitions(hub: HubBeat, count: int) -> None:
+def check_partitions(hub: HubHeartbeat, count: int) -> None:
     if hub.partitions != count:
         raise InputError(f"setting fleet.partitions: this fleet has {hub.partitions}, not {count}")
 
@@ -159,10 +176,15 @@ def share_out(workers: Sequence[str], partitions: int) -> dict[int, str]:
         for one in workers
         for at in range(partitions)
     ]
-    (each, spare), held = divmod(partitions, len(workers)), dict.fromkeys(workers, 0)
+    each, spare = divmod(partitions, len(workers))  # `spare` workers get one more than `each`
+    held = dict.fromkeys(workers, 0)
     owners: dict[int, str] = {}
-    for _, worker, at in sorted(lots):
-        if at not in owners and held[worker] < each + (spare > 0):
-            owners[at], held[worker] = worker, held[worker] + 1
-            spare -= held[worker] > each
+    for _, worker, partition in sorted(lots):
+        most = each + 1 if spare else each
+        if partition in owners or held[worker] >= most:
+            continue
+        owners[partition] = worker
+        held[worker] += 1
+        if held[worker] > each:
+            spare -= 1
     return owners

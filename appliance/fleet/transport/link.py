@@ -1,7 +1,6 @@
 """The connection to NATS, for threads. It is made when it is wanted, and again after it is lost."""
 
 import asyncio
-import json
 import logging
 import ssl
 import threading
@@ -10,8 +9,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import nats.errors
+import nats.js.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.js import JetStreamContext
 
 from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.sensor.errors import InputError, OutageError
@@ -28,11 +29,10 @@ logging.getLogger("asyncio").addFilter(lambda record: "eof_received()" not in st
 
 
 class LinkError(OutageError):
-    """NATS can't be reached, or refuses. `code` is JetStream's, if the refusal is."""
+    """NATS can't be reached, or refuses."""
 
-    def __init__(self, cause: str, code: int = 0) -> None:
+    def __init__(self, cause: str) -> None:
         super().__init__(f"NATS: {cause}")
-        self.code = code
 
 
 class RefusedError(LinkError, InputError):
@@ -49,10 +49,14 @@ class Link:
             self._tls = ssl.create_default_context(cafile=settings.ca_file)
         except OSError as error:
             raise InputError(f"setting fleet.ca_file: {settings.ca_file}: {error.strerror}") from None
-        self.settings, self._client, self._cause = settings, Client(), ""
-        self._violations, self._refusal = 0, ""
+        self.settings = settings
+        self._client = Client()
+        self._cause = ""
+        self._violations = 0
+        self._refusal = ""
         self._listeners: dict[str, Callable[[Msg], Awaitable[None]]] = {}
-        self._loop, self._connecting = asyncio.new_event_loop(), asyncio.Lock()
+        self._loop = asyncio.new_event_loop()
+        self._connecting = asyncio.Lock()
         threading.Thread(target=self._loop.run_forever, name="nats", daemon=True).start()
 
     def close(self) -> None:
@@ -82,8 +86,8 @@ class Link:
 
         return self.call(gather)
 
-    def api(self, verb: str, **fields: Any) -> Any:
-        return self.call(lambda client: api(client, verb, **fields))
+    def jetstream(self, job: Callable[[JetStreamContext], Awaitable[Result]]) -> Result:
+        return self.call(lambda client: job(jetstream(client)))
 
     def say(self, subject: str, data: bytes) -> None:
         """To whoever listens now; it isn't stored."""
@@ -105,15 +109,20 @@ class Link:
                 if not self._client.is_connected:
                     await self._connect()
             return await job(self._client)
-        except nats.errors.NoRespondersError:
+        except (nats.errors.NoRespondersError, nats.js.errors.NoStreamResponseError):
             raise LinkError(f"no stream takes this: {_STREAMS}") from None
+        except nats.js.errors.APIError as error:
+            raise LinkError(error.description or "JetStream is not available") from None
         except (nats.errors.Error, OSError) as error:
-            cause, self._cause = self._cause or _described(error), ""
+            cause = self._cause or _described(error)
+            self._cause = ""
             raise LinkError(cause) from None
 
     async def _connect(self) -> None:
         """The library's own reconnecting would keep what is published meanwhile, and send it late."""
-        settings, self._client, self._refusal = self.settings, Client(), ""
+        settings = self.settings
+        self._client = Client()
+        self._refusal = ""
         try:
             await self._open(settings)
         except (nats.errors.Error, OSError) as error:
@@ -121,7 +130,8 @@ class Link:
                 self._cause = ""
                 raise RefusedError(refusal) from None
             raise
-        self._client.options["allow_reconnect"], self._cause = False, ""
+        self._client.options["allow_reconnect"] = False
+        self._cause = ""
         for subject, deliver in self._listeners.items():
             await self._client.subscribe(subject, cb=deliver)
 
@@ -140,15 +150,18 @@ class Link:
         )
 
     async def _note(self, error: Exception) -> None:
-        self._cause, self._refusal = _described(error), self._refusal or _refusal(error)
-        self._violations += "permissions violation for publish" in self._cause
+        self._cause = _described(error)
+        self._refusal = self._refusal or _refusal(error)
+        if "permissions violation for publish" in self._cause:
+            self._violations += 1
 
 
 class OutageLog:
     """Says once that something keeps failing, and once that it is over."""
 
     def __init__(self, meanwhile: str) -> None:
-        self.text, self._meanwhile = "", meanwhile
+        self.text = ""
+        self._meanwhile = meanwhile
 
     def note(self, error: Exception | None) -> None:
         if error and not self.text:
@@ -158,10 +171,8 @@ class OutageLog:
         self.text = str(error or "")
 
 
-async def api(client: Client, verb: str, **fields: Any) -> Any:
-    """A request of JetStream's API, such as STREAM.INFO.NAME."""
-    request = json.dumps(fields).encode() if fields else b""
-    return _checked(await client.request(f"$JS.API.{verb}", request, TIMEOUT))
+def jetstream(client: Client) -> JetStreamContext:
+    return client.jetstream(timeout=TIMEOUT)
 
 
 async def store(client: Client, subject: str, data: bytes, message_id: str = "") -> None:
@@ -169,18 +180,11 @@ async def store(client: Client, subject: str, data: bytes, message_id: str = "")
     headers = {"Nats-Msg-Id": message_id} if message_id else None
     timeout = TIMEOUT + SENDING_TIMEOUT * len(data) / (1 << 20)
     try:
-        _checked(await client.request(subject, data, timeout, headers=headers))
+        await jetstream(client).publish(subject, data, timeout, headers=headers)
     except TimeoutError:  # all that a site's account sees of a missing stream
         raise LinkError(
             f"no receipt in time: a server is slow, or no stream takes this ({_STREAMS})"
         ) from None
-
-
-def _checked(reply: Msg) -> Any:
-    answer = json.loads(reply.data)
-    if error := answer.get("error"):
-        raise LinkError(error.get("description", "refused"), error.get("err_code", 0))
-    return answer
 
 
 def _refusal(error: Exception) -> str:

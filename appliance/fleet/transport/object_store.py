@@ -1,21 +1,29 @@
 """Checkpoints and the model, in JetStream. Each name has two places, which are written in turn, so a
-write that is cut short leaves the one before."""
+write that is cut short leaves the one before.
 
-import base64
+This is not NATS's own object store, which can't read what release 0.1.0 saved here.
+"""
+
 import hashlib
 import io
 import json
 from functools import partial
 from typing import Any
 
+from nats.js import JetStreamContext
+from nats.js.errors import NotFoundError
+
 from exfilwatch.appliance.fleet.transport import streams, wire
-from exfilwatch.appliance.fleet.transport.link import Link, LinkError, store
+from exfilwatch.appliance.fleet.transport.link import Link, store
 from exfilwatch.appliance.service import checkpoint
+
+_NO_MESSAGE = 10037  # JetStream's code; a missing stream has another
 
 
 def put(link: Link, name: str, data: bytes) -> None:
     serial = max((index["serial"] for index in _indexes(link, name)), default=0) + 1
-    place, pieces = _place(name, serial), wire.pieces(data)
+    place = _place(name, serial)
+    pieces = wire.pieces(data)
     for at, piece in enumerate(pieces):
         link.call(partial(store, subject=f"{place}.{at}", data=piece))
     index = {"serial": serial, "pieces": len(pieces), "digest": hashlib.sha256(data).hexdigest()}
@@ -41,16 +49,21 @@ def _indexes(link: Link, name: str) -> list[Any]:
 
 
 def _read(link: Link, subject: str) -> bytes:
-    try:
-        return base64.b64decode(
-            link.api(f"STREAM.MSG.GET.{streams.SAVED}", last_by_subj=subject)["message"]["data"]
-        )
-    except LinkError as error:
-        if error.code != streams.NO_MESSAGE:
-            raise
-        return b""
+    """Empty if the subject has no message."""
+
+    async def last_message(jetstream: JetStreamContext) -> bytes:
+        try:
+            message = await jetstream.get_last_msg(streams.SAVED, subject)
+        except NotFoundError as error:
+            if error.err_code != _NO_MESSAGE:
+                raise
+            return b""
+        return message.data or b""
+
+    return link.jetstream(last_message)
 
 
 def put_checkpoint(link: Link, name: str, snapshot: checkpoint.Snapshot) -> None:
-    checkpoint.pack(buffer := io.BytesIO(), snapshot)
+    buffer = io.BytesIO()
+    checkpoint.pack(buffer, snapshot)
     put(link, name, buffer.getvalue())

@@ -15,7 +15,8 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.features.registry import HISTORY_FEATURES, NAME_FEATURES
 from exfilwatch.sensor.features.saved_tables import FIRST_FEATURES, copy_fields, matrix_from
 
-DAMAGED, MISSING = "damaged messages from sensors", "messages that NATS no longer had"
+DAMAGED = "damaged messages from sensors"
+MISSING = "messages that NATS no longer had"
 COUNTS = ("scored", "flagged", "echoes", "relayed", WILD, DAMAGED)
 FACTS = ("novelty", "copy", "opens_channel", "opens_domain")  # the hub works out the others
 
@@ -24,7 +25,7 @@ def _row_type(history_features: int) -> np.dtype[Any]:
     return np.dtype(
         [
             ("message", "<u2"),  # an index into the report's messages
-            ("roles", "u1"),  # see `choosing`
+            ("roles", "u1"),  # see `report_filter`
             ("weight", "<u4"),
             ("rank", "<i8"),  # of its channel, for samples
             ("score", "<f4"),
@@ -56,7 +57,9 @@ class Report(NamedTuple):
         had = self.messages["number"] <= position
         if not had.any():
             return self
-        messages, rows, strays = self.messages.copy(), ~had[self.rows["message"]], ~had[self.stray_messages]
+        messages = self.messages.copy()
+        rows = ~had[self.rows["message"]]
+        strays = ~had[self.stray_messages]
         messages["counts"][had] = 0
         batch = self.batch.take(rows).with_strays(self.batch.strays[strays])
         return Report(messages, batch, self.rows[rows], self.stray_messages[strays])
@@ -69,7 +72,8 @@ class Report(NamedTuple):
             self.rows,
             self.stray_messages.astype(_ORIGIN),
         )
-        token, pieces = secrets.token_bytes(8), wire.pieces(data)
+        token = secrets.token_bytes(8)
+        pieces = wire.pieces(data)
         return [_PIECE.pack(token, self.last, at, len(pieces)) + piece for at, piece in enumerate(pieces)]
 
     @classmethod

@@ -2,20 +2,25 @@
 
 import asyncio
 import json
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
+from nats.js import JetStreamContext
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, DiscardPolicy, StreamConfig, StreamInfo
+from nats.js.errors import NotFoundError
 
-from exfilwatch.appliance.fleet.transport.link import TIMEOUT, Link, LinkError, api
+from exfilwatch.appliance.fleet.settings import FleetSettings
+from exfilwatch.appliance.fleet.transport.link import TIMEOUT, Link, LinkError, jetstream
 from exfilwatch.sensor.errors import InputError
 
 SAVED = "EXFILWATCH_SAVED"
-NO_MESSAGE = 10037  # JetStream's code
 
-_MOST_MESSAGES, _MOST_BYTES = 512, 4 << 20  # of one pull
-_IDLE_NANOSECONDS = 30 * 10**9  # after which the server forgets a reader
+_MOST_MESSAGES = 512  # of one pull
+_MOST_BYTES = 4 << 20  # of one pull
+_IDLE_SECONDS = 30  # after which the server forgets a reader
 
 
 def queries(partition: int) -> str:
@@ -42,33 +47,59 @@ def site_of(subject: str) -> str:
 
 def create(link: Link) -> None:
     """Make the streams, or give them the size in the settings. A full one refuses what is new."""
-    settings, count = link.settings, link.settings.partitions
-    existing = link.api("STREAM.NAMES", subject="exfilwatch.reports.>")["streams"] or []
-    if existing and not link.api("STREAM.NAMES", subject=reports_subject(0, count))["streams"]:
-        raise InputError(f"setting fleet.partitions: this fleet has {len(existing)}, not {count}")
-    known = link.api("STREAM.NAMES", subject="exfilwatch.>")["streams"] or []
-    bounded = {"max_bytes": settings.stream_megabytes << 20, "discard": "new"}
-    configs: list[dict[str, Any]] = [
-        {"name": SAVED, "subjects": ["exfilwatch.saved.>"], "max_msgs_per_subject": 1}
-    ]
-    for at in range(count):
-        configs += [
-            {"name": reports(at), "subjects": [reports_subject(at, count)], **bounded},
-            {"name": queries(at), "subjects": [queries_subject("*", at, count)], **bounded},
-        ]
-    for config in configs:
-        if config["name"] not in known:
-            link.api(f"STREAM.CREATE.{config['name']}", **config, num_replicas=settings.replicas)
-        elif "max_bytes" in config:
-            found = link.api(f"STREAM.INFO.{config['name']}")["config"]
-            if found["max_bytes"] != config["max_bytes"]:
-                link.api(f"STREAM.UPDATE.{config['name']}", **found | bounded)
+    link.jetstream(partial(_create, link.settings))
+
+
+async def _create(settings: FleetSettings, context: JetStreamContext) -> None:
+    count = settings.partitions
+    first = await _config_of(context, reports(0))
+    if first and first.subjects and first.subjects != [reports_subject(0, count)]:
+        fleets_count = first.subjects[0].rpartition(".")[2]
+        raise InputError(f"setting fleet.partitions: this fleet has {fleets_count}, not {count}")
+    if not await _config_of(context, SAVED):
+        await context.add_stream(
+            name=SAVED,
+            subjects=["exfilwatch.saved.>"],
+            max_msgs_per_subject=1,
+            num_replicas=settings.replicas,
+        )
+    for partition in range(count):
+        await _create_bounded(settings, context, reports(partition), reports_subject(partition, count))
+        await _create_bounded(settings, context, queries(partition), queries_subject("*", partition, count))
+
+
+async def _create_bounded(
+    settings: FleetSettings, context: JetStreamContext, name: str, subject: str
+) -> None:
+    size = settings.stream_megabytes << 20
+    config = await _config_of(context, name)
+    if not config:
+        await context.add_stream(
+            name=name,
+            subjects=[subject],
+            max_bytes=size,
+            discard=DiscardPolicy.NEW,
+            num_replicas=settings.replicas,
+        )
+    elif config.max_bytes != size:
+        await context.update_stream(config, max_bytes=size)
+
+
+async def _config_of(context: JetStreamContext, stream: str) -> StreamConfig | None:
+    try:
+        return (await context.stream_info(stream)).config
+    except NotFoundError:
+        return None
+
+
+def info(link: Link, stream: str) -> StreamInfo:
+    return link.jetstream(lambda context: context.stream_info(stream))
 
 
 def trim(link: Link, stream: str, last: int) -> None:
     """Delete the messages up to this one."""
     if last > 0:
-        link.api(f"STREAM.PURGE.{stream}", seq=last + 1)
+        link.jetstream(lambda context: context.purge_stream(stream, seq=last + 1))
 
 
 class Message(NamedTuple):
@@ -79,19 +110,23 @@ class Message(NamedTuple):
 
 
 class Reader:
-    """A pull consumer of its own, made anew from `position` whenever a delivery is in doubt."""
+    """A pull consumer of its own, made anew from `position` whenever a delivery is in doubt.
+
+    The pull itself is not nats-py's `fetch`, which can't be limited in bytes.
+    """
 
     def __init__(self, stream: str, position: int) -> None:
-        self.stream, self.position = stream, position  # of the last message read
-        self._consumer, self._delivered = "", 0
+        self.stream = stream
+        self.position = position  # of the last message read
+        self._consumer = ""
+        self._delivered = 0
 
     async def pull(self, client: Client) -> list[Message]:
         """What is there now, up to a few megabytes."""
-        consumer, self._consumer = self._consumer or await self._create(client), ""
-        inbox, request = (
-            client.new_inbox(),
-            {"batch": _MOST_MESSAGES, "max_bytes": _MOST_BYTES, "no_wait": True},
-        )
+        consumer = self._consumer or await self._create(client)
+        self._consumer = ""  # unless this pull ends well, the next makes a new consumer
+        inbox = client.new_inbox()
+        request = {"batch": _MOST_MESSAGES, "max_bytes": _MOST_BYTES, "no_wait": True}
         replies = await client.subscribe(inbox)
         try:
             subject = f"$JS.API.CONSUMER.MSG.NEXT.{self.stream}.{consumer}"
@@ -100,21 +135,23 @@ class Reader:
         finally:
             if client.is_connected:
                 await replies.unsubscribe()
-        self._consumer, self.position = consumer, messages[-1].number if messages else self.position
+        self._consumer = consumer
+        if messages:
+            self.position = messages[-1].number
         return messages
 
     async def _create(self, client: Client) -> str:
-        config = {
-            "deliver_policy": "by_start_sequence",
-            "opt_start_seq": self.position + 1,
-            "ack_policy": "none",
-            "num_replicas": 1,
-            "mem_storage": True,
-            "inactive_threshold": _IDLE_NANOSECONDS,
-        }
-        made = await api(client, f"CONSUMER.CREATE.{self.stream}", stream_name=self.stream, config=config)
+        config = ConsumerConfig(
+            deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=self.position + 1,
+            ack_policy=AckPolicy.NONE,
+            num_replicas=1,
+            mem_storage=True,
+            inactive_threshold=_IDLE_SECONDS,
+        )
+        made = await jetstream(client).add_consumer(self.stream, config)
         self._delivered = 0
-        return str(made["name"])
+        return made.name
 
     async def _receive(self, replies: Subscription) -> list[Message]:
         messages: list[Message] = []
@@ -132,7 +169,8 @@ class Reader:
         return messages
 
     def _accept(self, reply: Msg) -> list[Message]:
-        about, self._delivered = reply.metadata, self._delivered + 1
+        about = reply.metadata
+        self._delivered = self._delivered + 1
         if about.sequence.consumer != self._delivered:
             raise LinkError(f"a message of {self.stream} went astray, and is asked for again")
         # A replica that lags may start before the place that was asked for.

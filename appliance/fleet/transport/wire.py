@@ -75,7 +75,8 @@ def _row_type(columns: Sequence[str]) -> np.dtype[Any]:
 def _batch(texts: Sequence[str], rows: NDArray[Any], names: NDArray[np.uint8], strays: NDArray[Any]) -> Batch:
     if not all(text.isascii() and text.isprintable() and len(text) <= hosts.MAX_ALIAS for text in texts):
         raise ValueError("a host's name is not plain text")
-    offsets, names = np.zeros(len(rows) + 1, np.int64), names.copy()
+    offsets = np.zeros(len(rows) + 1, np.int64)
+    names = names.copy()
     np.cumsum(rows["size"], out=offsets[1:])
     if offsets[-1] != len(names) or not _are_names(names, offsets):
         raise ValueError("a name is malformed")
@@ -91,7 +92,8 @@ def _batch(texts: Sequence[str], rows: NDArray[Any], names: NDArray[np.uint8], s
 @checked_kernel
 def _are_names(names: NDArray[np.uint8], offsets: NDArray[np.int64]) -> bool:
     for row in range(len(offsets) - 1):
-        at, end = offsets[row], offsets[row + 1]
+        at = offsets[row]
+        end = offsets[row + 1]
         while at < end and 0 < names[at] <= MAX_LABEL:
             at += 1 + np.int64(names[at])
         if at != end or end - offsets[row] > MAX_NAME:

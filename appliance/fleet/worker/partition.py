@@ -18,6 +18,7 @@ from exfilwatch.appliance.fleet.transport.reports import Report
 from exfilwatch.appliance.fleet.transport.streams import Message
 from exfilwatch.appliance.fleet.worker.report_filter import ReportFilter
 from exfilwatch.appliance.service import checkpoint
+from exfilwatch.detector.drift.diagnosis.quality import WILD
 from exfilwatch.detector.drift.diagnosis.window import CHANNELS
 from exfilwatch.detector.first_stage import FirstStage
 from exfilwatch.detector.model.file import Model
@@ -28,8 +29,9 @@ from exfilwatch.sensor.features.registry import NAME_FEATURES
 from exfilwatch.sensor.features.saved_tables import restore_together
 
 _SENDERS_KEPT = 256  # of a site
-_LONGEST_SENDER = 64
-_WILD, _DAMAGED = -2, -1  # among `reports.COUNTS`
+_LONGEST_SENDER = 64  # characters
+_WILD = reports.COUNTS.index(WILD)
+_DAMAGED = reports.COUNTS.index(reports.DAMAGED)
 
 
 class Partition:
@@ -42,11 +44,13 @@ class Partition:
     def score(self, messages: Sequence[Message], model: Model) -> Report:
         about = np.zeros(len(messages), reports.MESSAGE)
         batches = [self._read(message, entry) for message, entry in zip(messages, about, strict=True)]
-        batch, places = Batch.join(batches), np.arange(len(messages), dtype=np.uint16)
+        batch = Batch.join(batches)
+        places = np.arange(len(messages), dtype=np.uint16)
         origin = places.repeat([len(one) for one in batches])
         if np.any(batch.ts[1:] < batch.ts[:-1]):
             order = np.argsort(batch.ts, kind="stable")
-            batch, origin = batch.take(order).with_strays(batch.strays), origin[order]
+            batch = batch.take(order).with_strays(batch.strays)
+            origin = origin[order]
 
         self._stage.model = model
         found = self._stage.score(self._by_site(batch, about["site"], origin))
@@ -57,13 +61,18 @@ class Partition:
             )
 
         chosen, roles, weights = self._filter.choose(batch.ts, facts, features, scores)
-        rows, facts = np.empty(len(chosen), reports.ROW), facts.take(chosen)
-        rows["message"], rows["roles"], rows["weight"] = origin[chosen], roles, weights
-        rows["rank"], rows["score"] = facts["channel"], scores[chosen]
+        rows = np.empty(len(chosen), reports.ROW)
+        facts = facts.take(chosen)
+        rows["message"] = origin[chosen]
+        rows["roles"] = roles
+        rows["weight"] = weights
+        rows["rank"] = facts["channel"]
+        rows["score"] = scores[chosen]
         rows["history"] = features.take(chosen, axis=0)[:, len(NAME_FEATURES) :]
         for name in reports.FACTS:
             rows[name] = facts[name]
-        self.position, strays = messages[-1].number, places.repeat([len(one.strays) for one in batches])
+        self.position = messages[-1].number
+        strays = places.repeat([len(one.strays) for one in batches])
         return Report(about, batch.take(chosen).with_strays(batch.strays), rows, strays)
 
     def snapshot(self) -> checkpoint.Snapshot:
@@ -79,13 +88,15 @@ class Partition:
             partition = cls(model, settings, saved.about["seed"])
             partition._stage.restore(saved)
             restore_together(partition._filter.tables(), saved)
-        partition.position, partition._serials = saved.about["position"], saved.about["serials"]
+        partition.position = saved.about["position"]
+        partition._serials = saved.about["serials"]
         return partition
 
     def _read(self, message: Message, entry: Any) -> Batch:
         """Fills in the message's entry in the report. One that is damaged or came before is empty."""
         site = streams.site_of(message.subject)
-        entry["number"], entry["site"] = message.number, "unknown"
+        entry["number"] = message.number
+        entry["site"] = "unknown"
         try:
             about, batch, _ = wire.unpack(message.data)
             if not hosts.SITE.fullmatch(site):
@@ -112,9 +123,11 @@ class Partition:
     def _by_site(self, batch: Batch, sites: NDArray[np.bytes_], origin: NDArray[np.uint16]) -> Batch:
         """With hosts that differ from site to site. They only make keys, so they need no text."""
         salts = np.array([_salt(self._stage.seed, site) for site in sites.tolist()], np.uint64)[origin]
-        client, server = batch.client.copy(), batch.server.copy()
+        client = batch.client.copy()
+        server = batch.server.copy()
         client[:, 0] ^= salts
-        server[:, 0] ^= salts * ((server[:, 0] | server[:, 1]) != 0)
+        is_known = (server[:, 0] | server[:, 1]) != 0
+        server[:, 0] ^= np.where(is_known, salts, np.uint64(0))
         return replace(batch, client=client, server=server)
 
 

@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from exfilwatch.appliance.fleet.sensor.partitioner import partition_of
@@ -18,10 +19,10 @@ from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.trainer.loop.ports import Version
 from support import drifting
+from support.commands import EXFILWATCH, replayed
 from support.console import Console, chromium, tab
 from support.fleet import PARTITIONS, fleet_in
 from support.fleet_traffic import by_site, essence, traffic
-from support.service import EXFILWATCH, exfilwatch
 
 
 def tables(folder, batch):
@@ -31,15 +32,17 @@ def tables(folder, batch):
     return files
 
 
+@pytest.mark.system
 def test_two_sensors_and_two_workers_open_the_cases_of_one_replay(postgres, tmp_path):
     files = tables(tmp_path, traffic())
-    replayed = essence(map(json.loads, exfilwatch("replay", "--json", *files.values()).stdout.splitlines()))
+    expected = essence(replayed(*files.values()))
     with fleet_in(tmp_path, postgres.new_database()) as fleet:
         hub = fleet.start_hub()
         fleet.send(files)  # before any worker runs, so that the sites' days are scored side by side
         fleet.start_workers("worker1", "worker2")
         fleet.await_scored(len(traffic()))
-        assert essence(hub.listed("cases")) == replayed and len(replayed) >= 4
+        assert essence(hub.listed("cases")) == expected
+        assert len(expected) >= 4
         assert {client.partition("@")[2] for case in hub.cases() for client in case.clients} == set(files)
         fleet.await_shared(2)
         assert all(
@@ -47,16 +50,18 @@ def test_two_sensors_and_two_workers_open_the_cases_of_one_replay(postgres, tmp_
         )
 
 
-def test_it_scores_as_well_on_the_public_captures(postgres, shared):
+@pytest.mark.quality
+def test_its_stages_score_as_well_on_the_public_captures(shared):
     def score(*command):
-        script, environment = shared / "traffic" / "score", {"PYTHONPATH": str(Path(__file__).parents[2])}
+        script = shared / "traffic" / "score"
+        environment = {"PYTHONPATH": str(Path(__file__).parents[2])}
         arguments = [sys.executable, script, shared / "traffic" / "check", *command]
         done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | environment)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout.splitlines()[-1])
 
     alone = score(*EXFILWATCH)
-    fleet = score(sys.executable, "-P", "-m", "support.fleet_replay", postgres.url("postgres"))
+    fleet = score(sys.executable, "-P", "-m", "support.fleet_replay")
     assert fleet["caught"] >= alone["caught"] > 0
     assert all(
         fleet[worse] <= alone[worse]
@@ -64,8 +69,10 @@ def test_it_scores_as_well_on_the_public_captures(postgres, shared):
     )
 
 
+@pytest.mark.system
 def test_labels_in_the_console_lead_to_a_swap_on_every_worker(postgres, tmp_path):
-    url, days = postgres.new_database(), Batch.join([*map(drifting.day, range(drifting.QUIET_DAYS + 1))])
+    url = postgres.new_database()
+    days = Batch.join([*map(drifting.day, range(drifting.QUIET_DAYS + 1))])
     with closing(Database.create(tmp_path, url)) as database, database.writing() as connection:
         models.add(connection, Version(1, None, 0, "the first model"), drifting.unsure_model())
 
@@ -90,7 +97,8 @@ def test_labels_in_the_console_lead_to_a_swap_on_every_worker(postgres, tmp_path
         write_table(tmp_path / "days.csv", [days])
         fleet.send({"paris": tmp_path / "days.csv"})
         fleet.await_scored(len(days))
-        assert hub.status().standing == "alarm" and versions() == [1, 1]
+        assert hub.status().standing == "alarm"
+        assert versions() == [1, 1]
 
         console = Console(hub.database, hub.url)
         labels = [

@@ -1,4 +1,7 @@
-"""One fleet under live traffic, through one fault after another."""
+"""One fleet under live traffic, through one fault after another.
+
+Each test leaves the fleet as it found it, with two sensors, two workers and a hub, so any can run first.
+"""
 
 import signal
 import threading
@@ -14,14 +17,21 @@ from support.fleet import PARTITIONS, fleet_in, link_settings
 from support.fleet_servers import PASSWORDS, postgres_server
 from support.service import PATIENCE, append, exfilwatch, tunnel_names
 
-SITES, NAMES, OUTAGE = ("paris", "oslo"), 30, 60
+pytestmark = pytest.mark.system
+
+SITES = ("paris", "oslo")
+NAMES = 30  # of a tunnel
+LEASE = 4  # seconds
+CHECKPOINT = 4  # seconds
 
 
 class Traffic:
     """Every tunnel takes a few seconds, so that some are always half sent."""
 
     def __init__(self, fleet):
-        self.fleet, self.queries, self.domains = fleet, 0, []
+        self.fleet = fleet
+        self.queries = 0
+        self.domains = []
 
     @contextmanager
     def flowing(self):
@@ -59,11 +69,20 @@ class Traffic:
                     names = [tunnel_names(domain)[at], *(f"www.example{one}.org" for one in range(8))]
                     append(self.fleet.folder / f"{site}.csv", names, f"10.0.{number // 200}.{number % 200}")
                     self.queries += len(names)
-                time.sleep(0.1)
+                time.sleep(0.05)
 
 
 def start_sensor(fleet, site):
     fleet.start_sensor(site, site, "--follow", fleet.folder / f"{site}.csv")
+
+
+def start_all(fleet):
+    for site in SITES:
+        (fleet.folder / f"{site}.csv").touch()
+        start_sensor(fleet, site)
+    fleet.start_workers(fleet.new_name("worker"), fleet.new_name("worker"))
+    fleet.start_hub(fleet.new_name("hub"))
+    fleet.await_shared(2)
 
 
 @pytest.fixture(scope="module")
@@ -74,16 +93,19 @@ def own_postgres():
 
 @pytest.fixture(scope="module")
 def fleet(own_postgres, tmp_path_factory):
-    with fleet_in(
-        tmp_path_factory.mktemp("fleet"), own_postgres.new_database(), "checkpoint_seconds = 7"
-    ) as made:
-        for site in SITES:
-            (made.folder / f"{site}.csv").touch()
-            start_sensor(made, site)
-        made.start_workers("worker1", "worker2")
-        made.start_hub()
-        made.await_shared(2)
+    folder = tmp_path_factory.mktemp("fleet")
+    settings = f"checkpoint_seconds = {CHECKPOINT}"
+    database = own_postgres.new_database()
+    with fleet_in(folder, database, settings, lease_seconds=LEASE, heartbeat_seconds=0.5) as made:
+        start_all(made)
         yield made
+
+
+@pytest.fixture(autouse=True)
+def logs_hold_no_secret_and_no_traceback(fleet):
+    yield
+    assert not any(password in fleet.logs() for password in PASSWORDS.values())
+    assert "Traceback" not in fleet.logs()
 
 
 @pytest.fixture(scope="module")
@@ -93,71 +115,77 @@ def traffic(fleet):
 
 def stream_states(fleet, name):
     with closing(Link(link_settings(fleet.nats, "fleet"))) as link:
-        return [link.api(f"STREAM.INFO.{name(at)}") for at in range(PARTITIONS)]
+        return [streams.info(link, name(at)) for at in range(PARTITIONS)]
 
 
 def test_a_dead_workers_partitions_are_taken_over_and_shared_out_again(fleet, traffic):
     def are_trimmed(name):
-        return all(one["state"]["first_seq"] > 1 for one in stream_states(fleet, name))
+        return all(one.state.first_seq > 1 for one in stream_states(fleet, name))
 
     with traffic.flowing():
         fleet.wait(lambda: are_trimmed(streams.queries) and are_trimmed(streams.reports), "checkpoints")
-        fleet.kill("worker1")
+        fleet.kill(next(name for name in fleet.processes if name.startswith("worker")))
         fleet.await_shared(1)
         traffic.await_progress()
-        fleet.start_workers("worker3")
+        fleet.start_workers(fleet.new_name("worker"))
         fleet.await_shared(2)
 
 
 def test_the_busiest_nats_node_dies(fleet, traffic):
-    leaders = Counter(one["cluster"]["leader"] for one in stream_states(fleet, streams.queries))
+    leaders = Counter(one.cluster.leader for one in stream_states(fleet, streams.queries))
     node = int(leaders.most_common(1)[0][0].removeprefix("node"))
     with traffic.flowing():
         fleet.nats.kill(node)
     fleet.nats.start(node)
 
 
-def test_the_database_is_down_for_a_minute(fleet, traffic, own_postgres):
+def test_the_database_is_down_for_longer_than_a_lease(fleet, traffic, own_postgres):
     with traffic.flowing():
+        logged = len(fleet.hub.log())
         own_postgres.crash()
-        time.sleep(OUTAGE)
-        assert "but is not stored yet" in fleet.log("hub")
+        fleet.wait(lambda: "but is not stored yet" in fleet.hub.log()[logged:], "a case in the log")
+        time.sleep(max(LEASE, CHECKPOINT) + 1)
         own_postgres.start()
 
 
 def test_a_standby_with_other_partitions_is_refused_at_once(fleet):
     config = fleet.config("odd", top=f"database = '{fleet.database}'", partitions=PARTITIONS + 1)
     done = exfilwatch("run", "--state", fleet.folder / "odd", "--config", config)
-    assert done.returncode == 2 and f"this fleet has {PARTITIONS}" in done.stderr
+    assert done.returncode == 2
+    assert f"this fleet has {PARTITIONS}" in done.stderr
 
 
 def test_a_standby_takes_over_from_a_dead_hub(fleet, traffic):
     with traffic.flowing():
-        standby = fleet.start_hub("hub2", leads=False)
+        standby = fleet.start_hub(fleet.new_name("hub"), leads=False)
         fleet.wait(lambda: fleet.hub.status().fleet.standbys, "the standby")
-        fleet.kill("hub")
+        fleet.kill(fleet.hub.state.name)
         fleet.await_lead(standby)
 
 
 def test_a_hub_that_was_only_frozen_gives_way(fleet, traffic):
     with traffic.flowing():
-        frozen, standby = fleet.hub, fleet.start_hub("hub3", leads=False)
+        frozen = fleet.hub
+        standby = fleet.start_hub(fleet.new_name("hub"), leads=False)
         fleet.wait(lambda: frozen.status().fleet.standbys, "the standby")
         with frozen.database.writing():  # so that it isn't frozen with the writers' lock
             frozen.process.send_signal(signal.SIGSTOP)
             time.sleep(0.5)
         fleet.await_lead(standby)
         frozen.process.send_signal(signal.SIGCONT)
-        assert frozen.process.wait(PATIENCE) == 1 and "another hub has taken over" in frozen.log()
+        assert frozen.process.wait(PATIENCE) == 1
+        assert "another hub has taken over" in frozen.log()
 
 
 def test_sensors_spool_while_nats_is_down_even_through_a_crash(fleet, traffic):
     with traffic.flowing():
+        fleet.wait(fleet.hub.cases, "a case to block")
         for node in range(3):
             fleet.nats.kill(node)
         fleet.wait(lambda: len(list((fleet.folder / "paris").glob("*.batch"))) > 5, "the spool")
         refused = exfilwatch("block", fleet.hub.cases()[0].id, "--state", fleet.hub.state)
-        assert refused.returncode == 2 and "who else uses the name is not known" in refused.stderr
+        assert refused.returncode == 2
+        assert "who else uses the name is not known" in refused.stderr
         fleet.kill("paris")
         start_sensor(fleet, "paris")
         for node in range(3):
@@ -165,9 +193,10 @@ def test_sensors_spool_while_nats_is_down_even_through_a_crash(fleet, traffic):
     assert "leak" in fleet.hub.shell("block", fleet.hub.cases()[0].id)
 
 
-def test_all_stop_cleanly_and_have_told_no_secret(fleet, traffic):
-    said = fleet.hub.shell("status", "--json")
-    for name in [name for name, process in fleet.processes.items() if process.poll() is None]:
-        fleet.stop(name)
-    assert not any(password in said + fleet.logs() for password in PASSWORDS.values())
-    assert "Traceback" not in fleet.logs()
+def test_all_stop_cleanly_and_go_on_where_they_stopped(fleet, traffic):
+    with traffic.flowing():
+        said = fleet.hub.shell("status", "--json")
+        assert not any(password in said for password in PASSWORDS.values())
+        for name in [name for name, process in fleet.processes.items() if process.poll() is None]:
+            fleet.stop(name)
+        start_all(fleet)

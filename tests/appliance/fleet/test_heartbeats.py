@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 from pydantic import ValidationError
 
+from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.fleet.transport import heartbeats
 
 
@@ -11,7 +12,8 @@ def test_partitions_are_shared_evenly_in_any_order(count):
     workers = [f"w{number}" for number in range(count)]
     owners = heartbeats.share_out(workers, 32)
     held = [Counter(owners.values())[worker] for worker in workers]
-    assert sorted(owners) == list(range(32)) and max(held) - min(held) <= 1
+    assert sorted(owners) == list(range(32))
+    assert max(held) - min(held) <= 1
     assert owners == heartbeats.share_out(workers[::-1], 32)
 
 
@@ -22,8 +24,14 @@ def test_most_partitions_stay_when_a_worker_goes():
     )
 
 
+def test_a_lease_must_outlast_a_few_heartbeats():
+    assert FleetSettings(heartbeat_seconds=2, lease_seconds=6).lease_seconds == 6
+    with pytest.raises(ValidationError, match="at least 3 heartbeat_seconds"):
+        FleetSettings(heartbeat_seconds=2, lease_seconds=5)
+
+
 @pytest.mark.parametrize("name", ["\x1b[2J", "a\n", "é" * 600])
-def test_a_beat_holds_only_plain_text(name):
+def test_a_heartbeat_holds_only_plain_text(name):
     with pytest.raises(ValidationError):
-        heartbeats.Beat(name=name)
-    assert heartbeats.Beat(name=heartbeats.plain(name)).name.isprintable()
+        heartbeats.Heartbeat(name=name)
+    assert heartbeats.Heartbeat(name=heartbeats.plain(name)).name.isprintable()

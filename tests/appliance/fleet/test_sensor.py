@@ -60,12 +60,13 @@ def publish(link, site, partitions=PARTITIONS):
 
 
 def stored(link):
-    return link.api(f"STREAM.INFO.{STREAM}")["state"]["messages"]
+    return streams.info(link, STREAM).state.messages
 
 
 @pytest.mark.parametrize(
     "subject", [streams.queries_subject("oslo", 0, PARTITIONS), f"$JS.API.STREAM.MSG.GET.{STREAM}"]
 )
+@pytest.mark.system
 def test_a_sensor_publishes_only_as_its_site(paris, inside, subject):
     before = stored(inside)
     with pytest.raises(LinkError, match="permissions violation"):
@@ -73,6 +74,7 @@ def test_a_sensor_publishes_only_as_its_site(paris, inside, subject):
     assert stored(inside) == before > 0
 
 
+@pytest.mark.system
 def test_a_sensor_hears_nothing_of_others(nats, inside):
     heard = []
     with (
@@ -89,8 +91,10 @@ def test_a_sensor_hears_nothing_of_others(nats, inside):
     assert [json.loads(data)["seq"] for data in heard] == [stored(inside)]
 
 
+@pytest.mark.system
 def test_a_receipt_cannot_be_sent_into_the_fleet(paris, inside):
-    before, own = stored(inside), streams.queries_subject("paris", 0, PARTITIONS)
+    before = stored(inside)
+    own = streams.queries_subject("paris", 0, PARTITIONS)
 
     async def with_receipts_elsewhere(client):
         for elsewhere in (streams.queries_subject("oslo", 0, PARTITIONS), f"$JS.API.STREAM.PURGE.{STREAM}"):
@@ -102,6 +106,7 @@ def test_a_receipt_cannot_be_sent_into_the_fleet(paris, inside):
     assert stored(inside) == before + 3
 
 
+@pytest.mark.system
 def test_another_count_of_partitions_is_refused(nats, paris):
     with pytest.raises(LinkError, match=r"fleet\.partitions"):
         publish(paris, "paris", PARTITIONS + 1)
@@ -112,6 +117,19 @@ def test_another_count_of_partitions_is_refused(nats, paris):
         streams.create(link)
 
 
+@pytest.mark.system
+def test_streams_take_a_new_size_and_keep_their_messages(nats, paris, inside):
+    before = streams.info(inside, STREAM)
+    with closing(Link(link_settings(nats, "fleet", stream_megabytes=32))) as link:
+        streams.create(link)
+    after = streams.info(inside, STREAM)
+    assert after.config == before.config.evolve(max_bytes=32 << 20)
+    assert after.config.discard == "new"
+    assert after.config.num_replicas == 3
+    assert after.state.messages == before.state.messages
+
+
+@pytest.mark.system
 def test_a_wrong_password_or_certificate_or_no_tls_is_refused(nats, tmp_path):
     wrong = {
         "check fleet.user and fleet.password": {"password": PASSWORDS["oslo"]},
@@ -125,6 +143,7 @@ def test_a_wrong_password_or_certificate_or_no_tls_is_refused(nats, tmp_path):
 
 
 @pytest.mark.parametrize("wrong", [{"site": "oslo"}, {"site": "paris", "password": "x"}])
+@pytest.mark.system
 def test_files_are_not_spooled_with_wrong_credentials(nats, tmp_path, wrong):
     with Sensor(tmp_path, Settings(fleet=link_settings(nats, "paris", **wrong))) as sensor:
         with pytest.raises(InputError, match=r"check fleet\.user"):
@@ -150,6 +169,7 @@ class Flood:
         pass
 
 
+@pytest.mark.system  # a stop waits five seconds for the link
 def test_the_spool_is_bounded_and_counts_what_it_drops(tmp_path):
     fleet = {"servers": [f"127.0.0.1:{free_port()}"], "site": "paris", "spool_megabytes": 1}
     with Sensor(tmp_path, Settings(fleet=fleet)) as sensor:
@@ -161,16 +181,16 @@ def test_the_spool_is_bounded_and_counts_what_it_drops(tmp_path):
         finally:
             sensor.stop()
             thread.join()
-    assert (
-        0 < sensor.spool.queries < 80_000
-        and sum(path.stat().st_size for path in tmp_path.iterdir()) < 7 << 20
-    )
+    assert 0 < sensor.spool.queries < 80_000
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 7 << 20
 
 
 @pytest.mark.parametrize("command", [["worker"], ["sensor", "--state", "x"], ["run", "--state", "x"]])
+@pytest.mark.process
 def test_without_the_extra_a_command_says_what_to_install(command, tmp_path):
     script = "import sys; sys.modules['nats'] = None; from exfilwatch.appliance.cli.main import main; main()"
     (tmp_path / "a.toml").write_text("fleet.servers = ['127.0.0.1:1']")
     arguments = [sys.executable, "-P", "-c", script, *command, "--config", "a.toml"]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 2 and done.stderr.endswith("pip install 'exfilwatch[fleet]'\n")
+    assert done.returncode == 2
+    assert done.stderr.endswith("pip install 'exfilwatch[fleet]'\n")

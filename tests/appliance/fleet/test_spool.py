@@ -15,7 +15,8 @@ def test_it_outlives_its_process_with_its_senders_and_bookmarks(tmp_path):
     second = Spool(tmp_path, 10_000)
     entry, batch = second.oldest()
     assert (second.queries, second.bookmarks, second.is_full) == (4, {"log": 2}, False)
-    assert entry == first.oldest()[0] and next(batch.to_queries()).qname == "1.example.com"
+    assert entry == first.oldest()[0]
+    assert next(batch.to_queries()).qname == "1.example.com"
 
 
 def test_a_batch_that_a_crash_left_without_its_bookmark_is_dropped_to_be_read_again(tmp_path):

@@ -1,4 +1,4 @@
-"""Splitting, scoring, choosing, merging and pooling, with no server."""
+"""A query's way from a sensor's partitioner to the hub's second stage, with no server."""
 
 import io
 import random
@@ -42,7 +42,8 @@ def alone():
 def test_the_stages_apart_give_what_one_pipeline_gives_from_fewer_queries(alone):
     fleet = Stages()
     fleet.run(paris=traffic())
-    assert found(fleet.pipeline) == found(alone) and fleet.pipeline.counts() == alone.counts()
+    assert found(fleet.pipeline) == found(alone)
+    assert fleet.pipeline.counts() == alone.counts()
     assert fleet.rows < 0.7 * len(traffic())
     days = fleet.scorer.days
     assert (
@@ -50,20 +51,23 @@ def test_the_stages_apart_give_what_one_pipeline_gives_from_fewer_queries(alone)
         == sum(day.timeline.queries().sum() for day in days)
         == len(traffic())
     )
-    assert days[-1].by_channel.drawn().channels > 500 and len(days[-1].by_query.drawn().batch)
+    assert days[-1].by_channel.drawn().channels > 500
+    assert len(days[-1].by_query.drawn().batch)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_takeovers_at_random_moments_lose_no_query_and_count_none_twice(alone, seed, monkeypatch):
     monkeypatch.setattr(wire, "LARGEST", 30_000)
     monkeypatch.setattr(merge, "MOST_TAKEN", 300)
-    rng, fleet = random.Random(seed), Stages()
+    rng = random.Random(seed)
+    fleet = Stages()
     saved = [packed(partition) for partition in fleet.partitions]
     for start in range(0, len(traffic()), 1500):
         for _ in range(rng.choice([1, 1, 2])):  # the sensor missed a receipt
             fleet.publish("paris", traffic().slice(start, start + 1500), number=start + 1)
         for at in rng.sample(range(3), 2):
-            before, fate = len(fleet.reports[at]), rng.random()
+            before = len(fleet.reports[at])
+            fate = rng.random()
             fleet.work(at, rng.randint(1, 6))
             if fate < 0.3:  # the worker dies, perhaps halfway through a report
                 del fleet.reports[at][rng.randint(before, len(fleet.reports[at])) :]
@@ -72,9 +76,10 @@ def test_takeovers_at_random_moments_lose_no_query_and_count_none_twice(alone, s
                 saved[at] = packed(fleet.partitions[at])
         fleet.pool(once=True)
         if rng.random() < 0.5:
-            fleet.resume([lane.place for lane in fleet.lanes])
+            fleet.resume([queue.place for queue in fleet.queues])
     fleet.run()
-    assert found(fleet.pipeline) == found(alone) and fleet.pipeline.counts() == alone.counts()
+    assert found(fleet.pipeline) == found(alone)
+    assert fleet.pipeline.counts() == alone.counts()
 
 
 def packed(partition):
@@ -87,7 +92,8 @@ def test_a_partition_with_no_worker_holds_up_the_others_only_for_a_while():
     fleet.publish("paris", traffic())
     fleet.work(0)
     fleet.pool()
-    assert fleet.rows == 0 and merge.take(fleet.lanes, merge.PATIENCE) is not None
+    assert fleet.rows == 0
+    assert merge.take(fleet.queues, merge.PATIENCE) is not None
 
 
 def test_messages_that_are_gone_are_counted():
@@ -129,7 +135,8 @@ def test_a_client_network_is_allowed_at_every_site(network, inside):
 
 def strays_from(client):
     strays = np.zeros(30, STRAY)
-    strays["ts"], strays["size"] = NOW + np.arange(30), 200
+    strays["ts"] = NOW + np.arange(30)
+    strays["size"] = 200
     strays["client"], strays["server"] = (np.array(hosts.from_text(one, {}), "u8") for one in (client, "::9"))
     return Batch.empty().with_strays(strays)
 
@@ -142,7 +149,8 @@ def test_traffic_that_is_not_dns_opens_a_case_at_its_site():
 def test_a_benign_label_for_one_client_leaves_its_namesake_watched():
     first = Stages()
     (evidence,) = first.pipeline.cases.evidence_of(first.run(paris=asked(TUNNEL))[0].id)
-    fleet, sent = Stages(), [*map(name_of, evidence.samples)]
+    fleet = Stages()
+    sent = [*map(name_of, evidence.samples)]
     quiet = Behaviour.of(sent, evidence.features, names.from_text("leak.com"), evidence.client)
     fleet.pipeline.configure(quiet=[quiet])
     (case,) = fleet.run(paris=asked(TUNNEL[:15]), oslo=asked(TUNNEL[15:], start=NOW + 100))
@@ -156,10 +164,12 @@ def test_a_named_forwarder_is_one_at_every_site():
 
 
 def test_a_site_whose_clock_is_far_ahead_closes_no_case():
-    fleet, now = Stages(), time.time()
+    fleet = Stages()
+    now = time.time()
     fleet.run(paris=asked(TUNNEL, start=now - 100))
     (case,) = fleet.run(oslo=asked(["example.com"] * 9, start=now + 30 * 86_400))
-    assert case.state == "open" and fleet.pipeline.counts()[WILD] == 9
+    assert case.state == "open"
+    assert fleet.pipeline.counts()[WILD] == 9
 
 
 def browsing(name, clients, start=NOW - 3600):
@@ -175,7 +185,8 @@ def test_a_block_is_refused_for_a_user_at_another_site():
 
 
 def test_a_user_is_not_lost_behind_a_crowd_of_clients_in_the_case():
-    fleet, names_sent = Stages(), tunnel_names("t.leak.com", 300)
+    fleet = Stages()
+    names_sent = tunnel_names("t.leak.com", 300)
     infected = [[*names_sent[30 * at :][:30], "mail.leak.com", "www.t.leak.com"] for at in range(10)]
     fleet.run(
         paris=Batch.join([asked(sent, f"10.0.1.{at}", NOW + 200 * at) for at, sent in enumerate(infected)])
@@ -195,4 +206,5 @@ def test_the_client_that_makes_most_of_a_sites_queries_is_taken_for_a_forwarder(
 def test_a_lean_worker_finds_a_tunnel_under_a_popular_domain_but_cannot_vouch_for_a_block(lean):
     fleet = Stages(lean=lean)
     (case,) = fleet.run(paris=Batch.join([browsing("www.leak.com", 200), asked(TUNNEL)]))
-    assert case.queries == len(TUNNEL) and ("overflowed" in fleet.refusal("leak.com")) == lean
+    assert case.queries == len(TUNNEL)
+    assert ("overflowed" in fleet.refusal("leak.com")) == lean

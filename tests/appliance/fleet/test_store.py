@@ -11,8 +11,9 @@ from sqlalchemy import select
 
 from exfilwatch.appliance.store import events, schema, users
 from exfilwatch.appliance.store.database import FILE_NAME, Database, StoreError, _completed
+from support.commands import run
 from support.fleet_servers import PASSWORDS, certify
-from support.service import append, exfilwatch, running, tunnel_names
+from support.service import append, exfilwatch, stepped, tunnel_names
 
 ROOT = Path(__file__).parents[3]
 USING_THE_STORE = [
@@ -26,8 +27,10 @@ USING_THE_STORE = [
 OF_THE_SQLITE_FILE = "test_a_folder_that_is_no_store_is_named or test_an_impatient_write"
 
 
+@pytest.mark.system
 def test_the_tests_of_the_store_pass(postgres, tmp_path):
-    before, paths = postgres.count_databases(), [f"tests/appliance/{path}" for path in USING_THE_STORE]
+    before = postgres.count_databases()
+    paths = [f"tests/appliance/{path}" for path in USING_THE_STORE]
     flags = ["-q", "-p", "support.fleet_store", "-k", f"not ({OF_THE_SQLITE_FILE})", "--basetemp", tmp_path]
     done = subprocess.run(
         [sys.executable, "-P", "-m", "pytest", *flags, *paths],
@@ -37,7 +40,8 @@ def test_the_tests_of_the_store_pass(postgres, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr
-    assert postgres.count_databases() - before >= 50 and not list(tmp_path.rglob(FILE_NAME))
+    assert postgres.count_databases() - before >= 50
+    assert not list(tmp_path.rglob(FILE_NAME))
 
 
 def contents(database):
@@ -46,16 +50,19 @@ def contents(database):
         return {one.name: connection.execute(select(one).order_by(*one.primary_key)).all() for one in tables}
 
 
+@pytest.mark.system
 def test_a_move_takes_every_row_and_the_service_goes_on_there(postgres, tmp_path):
-    url, log, state = postgres.new_database(), tmp_path / "dns.csv", tmp_path / "state"
-    environment = os.environ | {"EXFILWATCH_DATABASE": url}
+    url = postgres.new_database()
+    log = tmp_path / "dns.csv"
+    state = tmp_path / "state"
+    environment = {"EXFILWATCH_DATABASE": url}
     append(log, tunnel_names("leak.com"))
-    with running(tmp_path, "--follow", log) as service:
+    with stepped(tmp_path, follow=[log]) as service:
         case = service.await_case("leak.com")
         for command in [("label", case.id, "exfil"), ("allow", "example.org"), ("block", case.id)]:
             service.shell(*command)
-        assert "another exfilwatch is running" in exfilwatch("move", "--state", state, env=environment).stderr
-        assert service.stop() == 0
+        assert "another exfilwatch is running" in run("move", "--state", state, env=environment).stderr
+        service.stop()
         with service.database.writing() as connection:
             users.add(connection, "ana", "admin", "test")
             events.add(connection, "diagnosis", 0, "deleted when it was old")
@@ -63,24 +70,31 @@ def test_a_move_takes_every_row_and_the_service_goes_on_there(postgres, tmp_path
             connection.execute(schema.events.delete().where(schema.events.c.id == deleted))
     before = contents(Database.open(state))
 
-    done = exfilwatch("move", "--state", state, env=environment)
-    assert done.returncode == 0 and PASSWORDS["exfilwatch"] not in done.stdout, done.stderr
-    assert contents(Database(url)) == before and all(before[name] for name in ("labels", "blocks", "users"))
+    done = run("move", "--state", state, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert PASSWORDS["exfilwatch"] not in done.stdout, done.stderr
+    assert contents(Database(url)) == before
+    assert all(before[name] for name in ("labels", "blocks", "users"))
 
     append(log, tunnel_names("second.com"), "10.0.0.8")
-    with running(tmp_path, "--follow", log, settings=f"database = '{url}'") as service:
+    with stepped(tmp_path, follow=[log], settings=f"database = '{url}'") as service:
         service.shell("label", service.await_case("second.com").id, "exfil")
-        assert len(service.cases()) == 2 and service.events("opened")[-1].id > deleted
+        assert len(service.cases()) == 2
+        assert service.events("opened")[-1].id > deleted
 
     forgotten = exfilwatch("run", "--state", state)
-    assert forgotten.returncode == 2 and "setting database" in forgotten.stderr
+    assert forgotten.returncode == 2
+    assert "setting database" in forgotten.stderr
     assert not (state / FILE_NAME).exists()
 
     (state / f"{FILE_NAME}.moved").rename(state / FILE_NAME)
-    again = exfilwatch("move", "--state", state, env=environment)
-    assert again.returncode == 2 and "is in use already" in again.stderr and (state / FILE_NAME).exists()
+    again = run("move", "--state", state, env=environment)
+    assert again.returncode == 2
+    assert "is in use already" in again.stderr
+    assert (state / FILE_NAME).exists()
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("fault", ["password", "authority", "no TLS"])
 def test_a_wrong_connection_is_refused_without_the_password(postgres, tmp_path, fault):
     right, wrong = {

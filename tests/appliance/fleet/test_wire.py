@@ -20,7 +20,8 @@ BATCH = Batch.from_queries(
 
 def test_a_batch_is_read_back():
     about, batch, _ = wire.unpack(wire.pack({"a": 1}, BATCH))
-    assert about["a"] == 1 and list(batch.to_queries()) == list(BATCH.to_queries())
+    assert about["a"] == 1
+    assert list(batch.to_queries()) == list(BATCH.to_queries())
 
 
 def with_name(name):
@@ -45,7 +46,8 @@ def test_what_a_kernel_would_trust_is_refused(batch, cause):
 
 
 def test_damaged_messages_are_counted_and_the_rest_are_scored():
-    rng, fleet = random.Random(1), Stages(partitions=1)
+    rng = random.Random(1)
+    fleet = Stages(partitions=1)
     for _ in range(500):
         (data,) = partitioner.messages(BATCH, 1, rng.randbytes(6).hex(), 0)[0]
         damaged = bytearray(data[: rng.choice([len(data), len(data), rng.randrange(1, len(data))])])
@@ -54,14 +56,16 @@ def test_damaged_messages_are_counted_and_the_rest_are_scored():
         fleet.deliver("oslo", 0, bytes(damaged))
     (case,) = fleet.run(paris=asked(tunnel_names("leak.com")))
     counts = fleet.pipeline.counts()
-    assert case.queries == 30 and counts[reports.DAMAGED] > 300
+    assert case.queries == 30
+    assert counts[reports.DAMAGED] > 300
     assert counts["scored"] == 30 + 2 * (500 - counts[reports.DAMAGED])
 
 
 def test_all_of_a_domain_is_in_one_partition_whatever_its_case():
     batch = Batch.join([traffic().slice(0, 3000), asked(["a.leak.co.uk", "B.LEAK.CO.UK", "leak.co.uk"])])
     places = {(domain_of(batch.name(row)), at) for row, at in enumerate(partitioner.partition_of(batch, 8))}
-    assert len(places) == len({domain for domain, _ in places}) and len({at for _, at in places}) == 8
+    assert len(places) == len({domain for domain, _ in places})
+    assert len({at for _, at in places}) == 8
 
 
 def test_a_large_batch_goes_in_small_messages_in_order():
@@ -70,5 +74,6 @@ def test_a_large_batch_goes_in_small_messages_in_order():
     (messages,) = partitioner.messages(batch, 8, "sender", 3).values()
     read = [wire.unpack(data) for data in messages]
     serials = [about["serial"] for about, *_ in read]
-    assert max(map(len, messages)) <= wire.LARGEST and serials == sorted(set(serials))
+    assert max(map(len, messages)) <= wire.LARGEST
+    assert serials == sorted(set(serials))
     assert np.array_equal(Batch.join([part for _, part, _ in read]).ts, batch.ts)
