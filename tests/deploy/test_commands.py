@@ -36,6 +36,8 @@ def test_a_fleets_command_line_is_valid(role):
 
 @pytest.mark.parametrize("page", ["operating.md", "outputs.md", "fleet.md"])
 def test_the_settings_in_the_docs_are_valid(page, tmp_path):
-    (example,) = re.findall(r"```toml\n(.*?)```", (TOP / "docs" / page).read_text(), re.DOTALL)
-    (tmp_path / "exfilwatch.toml").write_text(example)
-    assert settings.load(tmp_path / "exfilwatch.toml") != settings.load(None)
+    examples = re.findall(r"```toml\n(.*?)```", (TOP / "docs" / page).read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        (tmp_path / "exfilwatch.toml").write_text(example)
+        assert settings.load(tmp_path / "exfilwatch.toml") != settings.load(None)
