@@ -1,7 +1,20 @@
 """Blocking a case's domains through a response policy zone (RPZ).
 
-While it scores, the service notes who uses which zones (`usage`) and what each channel's names have
-in common (`covers`). From these, `targets` chooses the name to block for each domain of a case, or
-the reason to refuse. The shell and the console act through `actions`, which has the service judge
-once more before a block is stored. `publishing` then writes the blocks in force as a `zone`.
+What to block. While it scores, the service keeps two records:
+
+    zone_users       which clients have used which zones; `ordinary_names` says what counts as a use
+    narrowest_zone   what the names of each channel have in common
+    targets          from both, the name to block for each domain of a case, or the reason to refuse
+    never_block      the names that are refused whatever the traffic shows
+
+How a block reaches the resolver:
+
+    actions          what the shell and the console do: have the service judge afresh, then store
+    publisher        in the service, keeps the resolver in step with the stored blocks
+    rpz              writes the zone file
+    reloading        runs the command that loads the file, and asks the resolver what it has loaded
+
+The store is the truth, and the rest is derived from it on every turn: the zone file, and which
+cases the pipeline watches for going on after a block. A stored block is only a wish. It is pending
+until the resolver is known to have it, and nothing calls it blocked before then.
 """

@@ -1,22 +1,46 @@
 """What an analyst does about blocks, from the shell or the console. Refusals are InputErrors.
 
-Call these outside any transaction: `block` and `judge` wait for the service to answer.
+Call these outside any transaction, since they wait for the service.
 """
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.store import audit, blocks, cases, events, misses, status
-from exfilwatch.appliance.store.blocks import Block, Target
+from exfilwatch.appliance.store.blocks import Block, Progress, Target, Zone
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.cases.case import Case, CaseEvent, iso_time
 from exfilwatch.sensor.errors import InputError
 
-DEFAULT_DAYS, LONGEST_DAYS = 7.0, 365.0
+DEFAULT_DAYS = 7.0
+LONGEST_DAYS = 365.0
 ANSWER_SECONDS = 20.0  # the service answers within about a second
 _POLL_SECONDS = 0.05
+_DAY = 86_400  # seconds
+
+
+class Blocking(NamedTuple):
+    """What a request to block a case has stored."""
+
+    targets: list[Target]  # the refused ones too
+    kept: dict[str, Block]  # by name: earlier blocks that already last longer than was asked
+
+    @property
+    def names(self) -> list[str]:
+        return [target.name for target in self.targets if not target.refusal]
+
+
+class Outcome(NamedTuple):
+    """How far a stored change has come."""
+
+    progress: Progress
+    cause: str = ""  # why it is not done
+
+
+_UNTOLD = "the zone file is written, but no resolver is told to load it: blocking.reload is not set"
 
 
 def preview(database: Database, case_id: str) -> list[Target]:
@@ -31,7 +55,8 @@ def judge(database: Database, case_id: str) -> list[Target]:
     with database.writing() as connection:
         if not _case(connection, case_id).domains:
             raise InputError(f"case {case_id} has no domain to block; stop its clients at the firewall")
-        if not (latest := status.read(connection)) or not latest.is_running:
+        latest = status.read(connection)
+        if not latest or not latest.is_running:
             raise InputError("the service is not running, and only it knows who else uses a name")
         if latest.fleet and latest.fleet.gap:
             raise InputError(f"who else uses the name is not known just now: {latest.fleet.gap}")
@@ -40,8 +65,9 @@ def judge(database: Database, case_id: str) -> list[Target]:
     while time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
         with database.reading() as connection:
-            if not (found := blocks.judgement(connection, case_id)).asked:
-                return found.targets
+            judgement = blocks.judgement(connection, case_id)
+        if not judgement.asked:
+            return judgement.targets
     raise InputError("the service did not say who else uses the name; see `exfilwatch status`")
 
 
@@ -52,40 +78,74 @@ def block(
     days: float = DEFAULT_DAYS,
     comment: str = "",
     shown: Collection[str] | None = None,
-) -> list[Target]:
-    """Block the case's targets that aren't refused, and return all of them. To do it again renews them.
+) -> Blocking:
+    """Store a block of each of the case's targets that isn't refused; `await_block` says what comes of it.
 
+    To do it again can lengthen a block, but never shortens one.
     `shown` are the names that the analyst agreed to; nothing is blocked if there is another now.
     """
     if not 0 < days <= LONGEST_DAYS:
         raise InputError(f"a block lasts more than 0 and at most {LONGEST_DAYS:g} days, not {days:g}")
-    targets = judge(database, case_id)
-    names = [target.name for target in targets if not target.refusal]
-    if not names:
-        more = f" (and {len(targets) - 1} more are refused)" if targets[1:] else ""
-        raise InputError(f"{targets[0].name} can't be blocked: {targets[0].refusal}{more}")
-    if shown is not None and (unseen := set(names) - set(shown)):
+    blocking = Blocking(judge(database, case_id), kept={})
+    if not blocking.names:
+        first, *others = blocking.targets
+        more = f" (and {len(others)} more are refused)" if others else ""
+        raise InputError(f"{first.name} can't be blocked: {first.refusal}{more}")
+    unseen = set() if shown is None else set(blocking.names) - set(shown)
+    if unseen:
         raise InputError(f"the block would now cover {min(unseen)}; look at it again")
     now = time.time()
     with database.writing() as connection:
-        for name in names:
-            made = Block(name, case_id, who, comment, now, now + days * 86_400, False)
-            blocks.put(connection, made)
-            until = f" until {iso_time(made.expires)[:19]}Z" + (f": {comment}" if comment else "")
-            _record(connection, made, who, CaseEvent.BLOCKED, until)
-    return targets
+        _case(connection, case_id)  # which may have been merged meanwhile
+        earlier = {one.name: one for one in blocks.listed(connection)}
+        for name in blocking.names:
+            wanted = Block(name, case_id, who, comment, now, now + days * _DAY, published=False)
+            old = earlier.get(name)
+            if old and old.expires >= wanted.expires:
+                blocking.kept[name] = old
+            _store(connection, wanted, old)
+    return blocking
 
 
 def unblock(database: Database, name_or_case: str, who: str) -> list[Block]:
-    """Lift the block of a name, or all those of a case."""
+    """Lift the block of a name, or all those of a case; `await_unblock` says what comes of it."""
     wanted = name_or_case.strip().lower().removesuffix(".")
     with database.writing() as connection:
-        lifted = [one for one in blocks.listed(connection) if wanted in (one.name, one.case_id)]
+        case_id = cases.survivor(connection, wanted)
+        lifted = [one for one in blocks.listed(connection) if one.name == wanted or one.case_id == case_id]
         if not lifted:
             raise InputError(f"{name_or_case!r} is neither a blocked name nor a case with a block")
         for one in lifted:
             lift(connection, one, who, CaseEvent.UNBLOCKED)
     return lifted
+
+
+def await_block(database: Database, names: Collection[str], seconds: float) -> Outcome:
+    wanted = set(names)
+
+    def is_published(connection: Connection, zone: Zone) -> bool:
+        return wanted <= {one.name for one in blocks.listed(connection) if zone.has(one)}
+
+    return _await(database, is_published, wanted.issubset, seconds)
+
+
+def await_unblock(database: Database, names: Collection[str], seconds: float) -> Outcome:
+    lifted = set(names)
+
+    def is_published(_: Connection, zone: Zone) -> bool:
+        return not zone.error and lifted.isdisjoint(zone.names)
+
+    return _await(database, is_published, lifted.isdisjoint, seconds)
+
+
+def still_covered(database: Database, name: str) -> str:
+    """A remark if a wider block goes on covering a name whose own block was lifted, or nothing."""
+    wider = [one.name for one in listed(database) if name.endswith(f".{one.name}")]
+    return f", but the block of {wider[0]} still covers it" if wider else ""
+
+
+def until(block: Block) -> str:
+    return f"until {iso_time(block.expires)[:19]}Z"
 
 
 def listed(database: Database) -> list[Block]:
@@ -96,20 +156,69 @@ def listed(database: Database) -> list[Block]:
 
 def lift(connection: Connection, one: Block, who: str, how: CaseEvent) -> None:
     blocks.remove(connection, one.name)
-    _record(connection, one, who, how)
+    audit.add(connection, who, how, f"{one.name} (case {one.case_id})")
+    _add_event(connection, one, how, f"by {who}")
 
 
-def _record(connection: Connection, one: Block, who: str, action: CaseEvent, more: str = "") -> None:
-    audit.add(connection, who, action, f"{one.name} (case {one.case_id}){more}")
+def announce(connection: Connection, one: Block, zone: Zone) -> None:
+    """Tell the outputs of a block that has been published."""
+    remark = "" if zone.reloads else " (in the zone file; no resolver is told)"
+    _add_event(connection, one, CaseEvent.BLOCKED, f"by {one.who} {_terms(one)}{remark}")
+
+
+def _store(connection: Connection, wanted: Block, old: Block | None) -> None:
+    if old and old.expires >= wanted.expires:
+        made = old._replace(case_id=wanted.case_id, comment=wanted.comment or old.comment)
+    elif old:
+        made = wanted._replace(comment=wanted.comment or old.comment)
+    else:
+        made = wanted
+    if made != old:
+        blocks.put(connection, made)
+        audit.add(
+            connection, wanted.who, CaseEvent.BLOCKED, f"{made.name} (case {made.case_id}) {_terms(made)}"
+        )
+
+
+def _terms(one: Block) -> str:
+    return f"{until(one)}: {one.comment}" if one.comment else until(one)
+
+
+def _add_event(connection: Connection, one: Block, kind: CaseEvent, more: str) -> None:
     stored = cases.get(connection, one.case_id)
-    message = f"case {one.case_id} {action}: {one.name}, by {who}{more}"
-    events.add(connection, action, time.time(), message, case=stored.case if stored else None)
+    message = f"case {one.case_id} {kind}: {one.name}, {more}"
+    events.add(connection, kind, time.time(), message, case=stored.case if stored else None)
+
+
+def _await(
+    database: Database,
+    is_published: Callable[[Connection, Zone], bool],
+    has_change: Callable[[Collection[str]], bool],
+    seconds: float,
+) -> Outcome:
+    """`has_change` says whether a zone of the names given would have the change."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with database.reading() as connection:
+            zone = blocks.zone(connection)
+            latest = status.read(connection)
+            if zone and is_published(connection, zone):
+                return Outcome(Progress.DONE) if zone.reloads else Outcome(Progress.UNCONFIRMED, _UNTOLD)
+        if not latest or not latest.is_running:
+            return Outcome(Progress.PENDING, "the service is not running")
+        if zone and zone.error and has_change(zone.tried):
+            return Outcome(Progress.FAILED, zone.error)
+        if time.monotonic() >= deadline:
+            return Outcome(Progress.PENDING, "the resolver has not answered yet")
+        time.sleep(_POLL_SECONDS)
 
 
 def _case(connection: Connection, case_id: str) -> Case:
-    if not (stored := cases.get(connection, case_id)):
-        for case in misses.cases_of(connection, case_id):
-            raise InputError(f"{case_id} is a review, whose channel is in case {case.id}; block that")
+    stored = cases.get(connection, case_id)
+    if not stored:
+        holders = misses.cases_of(connection, case_id)
+        if holders:
+            raise InputError(f"{case_id} is a review, whose channel is in case {holders[0].id}; block that")
         raise InputError(f"there is no case {case_id!r}")
     if stored.case.merged_into:
         raise InputError(f"case {case_id} was merged into {stored.case.merged_into}; block that one")

@@ -17,7 +17,9 @@ from exfilwatch.sensor.kernels.hashing import LOWER, Bytes
 from exfilwatch.sensor.kernels.lru_index import table
 from exfilwatch.sensor.names import MAX_NAME
 
-_ALL, _SUSPECT = 0, 1
+# Of which names a cover is.
+_ALL = 0
+_SUSPECT = 1
 
 # One for each slot of the evidence. A zone is held at the end of its row, in lower case.
 COVER = np.dtype(
@@ -31,7 +33,8 @@ def empty_covers() -> NDArray[Any]:
 
 
 def note_covers(covers: NDArray[Any], scored: Scored, everyday: NDArray[np.bool_], evidence: Lookup) -> None:
-    batch, suspect = scored.batch, (scored.scores >= MARGIN[0]) & ~everyday
+    batch = scored.batch
+    suspect = (scored.scores >= MARGIN[0]) & ~everyday
     _note(batch.names, batch.offsets, scored.facts, suspect, scored.evidence, evidence, covers)
 
 
@@ -74,10 +77,14 @@ def _note(
         slot = slot_holding(evidence, facts[row]["channel"], serials[row]) if serials[row] else -1
         if slot < 0:
             continue
-        cover, name = covers[slot], buffer[offsets[row] : offsets[row + 1]]
+        cover = covers[slot]
+        name = buffer[offsets[row] : offsets[row + 1]]
         if cover["serial"] != serials[row]:
-            cover["serial"], cover["queries"][_ALL], cover["queries"][_SUSPECT] = serials[row], 0, 0
-        for which in range(1 + suspect[row]):
+            cover["serial"] = serials[row]
+            cover["queries"][_ALL] = 0
+            cover["queries"][_SUSPECT] = 0
+        last = _SUSPECT if suspect[row] else _ALL
+        for which in range(last + 1):
             zone = cover["zone"][which]
             if cover["queries"][which]:
                 cover["size"][which] = _shared_size(zone[MAX_NAME - cover["size"][which] :], name)

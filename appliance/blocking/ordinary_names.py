@@ -11,11 +11,14 @@ from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.features.registry import BITS, BITS_PER_CHAR, NEW
 
 # Under the trigram model. `portal` costs 21 bits, and `autodiscover` 43, at 3.4 a character.
-_FEW_BITS, _WORD_BITS, _WORD_BITS_PER_CHAR = 24, 48, 3.6
+_FEW_BITS = 24
+_WORD_BITS = 48
+_WORD_BITS_PER_CHAR = 3.6
 
 
 def is_everyday(features: NDArray[np.float32]) -> NDArray[np.bool_]:
-    bits, is_wordlike = features[:, BITS], features[:, BITS_PER_CHAR] <= _WORD_BITS_PER_CHAR
+    bits = features[:, BITS]
+    is_wordlike = features[:, BITS_PER_CHAR] <= _WORD_BITS_PER_CHAR
     return np.asarray((bits <= _FEW_BITS) | ((bits <= _WORD_BITS) & is_wordlike))
 
 

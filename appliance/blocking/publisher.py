@@ -1,26 +1,23 @@
-"""Keeping the resolver's zone in step with the blocks in the store."""
+"""Keeping the resolver's zone, and the pipeline's blocked cases, in step with the blocks in the store."""
 
 import logging
+import math
 import os
-import signal
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from exfilwatch.appliance.blocking import actions, never_block, rpz
+from exfilwatch.appliance.blocking import actions, reloading, rpz
 from exfilwatch.appliance.blocking.settings import BlockSettings
-from exfilwatch.appliance.store import audit, blocks
+from exfilwatch.appliance.store import audit, blocks, events
+from exfilwatch.appliance.store.blocks import Block, Zone
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.cases.case import CaseEvent
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.errors import InputError
 
-RELOAD_SECONDS = 15.0  # that the command may take
 RETRY_SECONDS = 10.0
-_QUOTED = 200  # characters of a failed command's output
 
 _log = logging.getLogger(__name__)
 
@@ -35,82 +32,95 @@ class Publisher:
         state_folder: Path,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._database, self._command, self._clock = database, settings.reload, clock
-        self._path = (settings.zone_file or state_folder / never_block.ORIGIN).absolute()
-        self._zone = blocks.Zone(str(self._path), bool(self._command), [], "")
+        self._database = database
+        self._command = settings.reload
+        self._clock = clock
+        self._path = (settings.zone_file or state_folder / rpz.ORIGIN).absolute()
+        self._zone = Zone(str(self._path), bool(self._command), [], "")
         self._worker = ThreadPoolExecutor(1, "zone")
-        self._attempt: Future[blocks.Zone] | None = None
+        self._attempt: Future[Zone] | None = None
         self._tried: list[str] | None = None
-        self._tried_at, self._serial = 0.0, 0
+        self._tried_at = 0.0
+        self._serial = 0
+        with database.reading() as connection:
+            before = blocks.zone(connection)
+            if before and before.path == self._zone.path and before.reloads == self._zone.reloads:
+                self._zone = before  # the resolver keeps its blocks while the service is down
+            # Blocks, as a case's id and a time, after which the case is known to have gone on.
+            self._noticed = {
+                (block.case_id, block.traffic_time)
+                for block in blocks.listed(connection)
+                if events.has_since(connection, block.case_id, CaseEvent.WENT_ON_AFTER_BLOCK, block.ts)
+            }
+
+    @property
+    def problem(self) -> str:
+        """Why the resolver may not have the blocks in the store, or nothing."""
+        return f"the resolver's blocks are out of date: {self._zone.error}" if self._zone.error else ""
 
     def tick(self, pipeline: Pipeline) -> None:
+        """Call it before the first query is scored, and then several times a second."""
         if self._attempt and self._attempt.done():
             self._conclude(self._attempt.result())
             self._attempt = None
-        in_force = self._in_force()
-        wanted = sorted(one.name for one in in_force)
-        if self._attempt:
-            return
-        may_retry = abs(self._clock() - self._tried_at) >= RETRY_SECONDS
-        is_amiss = bool(self._zone.error) or not os.path.exists(self._path)  # noqa: PTH110 (never raises)
-        if wanted != self._tried or (is_amiss and may_retry):
-            self._tried, self._tried_at = wanted, self._clock()
+        stored = self._unexpired()
+        wanted = sorted(block.name for block in stored)
+        if not self._attempt and self._needs_attempt(wanted):
+            self._tried = wanted
+            self._tried_at = self._clock()
             self._attempt = self._worker.submit(self._publish, wanted)
-        elif not self._zone.error and not all(one.published for one in in_force):
-            self._mark_published()
-        pipeline.cases.mark_blocked({one.case_id: 0.0 for one in in_force if one.published})
+        is_in_step = not self._attempt and not self._zone.error
+        if is_in_step and not all(block.published for block in stored):
+            stored = self._mark_published(pipeline.now)
+        pipeline.cases.mark_blocked(self._blocked_since(stored))
 
-    def _in_force(self) -> list[blocks.Block]:
-        found, now = actions.listed(self._database), self._clock()
-        if all(one.expires > now for one in found):
-            return found
+    def _needs_attempt(self, wanted: list[str]) -> bool:
+        is_amiss = bool(self._zone.error) or not os.path.exists(self._path)  # noqa: PTH110 (never raises)
+        may_retry = abs(self._clock() - self._tried_at) >= RETRY_SECONDS
+        return wanted != self._tried or (is_amiss and may_retry)
+
+    def _unexpired(self) -> list[Block]:
+        """Lifts the others."""
+        stored = actions.listed(self._database)
+        now = self._clock()
+        if all(block.expires > now for block in stored):
+            return stored
         with self._database.writing() as connection:
-            for one in blocks.listed(connection):  # again, as one may just have been renewed
-                if one.expires <= now:
-                    actions.lift(connection, one, audit.SERVICE, CaseEvent.BLOCK_EXPIRED)
+            for block in blocks.listed(connection):  # again, as one may just have been renewed
+                if block.expires <= now:
+                    actions.lift(connection, block, audit.SERVICE, CaseEvent.BLOCK_EXPIRED)
             return blocks.listed(connection)
 
-    def _publish(self, names: list[str]) -> blocks.Zone:
+    def _publish(self, names: list[str]) -> Zone:
         try:
             self._serial = rpz.write(self._path, names, self._serial)
             if self._command:
-                _reload(self._command)
+                reloading.load(self._command, self._serial)
         except (InputError, OSError, ValueError) as error:
             return self._zone._replace(error=str(error), tried=names)
         return self._zone._replace(names=names, error="", tried=names)
 
-    def _conclude(self, outcome: blocks.Zone) -> None:
-        if outcome.error and outcome.error != self._zone.error:
-            _log.warning("the resolver's blocks are out of date: %s", outcome.error)
-        elif self._zone.error and not outcome.error:
-            _log.info("the resolver's blocks are up to date again")
+    def _conclude(self, outcome: Zone) -> None:
+        if self._zone.error and outcome.error not in ("", self._zone.error):
+            _log.warning("the zone now fails for another reason: %s", outcome.error)
         self._zone = outcome
         with self._database.writing() as connection:
             blocks.save_zone(connection, outcome)
 
-    def _mark_published(self) -> None:
+    def _mark_published(self, now: float) -> list[Block]:
+        """`now` is the traffic's time. Returns all blocks."""
+        traffic_time = now if math.isfinite(now) else 0.0
         with self._database.writing() as connection:
-            for one in blocks.listed(connection):
-                if not one.published and one.name in self._zone.names:
-                    blocks.put(connection, one._replace(published=True))
+            for block in blocks.listed(connection):
+                if not block.published and block.name in self._zone.names:
+                    blocks.put(connection, block._replace(published=True, traffic_time=traffic_time))
+                    actions.announce(connection, block, self._zone)
+            return blocks.listed(connection)
 
-
-def _reload(command: list[str]) -> None:
-    """Its output goes to a file, since a child that it leaves behind would hold a pipe open."""
-    with tempfile.TemporaryFile() as output:
-        try:
-            process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-            )
-        except OSError as error:
-            raise InputError(f"blocking.reload: {command[0]}: {error.strerror}") from None
-        try:
-            process.wait(RELOAD_SECONDS)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-            raise InputError(f"blocking.reload: {command[0]} took over {RELOAD_SECONDS:g} s") from None
-        if process.returncode:
-            output.seek(0)
-            said = " ".join(output.read(_QUOTED).decode(errors="replace").split())
-            raise InputError(f"blocking.reload: {command[0]} exited with {process.returncode}: {said}")
+    def _blocked_since(self, stored: list[Block]) -> dict[str, float]:
+        """For each case that has yet to go on after its latest block, the traffic's time at that block."""
+        latest: dict[str, float] = {}
+        for block in stored:
+            if block.published:
+                latest[block.case_id] = max(block.traffic_time, latest.get(block.case_id, -math.inf))
+        return {case_id: ts for case_id, ts in latest.items() if (case_id, ts) not in self._noticed}

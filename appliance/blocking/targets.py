@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.blocking import narrowest_zone, never_block, zone_users
+from exfilwatch.appliance.blocking import narrowest_zone, never_block, rpz, zone_users
 from exfilwatch.appliance.blocking.ordinary_names import is_everyday, is_ordinary
 from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.detector.cases.case import Case
@@ -58,17 +58,16 @@ class Survey:
     def targets(self, case: Case, pipeline: Pipeline) -> list[Target]:
         """One for each of the case's domains."""
         slots = pipeline.cases.slots_of(case.id)
-        found: dict[str | None, list[bytes | None]] = defaultdict(list)
+        covers: dict[str | None, list[bytes | None]] = defaultdict(list)
         if len(slots) >= case.channels:  # or else some of its names are known only by their domains
             for slot in slots:
                 domain = pipeline.evidence.channel(slot)[1]
-                found[domain].append(narrowest_zone.cover_of(self._covers, slot, pipeline.evidence))
+                covers[domain].append(narrowest_zone.cover_of(self._covers, slot, pipeline.evidence))
         targets = []
         for domain in case.domains:
             top = names.from_text(domain)
-            zones = _zones_down_to(
-                narrowest_zone.common_zone([cover or top for cover in found[domain]] or [top]), top
-            )
+            common = narrowest_zone.common_zone([cover or top for cover in covers[domain]] or [top])
+            zones = _zones_down_to(common, top)
             refusal = never_block.objection(zones[-1]) or self._objection(zones, set(case.clients), pipeline)
             targets.append(Target(domain, names.to_text(zones[-1]), refusal))
         return targets
@@ -99,10 +98,12 @@ class Survey:
 
 def _zones_down_to(cover: bytes, domain: bytes) -> list[bytes]:
     """From the domain toward the cover, as far as usage is recorded and a zone file can say."""
-    labels, zones = names.to_labels(cover), [domain]
-    for label in reversed(labels[: len(labels) - len(names.to_labels(domain))][-zone_users.DEPTH :]):
+    labels = names.to_labels(cover)
+    below_domain = labels[: len(labels) - len(names.to_labels(domain))]
+    zones = [domain]
+    for label in reversed(below_domain[-zone_users.DEPTH :]):
         narrower = names.from_labels([label]) + zones[-1]
-        if not never_block.is_writable(narrower):
+        if not rpz.is_writable(narrower):
             break
         zones.append(narrower)
     return zones

@@ -30,7 +30,8 @@ MEMORY = 7 * 86_400
 ZONES_KEPT = 1 << 18
 ZONES_OF_DOMAIN = 4096  # listed in a week, so that one domain's one-off names can't flush the table
 WITNESSES = 4
-_FILTER_BYTES, _FILTER_PROBES = 1 << 22, 3  # wrong about one zone in 80 after three million evictions
+_FILTER_BYTES = 1 << 22  # wrong about one zone in 80 after three million evictions
+_FILTER_PROBES = 3
 _CROWD_SECONDS = 60  # for so long after a zone was found crowded, its witnesses aren't looked at
 
 # Times are whole seconds, and 0 is never.
@@ -115,12 +116,10 @@ def users_of(usage: Usage, zone: bytes, pipeline: Pipeline, evidence: Lookup) ->
     texts = [
         hosts.to_text(address, pipeline.evidence.aliases) for address in entry["clients"].view(np.uint64)
     ]
-    clients, forwarders = (
-        [texts[at] for at in range(WITNESSES) if bits >> at & 1] for bits in (outside, behind)
-    )
-    crowded, spread = (
-        bool(entry[mark]) and now - int(entry[mark]) <= MEMORY for mark in ("crowded", "spread")
-    )
+    clients = [text for at, text in enumerate(texts) if outside >> at & 1]
+    forwarders = [text for at, text in enumerate(texts) if behind >> at & 1]
+    crowded = bool(entry["crowded"]) and now - int(entry["crowded"]) <= MEMORY
+    spread = bool(entry["spread"]) and now - int(entry["spread"]) <= MEMORY
     return Users(clients, forwarders, crowded, spread, evicted)
 
 
@@ -128,7 +127,8 @@ def users_of(usage: Usage, zone: bytes, pipeline: Pipeline, evidence: Lookup) ->
 def _note(queries: _Queries, context: _Context, room: NDArray[np.int64]) -> None:
     starts, keys = room[0], room[1]
     for row in range(len(queries.ts)):
-        fact, name = queries.facts[row], queries.names[queries.offsets[row] : queries.offsets[row + 1]]
+        fact = queries.facts[row]
+        name = queries.names[queries.offsets[row] : queries.offsets[row + 1]]
         if fact["copy"] != ORIGINAL or fact["domain_start"] == len(name):
             continue
         if not queries.ordinary[row] and (
@@ -145,8 +145,12 @@ def _note(queries: _Queries, context: _Context, room: NDArray[np.int64]) -> None
 @inline
 def _note_zones(keys: NDArray[np.int64], queries: _Queries, row: int, context: _Context) -> None:
     """`keys` are those of one name's zones, with its domain last."""
-    usage, fact, ts = context.usage, queries.facts[row], queries.ts[row]
-    now, ticks, domain, above = max(int(ts), 1), to_ticks(ts), -1, -1
+    usage = context.usage
+    fact = queries.facts[row]
+    now = max(int(queries.ts[row]), 1)
+    ticks = to_ticks(queries.ts[row])
+    domain = -1  # the slot of the name's domain
+    above = -1  # and that of the zone above the one at hand
     for at in range(len(keys) - 1, -1, -1):
         slot = _slot(usage, keys[at])
         if slot >= 0:
@@ -159,7 +163,9 @@ def _note_zones(keys: NDArray[np.int64], queries: _Queries, row: int, context: _
             _replace(usage.zones[slot], keys[at], fact["domain"], now, context)
             touch(usage.zone_index, slot, ticks, 0)
         _witness(usage.zones[slot], queries.client[row], fact["client"], queries.ordinary[row], now, context)
-        domain, above = slot if domain < 0 else domain, slot
+        if domain < 0:
+            domain = slot
+        above = slot
 
 
 @inline
@@ -177,7 +183,8 @@ def _slot_of(usage: Usage, zone: Bytes, room: NDArray[np.int64]) -> int:
 @inline
 def _may_list(domain: Any, now: int) -> bool:
     if domain["week"] != now // MEMORY:
-        domain["week"], domain["listed"] = now // MEMORY, 0
+        domain["week"] = now // MEMORY
+        domain["listed"] = 0
     if domain["listed"] >= ZONES_OF_DOMAIN:
         return False
     domain["listed"] += 1
@@ -192,14 +199,16 @@ def _witness(
         return
     place = -1
     for at in range(WITNESSES):
-        place = at if zone["seen"][at] and zone["client_keys"][at] == client else place
+        if zone["seen"][at] and zone["client_keys"][at] == client:
+            place = at
     if place < 0:
         place = _free_place(zone, now, context)
         if place < 0:
             zone["crowded"] = now
             return
         zone["clients"][place, 0], zone["clients"][place, 1] = address[0], address[1]
-        zone["client_keys"][place], zone["ordinary"][place] = client, 0
+        zone["client_keys"][place] = client
+        zone["ordinary"][place] = 0
     zone["seen"][place] = now
     if is_ordinary:
         zone["ordinary"][place] = now
@@ -233,8 +242,9 @@ def _standing(zone: Any, now: int, context: _Context) -> tuple[int, int]:
 
 @kernel
 def _replace(zone: Any, key: int, domain: int, now: int, context: _Context) -> None:
-    usage, standing = context.usage, _standing(zone, now, context)
-    if _is_recent(zone["crowded"], now) or _is_recent(zone["spread"], now) or standing[0] | standing[1]:
+    usage = context.usage
+    outside, behind = _standing(zone, now, context)
+    if _is_recent(zone["crowded"], now) or _is_recent(zone["spread"], now) or outside | behind:
         week = now // MEMORY
         bits = usage.evicted[week & 1]
         if usage.evicted_weeks[week & 1] < week:
@@ -244,7 +254,8 @@ def _replace(zone: Any, key: int, domain: int, now: int, context: _Context) -> N
         for probe in range(_FILTER_PROBES):
             bit = _bit(zone["key"], probe)
             bits[bit >> 3] |= 1 << (bit & 7)
-    zone["key"], zone["domain"] = key, domain
+    zone["key"] = key
+    zone["domain"] = domain
     zone["crowded"] = zone["spread"] = zone["listed"] = 0
     for at in range(WITNESSES):
         zone["seen"][at] = 0
@@ -254,7 +265,8 @@ def _replace(zone: Any, key: int, domain: int, now: int, context: _Context) -> N
 def _look_up(name: Bytes, now: int, context: _Context, room: NDArray[np.int64]) -> tuple[int, int, int, bool]:
     usage = context.usage
     suffix_keys(usage.seed[0], name, room[0], room[1])
-    key, evicted = room[1, 0], False
+    key = room[1, 0]
+    evicted = False
     for parity in range(2):
         found = usage.evicted_weeks[parity] >= now // MEMORY - 1
         for probe in range(_FILTER_PROBES):

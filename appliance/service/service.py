@@ -172,6 +172,7 @@ class Service:
         self.url = stack.enter_context(http.serving(self.database, self._settings))
         self.link = first_link(self.database, self.url)
         self._publisher = Publisher(self.database, self._settings.blocking, self._folder)
+        self._publisher.tick(self._traffic.pipeline)  # blocked cases are watched from the first query
         self._delivery = Delivery(
             self.database, self._settings.outputs, self._folder, self.url, self._health.set_problem
         )
@@ -233,6 +234,7 @@ class Service:
         self._store.attempt(write_context)
 
     def _report(self, stopped: bool = False) -> None:
+        self._health.set_problem("zone", self._publisher.problem)
         latest = self._status.gather(self.input.status(), stopped)
 
         def write_status() -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import NamedTuple
 
 from sqlalchemy import Connection, select
@@ -33,7 +34,22 @@ class Block(NamedTuple):
     comment: str
     ts: float
     expires: float
-    published: bool  # it has been in a zone that was written, and reloaded if there is a command for that
+    published: bool  # it has been in a zone that was written, and loaded if there is a command for that
+    traffic_time: float = 0.0  # when it was published; later queries go on after it
+
+
+class Progress(StrEnum):
+    """How far a block, or the lifting of one, has come."""
+
+    DONE = "done"  # the resolver is known to have it
+    UNCONFIRMED = "unconfirmed"  # it is in the zone file, and no command tells the resolver
+    PENDING = "pending"
+    FAILED = "failed"  # the service goes on trying
+
+    @property
+    def word(self) -> str:
+        """What people are told of a block."""
+        return {Progress.DONE: "blocked", Progress.FAILED: "failed"}.get(self, "pending")
 
 
 class Zone(NamedTuple):
@@ -42,6 +58,17 @@ class Zone(NamedTuple):
     names: list[str]  # as last published
     error: str  # why a later change isn't, or ""
     tried: Sequence[str] = ()  # the names of the last attempt, which `error` is about
+
+    def has(self, block: Block) -> bool:
+        return block.published and block.name in self.names
+
+
+def progress(block: Block, zone: Zone | None) -> Progress:
+    if zone and zone.has(block):
+        return Progress.DONE if zone.reloads else Progress.UNCONFIRMED
+    if zone and zone.error and block.name in zone.tried:
+        return Progress.FAILED
+    return Progress.PENDING
 
 
 def save_targets(connection: Connection, case_id: str, targets: Sequence[Target]) -> None:
@@ -72,6 +99,11 @@ def put(connection: Connection, block: Block) -> None:
 
 def remove(connection: Connection, name: str) -> None:
     connection.execute(blocks.delete().where(blocks.c.name == name))
+
+
+def move(connection: Connection, case_id: str, survivor: str) -> None:
+    """Hand a merged case's blocks on."""
+    connection.execute(blocks.update().where(blocks.c.case_id == case_id).values(case_id=survivor))
 
 
 def listed(connection: Connection) -> list[Block]:

@@ -1,20 +1,30 @@
 """Cases, with their latest evidence and a timeline of their totals."""
 
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from exfilwatch.appliance.store import blobs, database
-from exfilwatch.appliance.store.schema import case_parties, case_records, cases
-from exfilwatch.detector.cases.case import SEVERITIES, Case
+from exfilwatch.appliance.store import blobs, blocks, database
+from exfilwatch.appliance.store.schema import case_parties, case_records, cases, labels
+from exfilwatch.detector.cases.case import SEVERITIES, Case, CaseEvent, Notice
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.sensor import hosts
 
 TIMELINE_POINTS = 128
 UNLABELLED = "none"  # as a filter's verdict
 _FEW = 500  # cases that are quickest fetched by their ids
+
+# What brings a case that was labelled unsure back to To do. A merge is news of the surviving case.
+NEWS = (
+    CaseEvent.REOPENED,
+    CaseEvent.GAINED_CLIENT,
+    CaseEvent.GREW,
+    CaseEvent.WENT_ON_AFTER_BLOCK,
+    CaseEvent.MERGED,
+)
 
 _ORDERS = {
     "urgency": (cases.c.severity.desc(), cases.c.bytes.desc(), cases.c.id.desc()),
@@ -46,6 +56,7 @@ class Filter:
     text: str = ""  # part of a domain or client, or an id
     since: float | None = None  # it had queries between these times
     until: float | None = None
+    waiting: bool = False  # only those in To do
 
     @property
     def domains(self) -> list[str]:
@@ -61,6 +72,8 @@ class Filter:
         """The filter as conditions on the table of cases."""
         party = case_parties.c
         found = []
+        if self.waiting:
+            found.append(is_waiting())
         if self.state:
             found.append(cases.c.state == self.state)
         if self.verdict:
@@ -80,6 +93,35 @@ class Filter:
         return found
 
 
+def is_waiting() -> ColumnElement[bool]:
+    """Only a label takes a case out of To do, however old the case is, and news brings an unsure one back."""
+    return (cases.c.state != "merged") & (cases.c.verdict.is_(None) | _is_back())
+
+
+def note_news(connection: Connection, notice: Notice) -> None:
+    if notice.kind in NEWS:
+        case_id = notice.case.merged_into or notice.case.id
+        news = {"news": notice.kind, "news_recorded": time.time()}
+        connection.execute(cases.update().where(cases.c.id == case_id).values(news))
+
+
+def returned(connection: Connection, case_ids: Collection[str]) -> dict[str, CaseEvent]:
+    """Those of the cases that are back in To do, each with the news that brought it back."""
+    query = select(cases.c.id, cases.c.news).where(cases.c.id.in_(case_ids), is_waiting(), _is_back())
+    return {row.id: CaseEvent(row.news) for row in connection.execute(query)}
+
+
+def survivor(connection: Connection, case_id: str) -> str:
+    """The case itself, or the one that it is now part of."""
+    passed = {case_id}
+    stored = get(connection, case_id)
+    while stored and stored.case.merged_into and stored.case.merged_into not in passed:
+        case_id = stored.case.merged_into
+        passed.add(case_id)
+        stored = get(connection, case_id)
+    return case_id
+
+
 def client_text(typed: str) -> str:
     """A client as cases spell it."""
     aliases: dict[int, str] = {}
@@ -93,6 +135,8 @@ def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) 
         case = _no_less_than(before.case, case)
     columns = {name: getattr(case, name) for name in ("id", "state", "bytes", "opened", "last")}
     database.put(connection, cases, **columns, severity=SEVERITIES.index(case.severity), details=vars(case))
+    if case.merged_into:
+        blocks.move(connection, case.id, survivor(connection, case.id))
     parties = _parties(case)
     if before:
         parties -= _parties(before.case)
@@ -142,6 +186,13 @@ def evidence(connection: Connection, case_id: str) -> list[Evidence]:
 def timeline(connection: Connection, case_id: str) -> list[Point]:
     points = connection.scalar(select(case_records.c.timeline).where(case_records.c.case_id == case_id))
     return [Point(*point) for point in points or []]
+
+
+def _is_back() -> ColumnElement[bool]:
+    of_case = labels.c.subject == cases.c.id, labels.c.verdict == "unsure"
+    labelled = select(func.max(labels.c.ts)).where(*of_case).correlate(cases).scalar_subquery()
+    has_news = cases.c.news_recorded.is_not(None) & (cases.c.news_recorded > labelled)
+    return (cases.c.verdict == "unsure") & has_news
 
 
 def _no_less_than(before: Case, case: Case) -> Case:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import Connection, Row, func, select
 
+from exfilwatch.appliance.store import cases
 from exfilwatch.appliance.store.schema import events
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
 from exfilwatch.trainer.loop.events import LoopEvent
@@ -77,7 +78,10 @@ def add(
 
 
 def add_notice(connection: Connection, notice: Notice) -> bool:
-    return add(connection, notice.kind, notice.ts, _sentence(notice), key_of(notice), notice.case)
+    is_new = add(connection, notice.kind, notice.ts, _sentence(notice), key_of(notice), notice.case)
+    if is_new:
+        cases.note_news(connection, notice)
+    return is_new
 
 
 def add_verdict(connection: Connection, label: "Label", case: Case | None) -> None:
@@ -127,6 +131,11 @@ def of_case(connection: Connection, case_id: str | None, limit: int) -> list[Sto
     query = select(events).where(events.c.case_id == case_id, events.c.label.is_(None))
     query = query.order_by(events.c.id.desc()).limit(limit)
     return [_event(row) for row in connection.execute(query)]
+
+
+def has_since(connection: Connection, case_id: str, kind: CaseEvent, recorded: float) -> bool:
+    same = events.c.case_id == case_id, events.c.kind == kind, events.c.recorded >= recorded
+    return connection.scalar(select(events.c.id).where(*same).limit(1)) is not None
 
 
 def last_id(connection: Connection) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Row, false, func, select
 
 from exfilwatch.appliance.store import blobs, cases, schema, status
-from exfilwatch.appliance.store.cases import UNLABELLED, Filter
+from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.store.reviews import is_waiting
 from exfilwatch.appliance.store.schema import case_records, reviews
 from exfilwatch.detector.cases.case import SEVERITIES
@@ -21,7 +21,7 @@ MOST_COUNTED = 1000  # cases, since every page shows the count
 _WAITING_VIEWS = ("todo", "reviews")
 _Rank = tuple[float, float]  # the larger comes first
 _CASES_OF_VIEW: dict[View, dict[str, Any]] = {
-    "todo": {"state": "open", "verdict": UNLABELLED},
+    "todo": {"waiting": True},
     "closed": {"state": "closed"},
     "all": {},
 }

@@ -1,4 +1,7 @@
-"""Deleting what is old. Labels, what they are about, models and the audit log are never deleted."""
+"""Deleting what is old.
+
+Labels, what they are about, cases that nobody has labelled yet, models and the audit log are never deleted.
+"""
 
 from dataclasses import replace
 
@@ -25,7 +28,8 @@ def apply(database: Database, now: float, days: int) -> None:
     labelled = select(schema.labels.c.subject).union(select(schema.comments.c.subject))
     case = schema.cases.c
     review = schema.reviews.c
-    _delete(database, schema.cases, case.last < cutoff, case.state != "open", case.id.not_in(labelled))
+    is_done_with = (case.state != "open") & ~cases.is_waiting()
+    _delete(database, schema.cases, case.last < cutoff, is_done_with, case.id.not_in(labelled))
     _delete(database, schema.reviews, review.asked < cutoff, review.id.not_in(labelled))
     _delete(database, schema.domain_histories, schema.domain_histories.c.first < cutoff, context.is_unused())
     _delete(database, schema.events, schema.events.c.ts < cutoff, schema.events.c.id <= delivered)

@@ -31,6 +31,8 @@ cases = Table(
     Column("opened", Double, nullable=False),
     Column("last", Double, nullable=False),
     Column("details", JSON, nullable=False),
+    Column("news", Text),  # the latest of `cases.NEWS`
+    Column("news_recorded", Double),  # by the wall clock, as labels are
     Index("cases_by_urgency", "severity", "bytes", "id"),
     Index("cases_in_queue", "state", "verdict", "severity", "bytes", "id"),
     Index("cases_by_last", "last", "opened"),
@@ -202,6 +204,7 @@ credentials = Table(
     Column("scope", Text),
     Column("created", Double, nullable=False),
     Column("expires", Double),
+    Column("made_by", Text, nullable=False, server_default=""),  # of a token or a link
 )
 
 blocks = Table(
@@ -214,6 +217,7 @@ blocks = Table(
     Column("ts", Double, nullable=False),
     Column("expires", Double, nullable=False),
     Column("published", Boolean, nullable=False),
+    Column("traffic_time", Double, nullable=False, server_default="0"),
 )
 
 block_targets = Table(

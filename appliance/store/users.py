@@ -37,6 +37,7 @@ class Credential(NamedTuple):
     scope: Scope | None  # of a token
     created: float
     expires: float | None
+    made_by: str  # of a token or a link
 
 
 def get(connection: Connection, name: str) -> User | None:
@@ -65,12 +66,14 @@ def set_role(connection: Connection, name: str, role: str, who: str) -> None:
     if _known(connection, name).role != role:
         _keep_an_admin(connection, name)
         connection.execute(users.update().where(users.c.name == name).values(role=role))
+        _end_links_made_by(connection, name)
         audit.add(connection, who, "role changed", f"{name}, {role}")
 
 
 def remove(connection: Connection, name: str, who: str) -> None:
     _keep_an_admin(connection, name)
     _end(connection, name, "session", "link", "pass")
+    _end_links_made_by(connection, name)
     connection.execute(users.delete().where(users.c.name == name))
     audit.add(connection, who, "user removed", name)
 
@@ -87,7 +90,20 @@ def new_link(connection: Connection, name: str, who: str) -> str:
     _known(connection, name)
     _end(connection, name, "link")
     audit.add(connection, who, "password link made", name)
-    return _issue(connection, "link", name, LINK_SECONDS)
+    return _issue(connection, "link", name, LINK_SECONDS, made_by=who)
+
+
+def links(connection: Connection) -> dict[str, Credential]:
+    """The password links that still work, by their user's name."""
+    works = credentials.c.kind == "link", credentials.c.expires > time.time()
+    rows = connection.execute(select(*credentials.c[Credential._fields]).where(*works))
+    return {row.name: Credential(*row) for row in rows}
+
+
+def cancel_link(connection: Connection, name: str, who: str) -> None:
+    if not _end(connection, _known(connection, name).name, "link"):
+        raise InputError(f"{name} has no password link")
+    audit.add(connection, who, "password link cancelled", name)
 
 
 def first_link(connection: Connection) -> str | None:
@@ -124,7 +140,7 @@ def new_token(connection: Connection, name: str, scope: str, who: str) -> str:
     if name in (token.name for token in tokens(connection)):
         raise InputError(f"there is a token {name} already")
     audit.add(connection, who, "token made", f"{name}, {scope}")
-    return _issue(connection, "token", name, None, scope)
+    return _issue(connection, "token", name, None, scope, made_by=who)
 
 
 def tokens(connection: Connection) -> list[Credential]:
@@ -135,7 +151,13 @@ def tokens(connection: Connection) -> list[Credential]:
 def revoke_token(connection: Connection, name: str, who: str) -> None:
     if not _NAME.fullmatch(name) or not _end(connection, name, "token"):
         raise InputError(f"there is no token {name!r}")
+    _end_links_made_by(connection, token_user(name))
     audit.add(connection, who, "token revoked", name)
+
+
+def token_user(name: str) -> str:
+    """Who, for what a token does."""
+    return f"token:{name}"
 
 
 def look_up(connection: Connection, kind: Kind, secret: str) -> Credential | None:
@@ -149,19 +171,29 @@ def look_up(connection: Connection, kind: Kind, secret: str) -> Credential | Non
 
 
 def _issue(
-    connection: Connection, kind: Kind, name: str, seconds: float | None, scope: str | None = None
+    connection: Connection,
+    kind: Kind,
+    name: str,
+    seconds: float | None,
+    scope: str | None = None,
+    made_by: str = "",
 ) -> str:
     secret = secrets.token_urlsafe(32)
     now = time.time()
     expires = None if seconds is None else now + seconds
     row = {"kind": kind, "name": name, "scope": scope, "created": now, "expires": expires}
-    connection.execute(credentials.insert(), row | {"digest": _digest(secret)})
+    connection.execute(credentials.insert(), row | {"digest": _digest(secret), "made_by": made_by})
     return secret
 
 
 def _end(connection: Connection, name: str, *kinds: Kind) -> int:
     same = credentials.c.name == name, credentials.c.kind.in_(kinds)
     return connection.execute(credentials.delete().where(*same)).rowcount
+
+
+def _end_links_made_by(connection: Connection, who: str) -> None:
+    """Whoever made a link has seen it, and could take over the account with it."""
+    connection.execute(credentials.delete().where(credentials.c.kind == "link", credentials.c.made_by == who))
 
 
 def _digest(secret: str) -> str:

@@ -256,6 +256,7 @@ class CaseTracker:
             self._remove(quietest)
         case_id = hashlib.sha256(f"{subject} {ts:.6f}".encode()).hexdigest()[:12]
         case = TrackedCase(case_id, self._store.new_ref(slot), ts, origin)
+        case.blocked = case_id in self._blocked_since  # it is opening again after a crash
         self._by_slot[slot] = case
         totals = self._totals[slot]
         totals["ref"] = case.ref

@@ -34,7 +34,7 @@ def test_a_fleets_command_line_is_valid(role):
     assert (command, str(parsed.params["config"])) == (role, "/etc/exfilwatch/exfilwatch.toml")
 
 
-@pytest.mark.parametrize("page", ["operating.md", "outputs.md", "fleet.md"])
+@pytest.mark.parametrize("page", ["blocking.md", "outputs.md", "fleet.md"])
 def test_the_settings_in_the_docs_are_valid(page, tmp_path):
     examples = re.findall(r"```toml\n(.*?)```", (TOP / "docs" / page).read_text(), re.DOTALL)
     assert examples

@@ -1,37 +1,61 @@
 """The shipped settings for Unbound and BIND, with the real servers and the real service."""
 
 import json
+import random
 import secrets
+import string
 import time
 from base64 import b64encode
 from contextlib import contextmanager
 from pathlib import Path
 
+import dns.message
+import dns.name
+import dns.query
 import dns.rcode
 import pytest
 
+from exfilwatch.appliance.blocking import reloading, rpz
+from exfilwatch.sensor.errors import InputError
 from support import resolvers
 from support.resolvers import HOST, free_port, program
 from support.service import running, tunnel_names
+from support.upstream import recording_upstream
 
 pytestmark = pytest.mark.system
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+UNBOUND_MODULE = Path("/usr/lib/python3/dist-packages/unboundmodule.py")
 INFECTED = "127.0.0.7"
 OTHER = "127.0.0.8"
 TUNNEL = "t.shop.test"
 NEIGHBOURS = ["shop.test", "www.shop.test", "at.shop.test", "t.other.test"]
 PROMISED_SECONDS = 5
+LONGEST_NAME = 255  # bytes in wire format
+ODD_LABELS = [b"*", b"*", b"!", b"\0", b"\xff", b"a.b", b"rpz-ip", b"_x"]
+TYPES = ["A", "AAAA", "TXT", "NULL", "CNAME", "MX", "NS", "SOA", "DS", "DNSKEY", "RRSIG", "NSEC", "ANY"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def debians_python_first():
+    """Unbound's Python takes its library from beside the first python3 on the path."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", "/usr/bin", prepend=":")
+        yield
 
 
 def shipped(name, folder):
-    text = (DEPLOY / name).read_text()
+    text = (DEPLOY / name).read_text().replace('"/etc/unbound/', f'"{DEPLOY}/unbound/')
     return text.replace("/run/exfilwatch", str(folder)).replace("/var/lib/exfilwatch-rpz", str(folder))
 
 
 def unbound(folder):
     """The command that reloads the zone, and a function that starts the server."""
-    extra = shipped("unbound/exfilwatch.conf", folder)
+    if not UNBOUND_MODULE.exists():
+        pytest.skip("needs python3-unbound")
+    (folder / "resolver").mkdir()
+    (folder / "resolver" / UNBOUND_MODULE.name).symlink_to(UNBOUND_MODULE)
+    extra = shipped("unbound/exfilwatch.conf", folder) + shipped("unbound/refuse-unblockable.conf", folder)
     extra += f'remote-control:\n control-enable: yes\n control-interface: "{folder}/control"\n'
     control = [program("unbound-control"), "-c", f"{folder}/resolver/unbound.conf"]
     return (
@@ -115,3 +139,69 @@ def test_a_tunnel_opens_a_case_and_is_blocked_and_unblocked(server, tmp_path_fac
         assert refused.returncode == 2
         assert OTHER in refused.stderr
         assert is_answered(sent[0])
+
+
+@pytest.fixture(scope="module", params=[unbound, bind])
+def resolving(request, tmp_path_factory):
+    """A resolver with the shipped settings and no service: its zone file, reload command and upstream."""
+    folder = tmp_path_factory.mktemp("rpz")
+    reload, start = request.param(folder)
+    zone_file = folder / "exfilwatch.rpz"
+    rpz.write(zone_file, [], 0)
+    with recording_upstream() as upstream, start(upstream) as resolver:
+        yield resolver, zone_file, reload, upstream
+
+
+def random_blocks(rng):
+    """From few labels, so that many lie under or beside one another; and one that is nearly too long."""
+    tops = [f"{owner}{rng.randrange(10**6)}.test" for owner in ("evil", "solo")]
+    blocks = {".".join([*rng.choices("abx", k=rng.randrange(4)), rng.choice(tops)]) for _ in range(6)}
+    long = ".".join(["l" * 60] * 3 + ["m" * rng.randint(30, 48), "test"])
+    return [*sorted(blocks), long]
+
+
+def random_name_under(rng, block):
+    """Fresh data, below labels of other blocks, odd labels, or stars for as far as a name can go."""
+    data = "".join(rng.choices(string.ascii_lowercase, k=rng.choice([1, 3, 8]))).encode()
+    labels = [*block.encode().split(b"."), b""]
+    room = LONGEST_NAME - sum(len(label) + 1 for label in [data, *labels])
+    plain = rng.choices([b"a", b"b", b"x", b"A", b"w" * 63], k=rng.randrange(4))
+    odd = rng.choices([*ODD_LABELS, b"a", b"x"], k=rng.randint(1, 4))
+    stars = [b"*"] * rng.choice([rng.randrange(room // 2), room // 2 - rng.randrange(4)])
+    for label in rng.choice([plain, odd, stars]):
+        if len(label) < room:
+            labels.insert(0, label)
+            room -= len(label) + 1
+    return dns.name.Name([data, *labels])
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("seed", range(10))
+def test_no_name_under_a_block_reaches_upstream_and_every_other_does(resolving, seed):
+    resolver, zone_file, reload, upstream = resolving
+    rng = random.Random(seed)
+    blocks = random_blocks(rng)
+    reloading.load(reload, rpz.write(zone_file, blocks, 0))
+    under = [dns.name.from_text(block) for block in blocks]
+    upstream.names.clear()
+    for name in under + [random_name_under(rng, rng.choice(blocks)) for _ in range(150)]:
+        query_class = rng.choice(["IN", "IN", "IN", "ANY", "CH"])
+        query = dns.message.make_query(name, rng.choice(TYPES), query_class, want_dnssec=rng.random() < 0.3)
+        # BIND drops some of its refusals over UDP.
+        send = rng.choice([dns.query.udp, dns.query.tcp]) if query_class == "IN" else dns.query.tcp
+        send(query, HOST, timeout=5, port=resolver.port)
+    assert [name for name in upstream.names if any(map(name.is_subdomain, under))] == []
+
+    beside = [dns.name.Name([b"free", *name.parent().labels]) for name in under]
+    for name in beside:
+        if not any(map(name.is_subdomain, under)):
+            assert resolver.ask(name).answer, name
+
+
+@pytest.mark.system
+def test_a_zone_that_the_resolver_did_not_load_is_a_failure(resolving, tmp_path):
+    _, zone_file, reload, _ = resolving
+    loaded = rpz.write(zone_file, [], 0)
+    reloading.load(reload, loaded)
+    with pytest.raises(InputError, match="did not load the new zone"):
+        reloading.load(reload, rpz.write(tmp_path / "elsewhere.rpz", ["evil.test"], loaded))

@@ -1,8 +1,6 @@
 """`exfilwatch block`, `blocks` and `unblock`."""
 
 import json
-import time
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,7 +8,8 @@ import typer
 from exfilwatch.appliance.cli.options import Json, State
 
 if TYPE_CHECKING:
-    from exfilwatch.appliance.store.database import Database
+    from exfilwatch.appliance.blocking.actions import Outcome
+    from exfilwatch.appliance.store.blocks import Target
 
 _PUBLISH_SECONDS = 40.0  # a reload under way and then its own may each take 15
 
@@ -25,24 +24,27 @@ def block(
     """Have the resolver refuse the narrowest names that cover a case."""
     from exfilwatch.appliance.blocking import actions
     from exfilwatch.appliance.store.audit import shell_user
+    from exfilwatch.appliance.store.blocks import Progress
     from exfilwatch.appliance.store.database import Database
 
     database = Database.open(state)
+    period = "for 1 day" if days == 1 else f"for {days:g} days"
     if dry_run:
         targets = actions.judge(database, case)
-        done = "would block"
-    else:
-        targets = actions.block(database, case, shell_user(), days, comment)
-        done = "blocked"
-    period = "1 day" if days == 1 else f"{days:g} days"
-    for target in targets:
-        if target.refusal:
-            print(f"refused {target.name}: {target.refusal}")
+        for target in targets:
+            print(_line(target, "would block", period))
+        return
+    blocking = actions.block(database, case, shell_user(), days, comment)
+    outcome = actions.await_block(database, blocking.names, _PUBLISH_SECONDS)
+    is_done = outcome.progress == Progress.DONE
+    verb = "blocked" if is_done else f"{outcome.progress.word}: block of"
+    for target in blocking.targets:
+        kept = blocking.kept.get(target.name)
+        if kept:
+            print(_line(target, f"already {verb}" if is_done else verb, actions.until(kept)))
         else:
-            print(f"{done} {target.name} and every name under it, for {period}")
-    if not dry_run:
-        names = {target.name for target in targets if not target.refusal}
-        _await_zone(database, names.issubset)
+            print(_line(target, verb, period))
+    _conclude(outcome)
 
 
 def unblock(
@@ -52,52 +54,53 @@ def unblock(
     """Lift a block before it expires."""
     from exfilwatch.appliance.blocking import actions
     from exfilwatch.appliance.store.audit import shell_user
+    from exfilwatch.appliance.store.blocks import Progress
     from exfilwatch.appliance.store.database import Database
 
     database = Database.open(state)
     names = {one.name for one in actions.unblock(database, name, shell_user())}
+    outcome = actions.await_unblock(database, names, _PUBLISH_SECONDS)
+    verb = "unblocked" if outcome.progress == Progress.DONE else f"{outcome.progress.word}: unblocking of"
     for lifted in sorted(names):
-        print(f"unblocked {lifted}")
-    _await_zone(database, names.isdisjoint)
+        print(f"{verb} {lifted}{actions.still_covered(database, lifted)}")
+    _conclude(outcome)
 
 
 def blocks(state: State, as_json: Json = False) -> None:
-    """List the blocks."""
+    """List the blocks, and whether the resolver has each."""
     from exfilwatch.appliance.blocking import actions
+    from exfilwatch.appliance.store import blocks as stored
     from exfilwatch.appliance.store.database import Database
     from exfilwatch.detector.cases.case import iso_time
 
-    found = actions.listed(Database.open(state))
+    with Database.open(state).reading() as connection:
+        found = stored.listed(connection)
+        zone = stored.zone(connection)
     for one in found:
-        times = {"ts": iso_time(one.ts), "expires": iso_time(one.expires)}
-        line = f"{one.name}  case {one.case_id}  by {one.who}  until {times['expires'][:19]}Z"
-        if not one.published:
-            line += "  (not in the zone yet)"
-        print(json.dumps(one._asdict() | times) if as_json else line)
+        progress = stored.progress(one, zone)
+        if as_json:
+            times = {"ts": iso_time(one.ts), "expires": iso_time(one.expires)}
+            fields = one._asdict() | times | {"progress": progress}
+            del fields["traffic_time"]
+            print(json.dumps(fields))
+        else:
+            print(f"{one.name}  case {one.case_id}  by {one.who}  {actions.until(one)}  {progress.word}")
     if not found:
         typer.echo("nothing is blocked", err=True)
 
 
-def _await_zone(database: "Database", has_change: Callable[[Sequence[str]], bool]) -> None:
-    """Say whether the resolver has the change. Exits with 1 if it is only stored."""
-    from exfilwatch.appliance.store import blocks, status
+def _line(target: "Target", verb: str, period: str) -> str:
+    if target.refusal:
+        return f"refused {target.name}: {target.refusal}"
+    return f"{verb} {target.name} and every name under it, {period}"
 
-    deadline = time.monotonic() + _PUBLISH_SECONDS
-    cause = ""
-    while not cause:
-        time.sleep(0.1)
-        with database.reading() as connection:
-            zone = blocks.zone(connection)
-            latest = status.read(connection)
-        if zone and has_change(zone.tried) and not zone.error:
-            told = "and reloaded" if zone.reloads else "but no resolver is told: blocking.reload is not set"
-            typer.echo(f"{zone.path} is written, {told}", err=True)
-            return
-        if not latest or not latest.is_running:
-            cause = "the service is not running"
-        elif zone and has_change(zone.tried):
-            cause = zone.error
-        elif time.monotonic() > deadline:
-            cause = "the service is slow to answer"
-    typer.echo(f"exfilwatch: stored, but the resolver doesn't have it yet: {cause}", err=True)
-    raise typer.Exit(1)
+
+def _conclude(outcome: "Outcome") -> None:
+    """Exits with 1 if the change is only stored."""
+    from exfilwatch.appliance.store.blocks import Progress
+
+    if outcome.progress == Progress.UNCONFIRMED:
+        typer.echo(outcome.cause, err=True)
+    elif outcome.progress != Progress.DONE:
+        typer.echo(f"exfilwatch: stored, but the resolver doesn't have it yet: {outcome.cause}", err=True)
+        raise typer.Exit(1)

@@ -17,7 +17,7 @@ _SHOWN = 50  # cases in a table
 def cases(
     state: options.State,
     as_json: options.Json = False,
-    waiting: Annotated[bool, typer.Option("--waiting", help="Only open cases with no label.")] = False,
+    waiting: Annotated[bool, typer.Option("--waiting", help="Only the cases in To do.")] = False,
     domain: Annotated[str, typer.Option(metavar="NAME", help="Only cases of this name's domain.")] = "",
     client: Annotated[str, typer.Option(metavar="ADDRESS", help="Only cases of this client.")] = "",
 ) -> None:
@@ -26,9 +26,7 @@ def cases(
     from exfilwatch.appliance.store import cases as stored
     from exfilwatch.appliance.store.database import Database
 
-    wanted = stored.Filter(domain=domain, client=client)
-    if waiting:
-        wanted = replace(wanted, state="open", verdict=stored.UNLABELLED)
+    wanted = stored.Filter(domain=domain, client=client, waiting=waiting)
     with Database.open(state).reading() as connection:
         found = stored.find(connection, wanted, None if as_json else _SHOWN)
         count = stored.count(connection, wanted)

@@ -44,7 +44,7 @@ def identify(request: Request) -> Caller | None:
     with request.app.state.database.reading() as connection:
         if scheme.lower() == "bearer":
             found = users.look_up(connection, "token", token.strip())
-            return Caller(f"token:{found.name}", found.scope, "") if found and found.scope else None
+            return Caller(users.token_user(found.name), found.scope, "") if found and found.scope else None
         secret = request.cookies.get(cookie_name(request), "")
         session = users.look_up(connection, "session", secret)
         user = users.get(connection, session.name) if session else None

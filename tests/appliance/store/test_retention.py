@@ -21,6 +21,7 @@ def old_records(database):
         for name in ("labelled", "forgotten"):
             cases.save(connection, replace(case, id=name), evidence)
             reviews.add(connection, [Review(f"r{name}", START, ReviewKind.RANDOM, evidence[0])])
+        cases.save(connection, replace(case, id="merged", state="merged", merged_into="labelled"))
         labels.add(connection, "labelled", "exfil", "one")
         labels.add(connection, "rlabelled", "exfil", "one")
         models.add(connection, Version(1, None, START, "first"), Model.load())
@@ -46,13 +47,18 @@ def left_after(database, times):
         )
 
 
-def test_what_is_old_goes_unless_it_is_labelled_or_undelivered(database):
+def test_what_is_old_goes_unless_it_is_labelled_unread_or_undelivered(database):
     left = left_after(database, [START + hour * HOUR for hour in range(12 * 24)])
-    assert left == ({"labelled": "closed"}, {"rlabelled"}, ["not delivered"], 10 * 24 + 1)
+    assert left == (
+        {"labelled": "closed", "forgotten": "closed"},
+        {"rlabelled"},
+        ["not delivered"],
+        10 * 24 + 1,
+    )
 
 
 def test_a_clock_that_jumps_ages_nothing(database):
     before = [START + hour * HOUR for hour in range(24)]
     states, kept, messages, _ = left_after(database, before + [ts + 3650 * DAY for ts in before])
-    assert states == {"labelled": "open", "forgotten": "open"}
+    assert states == {"labelled": "open", "forgotten": "open", "merged": "merged"}
     assert len(kept) == len(messages) == 2

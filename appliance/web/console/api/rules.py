@@ -6,12 +6,15 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from exfilwatch.appliance.blocking import actions
-from exfilwatch.appliance.store import allowed
+from exfilwatch.appliance.store import allowed, blocks
+from exfilwatch.appliance.store.blocks import Progress
 from exfilwatch.appliance.web.console import coverage
 from exfilwatch.appliance.web.console.access import Analyst, Store
 from exfilwatch.appliance.web.console.api.shapes import Done, Given, Item, Shown, Text, Time, Word
 
 router = APIRouter(tags=["allow-list and blocks"])
+
+_RESOLVER_SECONDS = 5.0  # that a request waits to hear from the resolver; pages show what happens later
 
 
 class Allowed(Shown):
@@ -43,6 +46,13 @@ class Block(Shown):
     ts: Time
     expires: Time
     published: bool
+    progress: Progress
+
+
+class Change(Done):
+    """It is stored whatever its progress, and the service goes on trying."""
+
+    progress: Progress = Field(description="`done` only if the resolver is known to have the change")
 
 
 class NewBlock(Given):
@@ -86,7 +96,9 @@ def remove_allowed(database: Store, caller: Analyst, entry: Word) -> Done:
 
 @router.get("/blocks", response_model=list[Block])
 def list_blocks(database: Store) -> Any:
-    return actions.listed(database)
+    with database.reading() as connection:
+        zone = blocks.zone(connection)
+        return [one._asdict() | {"progress": blocks.progress(one, zone)} for one in blocks.listed(connection)]
 
 
 @router.get("/blocks/preview", response_model=list[Target])
@@ -96,13 +108,27 @@ def preview_block(database: Store, case_id: Word) -> Any:
 
 
 @router.post("/blocks", status_code=201)
-def add_block(database: Store, caller: Analyst, given: NewBlock) -> Done:
-    targets = actions.block(database, given.case_id, caller.name, given.days, given.comment, given.names)
-    return Done(message=f"blocked {', '.join(target.name for target in targets if not target.refusal)}")
+def add_block(database: Store, caller: Analyst, given: NewBlock) -> Change:
+    blocking = actions.block(database, given.case_id, caller.name, given.days, given.comment, given.names)
+    outcome = actions.await_block(database, blocking.names, _RESOLVER_SECONDS)
+    new = [name for name in blocking.names if name not in blocking.kept]
+    said = [f"{kept.name} is already blocked {actions.until(kept)}" for kept in blocking.kept.values()]
+    if new:
+        said.insert(0, f"blocked {', '.join(new)}")
+    return _change(outcome, "; ".join(said), f"the block of {', '.join(blocking.names)}")
 
 
 @router.delete("/blocks/{name}")
-def remove_block(database: Store, caller: Analyst, name: str) -> Done:
+def remove_block(database: Store, caller: Analyst, name: str) -> Change:
     """By the blocked name, or by the id of its case."""
-    lifted = actions.unblock(database, name, caller.name)
-    return Done(message=f"unblocked {', '.join(block.name for block in lifted)}")
+    names = [block.name for block in actions.unblock(database, name, caller.name)]
+    outcome = actions.await_unblock(database, names, _RESOLVER_SECONDS)
+    lifted = ", ".join(one + actions.still_covered(database, one) for one in names)
+    return _change(outcome, f"unblocked {lifted}", f"the unblocking of {', '.join(names)}")
+
+
+def _change(outcome: actions.Outcome, if_done: str, what: str) -> Change:
+    if outcome.progress == Progress.DONE:
+        return Change(message=if_done, progress=outcome.progress)
+    how = "has failed, and will be tried again" if outcome.progress == Progress.FAILED else "is pending"
+    return Change(message=f"{what} {how}: {outcome.cause}", progress=outcome.progress)
