@@ -14,6 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 
+from exfilwatch.appliance import tls
 from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.sensor.errors import InputError, OutageError
 
@@ -45,10 +46,7 @@ class Link:
     def __init__(self, settings: FleetSettings) -> None:
         if not settings.servers:
             raise InputError("setting fleet.servers: must be given; see docs/fleet.md")
-        try:
-            self._tls = ssl.create_default_context(cafile=settings.ca_file)
-        except OSError as error:
-            raise InputError(f"setting fleet.ca_file: {settings.ca_file}: {error.strerror}") from None
+        self._tls = tls.client_context("fleet", settings.ca_file)
         self.settings = settings
         self._client = Client()
         self._cause = ""

@@ -1,4 +1,6 @@
+import re
 import ssl
+from pathlib import Path
 
 import pytest
 
@@ -6,6 +8,12 @@ from exfilwatch.appliance import tls
 from exfilwatch.sensor.errors import InputError
 from support.outputs import message, opened
 from support.receivers import TOKEN, http_receiver, teams
+
+
+def test_only_one_module_makes_a_clients_context():
+    folder = Path(tls.__file__).parent
+    pattern = re.compile(r"create_default_context\(|PROTOCOL_TLS_CLIENT")
+    assert [path.name for path in folder.rglob("*.py") if pattern.search(path.read_text())] == ["tls.py"]
 
 
 @pytest.mark.system
