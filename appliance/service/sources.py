@@ -118,6 +118,8 @@ class Feed:
                     self._stopping.wait(_PAUSE)
             if not self.can_wait:
                 self._read()
+                self._source.close()
+                self._read()  # the queries that were waiting for their responses
         except InputError as error:
             self.failure = str(error)
         except Exception as error:  # the other sources go on, and /healthz fails

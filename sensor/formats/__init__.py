@@ -3,7 +3,9 @@
     capture/       pcap and pcapng, and the packets in them or from the tap
     dnstap/        protobuf messages in Frame Streams
     logs/          the plain table, and the text logs of resolvers and sensors
-    dns_message    the question of a DNS message, for both captures and dnstap
+    payloads       the table of messages that both captures and dnstap fill
+    exchanges      that table as queries and strays, by way of `dns_message` and `spare_bytes`
+    pairing        the queries that wait for their responses
 
 No decoder opens a file or a socket. `sensor.sources` does that, and passes on a stream or chunks of
 bytes, so one decoder serves both a replayed file and a live source. All decoders keep these rules:

@@ -16,4 +16,4 @@ class Source(Protocol):
         """The queries that have arrived, or None if none came within `timeout` seconds."""
 
     def close(self) -> None:
-        """Release the file or socket."""
+        """Release the file or socket. A source may be closed twice, and polled for what it still held."""

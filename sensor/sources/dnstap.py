@@ -12,7 +12,8 @@ from collections import deque
 from dataclasses import dataclass
 
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.formats.dnstap.frames import CUT_FRAME, HINT, LOST_FRAMING, FrameReader, FramingError
+from exfilwatch.sensor.formats.dnstap import hints
+from exfilwatch.sensor.formats.dnstap.frames import CUT_FRAME, LOST_FRAMING, FrameReader, FramingError
 from exfilwatch.sensor.formats.dnstap.messages import Decoder
 from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.sources.listen_address import BoundSocket
@@ -20,6 +21,7 @@ from exfilwatch.sensor.tally import Tally
 
 MAX_CONNECTIONS = 128
 MAX_QUEUED = 500_000  # queries: ten seconds at 50,000 a second, and at most 150 MB
+MAX_HELD = 250_000  # queries of all connections that wait for their responses
 BATCH_OVERHEAD = 8  # a batch's arrays take as much memory as this many of the longest queries
 MAX_BATCH = 1 << 16  # queries, after which a poll takes no more
 READ_SIZE = 1 << 20  # bytes
@@ -35,6 +37,7 @@ class _Connection:
     reader: FrameReader
     peer: str
     since: float  # when it connected, or was last inside a stream
+    began: float | None = None  # its first stream
 
 
 class Listener:
@@ -43,8 +46,7 @@ class Listener:
     def __init__(
         self, address: str, max_queued: int = MAX_QUEUED, quiet_seconds: float = QUIET_SECONDS
     ) -> None:
-        self._decoder = Decoder()
-        self._decoder.decode(b"", 0, SourceReport("", Tally()))  # compile before a resolver is kept waiting
+        _compile()  # before a resolver is kept waiting
         self._bound = BoundSocket(address)
         self.address = self._bound.address  # with the real port, if 0 was asked for
         self.name = f"dnstap {self.address}"
@@ -57,7 +59,6 @@ class Listener:
         self._connections: dict[socket.socket, _Connection] = {}
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._bound.socket, selectors.EVENT_READ)
-        self._first_stream: float | None = None
         self._heard_query = False
 
         # Shared, under `_changed`.
@@ -79,12 +80,12 @@ class Listener:
             self._changed.wait_for(lambda: self._queue or self._failure or self._closing.is_set(), timeout)
             while self._queue and size < MAX_BATCH:
                 batches.append(self._queue.popleft())
-                size += len(batches[-1])
-            self._queued -= size + BATCH_OVERHEAD * len(batches)
+                size += _size(batches[-1])
+            self._queued -= size
             _move_counts(self._counts, self.tally)
         if self._failure and not batches:
             raise RuntimeError(f"{self.name}: the reading thread failed") from self._failure
-        self.tally.queries += size
+        self.tally.queries += sum(map(len, batches))
         return Batch.join(batches).in_time_order() if batches else None
 
     def close(self) -> None:
@@ -94,7 +95,9 @@ class Listener:
     def _serve(self) -> None:
         try:
             while not self._closing.is_set():
-                for key, _ in self._selector.select(TICK):
+                ready = [key for key, _ in self._selector.select(TICK)]
+                self._release_held(time.monotonic(), busy={key.fileobj for key in ready})
+                for key in ready:
                     assert isinstance(key.fileobj, socket.socket)
                     if key.fileobj is self._bound.socket:
                         self._accept()
@@ -111,6 +114,7 @@ class Listener:
             self._selector.close()
             self._bound.close()
             with self._changed:
+                _move_counts(self._report.tally, self._counts)
                 self._changed.notify_all()
 
     def _accept(self) -> None:
@@ -127,9 +131,7 @@ class Listener:
         link.setblocking(False)
         link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         name = peer[0] if isinstance(peer, tuple) else "this machine"
-        self._connections[link] = _Connection(
-            FrameReader(self._decoder, self._report), name, time.monotonic()
-        )
+        self._connections[link] = _Connection(FrameReader(self._report), name, time.monotonic())
         self._selector.register(link, selectors.EVENT_READ)
 
     def _read(self, link: socket.socket) -> None:
@@ -138,7 +140,7 @@ class Listener:
         try:
             chunk = link.recv(READ_SIZE)
             self._report.tally.bytes_read += len(chunk)
-            for batch in filter(len, reader.feed(chunk)):
+            for batch in reader.feed(chunk):
                 self._enqueue(batch)
             if reader.reply:
                 link.sendall(reader.reply)
@@ -154,13 +156,25 @@ class Listener:
                 self._report.lose(CUT_FRAME, f"a connection from {connection.peer} ended inside a frame")
             self._drop(link)
 
+    def _release_held(self, now: float, busy: set[object]) -> None:
+        """Queries wait for their responses by a server's own times, and by our clock while it is idle."""
+        total = 0
+        for link, connection in self._connections.items():
+            held = connection.reader.decoder.held
+            total += len(held)
+            if total > MAX_HELD:
+                self._enqueue(held.release_all())
+            elif len(held) and link not in busy:
+                self._enqueue(held.release_overdue(now))
+
     def _enqueue(self, batch: Batch) -> None:
-        self._heard_query = True
+        if not len(batch) and not len(batch.strays):
+            return
         with self._changed:
             _move_counts(self._report.tally, self._counts)
             if self._queued < self._max_queued:
                 self._queue.append(batch)
-                self._queued += len(batch) + BATCH_OVERHEAD
+                self._queued += _size(batch)
                 self._changed.notify()
                 return
         self._report.lose(
@@ -171,17 +185,42 @@ class Listener:
         for link, connection in list(self._connections.items()):
             if connection.reader.started:
                 connection.since = now
-                self._first_stream = self._first_stream or now
+                connection.began = connection.began or now
+                self._warn_if_silent(connection, now - connection.began)
             elif now - connection.since > HANDSHAKE_SECONDS:
                 self._report.warn("handshake", f"closed a connection from {connection.peer}: no handshake")
                 self._drop(link)
-        if self._first_stream and not self._heard_query and now - self._first_stream > self._quiet_seconds:
-            self._report.warn("silent", f"a server has connected, but sent no client queries: {HINT}")
+
+    def _warn_if_silent(self, connection: _Connection, seconds: float) -> None:
+        """A server that sends nothing at all may be a spare, if another sends queries."""
+        decoder = connection.reader.decoder
+        self._heard_query |= decoder.has_queries
+        if (
+            seconds > self._quiet_seconds
+            and not decoder.has_queries
+            and (decoder.skipped or not self._heard_query)
+        ):
+            hint = hints.for_silence(decoder.skipped)
+            self._report.warn(
+                hint, f"a server on {connection.peer} has connected, but sent no client queries: {hint}"
+            )
 
     def _drop(self, link: socket.socket) -> None:
-        del self._connections[link]
+        decoder = self._connections.pop(link).reader.decoder
+        self._heard_query |= decoder.has_queries
+        self._enqueue(decoder.held.release_all())
         self._selector.unregister(link)
         link.close()
+
+
+def _compile() -> None:
+    decoder = Decoder(SourceReport("", Tally()))
+    decoder.decode(bytearray(), 0)
+    decoder.held.release_all()
+
+
+def _size(batch: Batch) -> int:
+    return len(batch) + len(batch.strays) + BATCH_OVERHEAD
 
 
 def _move_counts(source: Tally, target: Tally) -> None:

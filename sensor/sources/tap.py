@@ -8,6 +8,7 @@ import select
 import socket
 import struct
 import sys
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -77,6 +78,7 @@ class Tap:
         self._decoder = Decoder(self.tally)
         self._frames = np.empty(MAX_FRAMES, FRAME)
         self._block = 0
+        self._left_over: Batch | None = None  # from `close` on
         try:
             self._open()
         except PermissionError:
@@ -85,20 +87,40 @@ class Tap:
             raise InputError(f"{self.name}: cannot capture: {error.strerror}") from None
 
     def poll(self, timeout: float) -> Batch | None:
-        """The queries and strays that have arrived, after waiting up to `timeout` seconds for packets."""
-        if not self._header(0)[0] & _STATUS_USER:
-            self._poll.poll(max(timeout, 0) * 1000)
-        batch = self._read_blocks()
-        self._count_drops()
-        self._watch_interface()
+        """The queries and strays that are ready, after waiting up to `timeout` seconds for packets.
+
+        After `close`, those left over.
+        """
+        if self._left_over is None:
+            batch = self._capture(timeout)
+        else:
+            batch = self._left_over
+            self._left_over = Batch.empty()
         self.tally.queries += len(batch)
         return batch if len(batch) or len(batch.strays) else None
 
     def close(self) -> None:
+        if self._left_over is None:
+            self._left_over = Batch.join([self._read_blocks(), self._decoder.finish()])
         self._data = np.empty(0, np.uint8)
         with suppress(BufferError):  # a traceback still holds the array; the ring goes when that does
             self._ring.close()
         self._socket.close()
+
+    def _capture(self, timeout: float) -> Batch:
+        if not self._has_packets():
+            self._poll.poll(max(timeout, 0) * 1000)
+        batch = self._read_blocks()
+        if not self._has_packets():  # or else the response to an overdue query may be among them
+            overdue = self._decoder.held.release_overdue(time.monotonic())
+            if len(overdue) or len(overdue.strays):
+                batch = Batch.join([batch, overdue])
+        self._count_drops()
+        self._watch_interface()
+        return batch
+
+    def _has_packets(self) -> bool:
+        return bool(self._header(0)[0] & _STATUS_USER)
 
     def _open(self) -> None:
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0)  # 0: deaf until it is bound
@@ -111,6 +133,7 @@ class Tap:
             # Compile now, while there are no packets to lose.
             _walk(self._data, 0, self._frames[:0], True)
             self._decoder.decode(self._data, self._frames[:0])
+            self._decoder.compile()
             self._bind()
         except OSError:
             self._socket.close()

@@ -52,11 +52,11 @@ ACCEPT, BEGIN, STOP, READY, FINISH = control(1), control(2), control(3, None), c
 
 
 def frame(qname, ts=START, client="10.0.0.1", kind=5, padding=0):
-    """A dnstap data frame; kind 5 is CLIENT_QUERY. `qname` may be a whole DNS message."""
+    """A dnstap data frame; kind 5 is CLIENT_QUERY, and 6 its response. `qname` may be a whole DNS message."""
     wire = qname if isinstance(qname, bytes) else dns.message.make_query(qname, "TXT", id=1).to_wire()
     message = b"\x08" + _varint(kind) + (_field(4, ip_address(client).packed) if client else b"")
     message += _field(5, ip_address(SERVER).packed) + b"\x40" + _varint(int(ts))
-    message += b"\x4d" + struct.pack("<I", round(ts % 1 * 1e9)) + _field(10, wire)
+    message += b"\x4d" + struct.pack("<I", round(ts % 1 * 1e9)) + _field(10 if kind % 2 else 14, wire)
     body = _field(3, bytes(padding)) + _field(14, message) + b"\x78\x01"
     return struct.pack(">I", len(body)) + body
 

@@ -12,11 +12,19 @@ from exfilwatch.sensor.tally import Tally
 
 CLIENT, SERVER, START = "10.0.0.5", "10.0.0.53", 1_700_000_000
 SYN, ACK = 0x02, 0x10
+BACK = {"sport": 53, "dport": 40000, "client": SERVER, "server": CLIENT}  # the options of a response's frame
 
 
-def query(name="a.example.com", qtype=1, flags=0x0100):
+def query(name="a.example.com", qtype=1, flags=0x0100, id=0x1234):
     question = dns.name.from_text(name).to_wire() + struct.pack("!HH", qtype, 1)
-    return struct.pack("!6H", 0x1234, flags, 1, 0, 0, 0) + question
+    return struct.pack("!6H", id, flags, 1, 0, 0, 0) + question
+
+
+def response(asked, rcode=0, sizes=()):
+    """To a query with no records. It has a NULL record with data of each size."""
+    header = asked[:2] + struct.pack("!5H", 0x8180 | rcode, int.from_bytes(asked[4:6]), len(sizes), 0, 0)
+    records = (struct.pack("!HHHIH", 0xC00C, 10, 1, 0, size) + bytes(size) for size in sizes)
+    return header + asked[12:] + b"".join(records)
 
 
 def prefixed(message):
@@ -97,6 +105,10 @@ def decode(content, step=None):
     tally = Tally()
     stream = Trickle(content, step) if step else io.BytesIO(content)
     return Batch.join(list(capture.read(stream, "test.pcap", tally))), tally
+
+
+def outcomes(batch):
+    return list(zip(batch.rcode.tolist(), batch.answer_bytes.tolist(), strict=True))
 
 
 def qnames(batch):

@@ -1,16 +1,18 @@
 """Packets in, queries out.
 
-    pcap, pcapng or the tap ─▶ frames ─▶ layers ─▶ payloads ─▶ decoder ─▶ batch
-                                            ▲         │           ▲
-                                            └ fragments, tcp ─────┘
+    pcap, pcapng or the tap ─▶ frames ─▶ layers ─▶ payloads ─▶ exchanges ─▶ batch
+                                                      │            ▲
+                                                      └▶ in_order ─┴─ reassembly
 
 Each arrow is a table whose rows point into one buffer of captured bytes, so a packet is not copied on
 the way. Kernels fill the tables. `links` and `layers` take off one header at a time, with a short
-function for each protocol, until they reach what was sent to port 53 or a reason to skip the packet.
+function for each protocol, until they reach what was sent to or from port 53, or a reason to skip the
+packet. `decoder` drives these steps.
 
-Only IP fragments, and TCP towards port 53, go through plain Python (`reassembly`). Those that wait for
-more packets are kept in the bounded tables of `pending`. Whatever must leave such a table early is
-still searched for a question, so a flood can't hide a query that had already arrived.
+IP fragments, and TCP towards port 53, are joined by a kernel for as long as they come in order
+(`in_order`). Only the rest goes through plain Python (`reassembly`, `fragments`, `tcp`), and waits in
+the bounded tables of `pending`. Whatever must leave such a table early is still searched for a
+question, so a flood can't hide a query that had already arrived.
 """
 
 from collections.abc import Iterator

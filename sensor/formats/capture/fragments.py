@@ -4,7 +4,7 @@ import struct
 
 from exfilwatch.sensor.formats.capture.layers import TCP
 from exfilwatch.sensor.formats.capture.links import PROTOCOL
-from exfilwatch.sensor.formats.capture.payloads import Payload
+from exfilwatch.sensor.formats.payloads import Payload
 
 MAX_PIECES = 256  # 64 KiB takes 119 at the least size that every host accepts
 _MAX_SIZE = 0xFFFF
@@ -29,7 +29,9 @@ class Fragments:
     def accepts(self, payload: Payload, data: bytes) -> bool:
         """Other bytes at a known offset are another packet's, which has the same identification."""
         known = self._pieces.get(payload.position)
-        return known[0] == data if known else len(self._pieces) < MAX_PIECES
+        if known:  # it may be several fragments that the fast path has joined
+            return known[0].startswith(data)
+        return len(self._pieces) < MAX_PIECES
 
     def add(self, payload: Payload, data: bytes) -> None:
         self.latest = payload

@@ -1,4 +1,4 @@
-"""Take the headers off frames, down to what was sent to port 53.
+"""Take the headers off frames, down to what was sent to or from port 53.
 
 Checksums are ignored, since a capture on the sender sees packets before the NIC has filled them in.
 The client and server are the innermost addresses.
@@ -23,19 +23,21 @@ from exfilwatch.sensor.formats.capture.links import (
     link_layer,
     shim,
 )
-from exfilwatch.sensor.formats.capture.payloads import (
+from exfilwatch.sensor.formats.dns_message import Bytes, be16
+from exfilwatch.sensor.formats.payloads import (
     CAPTURED_IN_PART,
     FRAGMENT,
     FROM_PORT_53,
+    FROM_SERVER,
     MALFORMED,
     MESSAGE,
     NO_DATA,
     NOT_PORT_53,
     SEGMENT,
+    SEGMENT_FROM_SERVER,
     SHORT,
     TOO_DEEP,
 )
-from exfilwatch.sensor.formats.dns_message import Bytes, be16
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 from exfilwatch.sensor.kernels.compile import checked_kernel, inline, kernel
 
@@ -45,7 +47,7 @@ MAX_LAYERS = 32  # headers in one packet
 IGNORED = np.dtype([("key", "i8"), ("outcome", "i8")])
 
 TCP = PROTOCOL + 6
-_UDP = PROTOCOL + 17
+UDP = PROTOCOL + 17
 _IPV4_IN_IP = PROTOCOL + 4
 _IPV6_IN_IP = PROTOCOL + 41
 _MPLS_IN_IP = PROTOCOL + 137
@@ -63,7 +65,7 @@ UDP_PORTS = (DNS_PORT, *_VXLAN_PORTS, _GENEVE_PORT, _GRE_PORT, _MPLS_PORT)  # al
 # The least size of each header, in bytes.
 _IPV4_HEADER = 20
 _IPV6_HEADER = 40
-_UDP_HEADER = 8
+UDP_HEADER = 8
 _TCP_HEADER = 20
 _FRAGMENT_HEADER = 8
 
@@ -86,7 +88,7 @@ _IPV6_DESTINATION_AT = 24
 _FRAGMENT_OFFSET_AT = 2
 _FRAGMENT_ID_AT = 4
 _DESTINATION_PORT_AT = 2
-_UDP_LENGTH_AT = 4
+UDP_LENGTH_AT = 4
 _TCP_SEQUENCE_AT = 4
 _TCP_SIZE_AT = 12
 _TCP_FLAGS_AT = 13
@@ -96,9 +98,16 @@ _HASH_FACTOR = 0x2545F4914F6CDD1D
 
 
 @checked_kernel
-def unwrap(data: Bytes, frames: Table, payloads: Table, ignored: Table, counts: NDArray[np.int64]) -> int:
-    """Fill a row of `payloads` for each frame that has one, and count the others by outcome."""
+def unwrap(
+    data: Bytes, frames: Table, payloads: Table, ignored: Table, counts: NDArray[np.int64]
+) -> tuple[int, int, int]:
+    """Fill a row of `payloads` for each frame that has one, and count the others by outcome.
+
+    Gives the number of rows, and the bytes and the number of those that need reassembly.
+    """
     count = 0
+    piece_bytes = 0
+    pieces = 0
     for frame in frames:
         payload = payloads[count]
         outcome = _unwrap_packet(data[frame["start"] : frame["end"]], LINK + frame["link"], payload)
@@ -113,7 +122,10 @@ def unwrap(data: Bytes, frames: Table, payloads: Table, ignored: Table, counts: 
         payload["start"] += frame["start"]
         payload["end"] += frame["start"]
         count += 1
-    return count
+        if outcome in (SEGMENT, FRAGMENT):
+            piece_bytes += payload["end"] - payload["start"]
+            pieces += 1
+    return count, piece_bytes, pieces
 
 
 @inline
@@ -129,8 +141,10 @@ def _unwrap_packet(packet: Bytes, layer: int, payload: np.void) -> int:
             layer, size = ethernet(data)
         elif layer in (IPV4, _IPV4_IN_IP):
             layer, size, length = _ipv4(data, payload)
-        elif layer == _UDP:
+        elif layer == UDP:
             layer, size, length = _udp(data, stated - at)
+            if layer in (MESSAGE, FROM_SERVER):
+                payload["stream"] = _client_port(data)
         elif layer in (IPV6, _IPV6_IN_IP):
             layer, size, length = _ipv6(data, payload)
         elif layer == TCP:
@@ -228,14 +242,14 @@ def _ipv6_fragment(data: Bytes, payload: np.void) -> tuple[int, int]:
 
 @checked_kernel
 def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
-    if len(data) < _UDP_HEADER:
+    if len(data) < UDP_HEADER:
         return SHORT, 0, _UNSTATED
     port = be16(data[_DESTINATION_PORT_AT:])
-    length = min(be16(data[_UDP_LENGTH_AT:]) or room, room)
+    length = min(be16(data[UDP_LENGTH_AT:]) or room, room)
     if port == DNS_PORT:
-        layer = NO_DATA if length == _UDP_HEADER else MESSAGE
+        layer = NO_DATA if length == UDP_HEADER else MESSAGE
     elif be16(data) == DNS_PORT:  # before tunnels, whose ports a client may happen to ask from
-        layer = FROM_PORT_53
+        layer = FROM_SERVER
     elif port in _VXLAN_PORTS:
         layer = VXLAN
     elif port == _GENEVE_PORT:
@@ -246,30 +260,39 @@ def _udp(data: Bytes, room: int) -> tuple[int, int, int]:
         layer = MPLS
     else:
         layer = NOT_PORT_53
-    return layer, _UDP_HEADER, length
+    return layer, UDP_HEADER, length
 
 
 @checked_kernel
 def _tcp(data: Bytes, room: int, payload: np.void) -> tuple[int, int]:
     if len(data) < _TCP_HEADER:
         return SHORT, 0
-    if be16(data[_DESTINATION_PORT_AT:]) != DNS_PORT:
-        return (FROM_PORT_53 if be16(data) == DNS_PORT else NOT_PORT_53), 0
     size = (int(data[_TCP_SIZE_AT]) >> 4) * 4
+    payload["stream"] = _client_port(data)
+    if be16(data[_DESTINATION_PORT_AT:]) != DNS_PORT:
+        if be16(data) != DNS_PORT:
+            return NOT_PORT_53, 0
+        return (SEGMENT_FROM_SERVER, size) if _TCP_HEADER <= size < len(data) else (FROM_PORT_53, 0)
     syn = int(data[_TCP_FLAGS_AT]) & _SYN
     if size < _TCP_HEADER:
         return MALFORMED, 0
     if size == room and not syn:
         return NO_DATA, 0
-    payload["stream"] = be16(data)
     payload["position"] = _be32(data[_TCP_SEQUENCE_AT:])
     payload["flag"] = syn
     return SEGMENT, size
 
 
 @checked_kernel
-def _screen_fragment(piece: Bytes, payload: np.void, ignored: Table) -> int:
-    """Keep responses and other traffic out of Python. Only a first fragment shows the ports."""
+def _client_port(header: Bytes) -> int:
+    """Of UDP or TCP with port 53 at one end."""
+    destination = be16(header[_DESTINATION_PORT_AT:])
+    return be16(header) if destination == DNS_PORT else destination
+
+
+@kernel
+def stream_key(payload: np.void) -> int:
+    """A hash that all segments of a connection share, or all fragments of a packet."""
     key = payload["stream"]
     for half in (
         payload["client_high"],
@@ -278,12 +301,24 @@ def _screen_fragment(piece: Bytes, payload: np.void, ignored: Table) -> int:
         payload["server_low"],
     ):
         key = (key ^ key >> 29 ^ np.int64(half)) * _HASH_FACTOR
+    return key  # type: ignore[no-any-return]
+
+
+@checked_kernel
+def _screen_fragment(piece: Bytes, payload: np.void, ignored: Table) -> int:
+    """Keep responses and other traffic out of reassembly. Only a first fragment shows the ports."""
+    key = stream_key(payload)
     slot = ignored[(key >> 32) % len(ignored)]
     if payload["position"] == 0:
         outcome = _outcome_of_first(piece, PROTOCOL + payload["protocol"])
         if outcome != FRAGMENT or slot["key"] == key:
             slot["key"] = key
             slot["outcome"] = outcome
+        if outcome == FROM_PORT_53 and PROTOCOL + payload["protocol"] == UDP:
+            payload["stream"] = _client_port(piece)
+            payload["start"] += UDP_HEADER
+            payload["size"] = max(be16(piece[UDP_LENGTH_AT:]) - UDP_HEADER, 0)
+            return FROM_SERVER
         return outcome
     if slot["key"] != key or not slot["outcome"]:
         return FRAGMENT
@@ -295,13 +330,13 @@ def _screen_fragment(piece: Bytes, payload: np.void, ignored: Table) -> int:
 
 @checked_kernel
 def _outcome_of_first(piece: Bytes, layer: int) -> int:
-    if layer in (_UDP, TCP):
-        if len(piece) < _UDP_HEADER or be16(piece[_DESTINATION_PORT_AT:]) == DNS_PORT:
+    if layer in (UDP, TCP):
+        if len(piece) < UDP_HEADER or be16(piece[_DESTINATION_PORT_AT:]) == DNS_PORT:
             return FRAGMENT
         inner = _udp(piece, len(piece))[0]  # TCP has its ports in the same place
         if inner < 0:
-            return inner
-        return FRAGMENT if layer == _UDP else NOT_PORT_53  # only UDP carries a tunnel
+            return FROM_PORT_53 if inner == FROM_SERVER else inner
+        return FRAGMENT if layer == UDP else NOT_PORT_53  # only UDP carries a tunnel
     tunnel = layer in (GRE, _IPV4_IN_IP, _IPV6_IN_IP, _MPLS_IN_IP)
     return FRAGMENT if tunnel or _is_extension(layer) else NOT_PORT_53
 

@@ -5,8 +5,8 @@ A layer is an EtherType, LINK plus a link type, PROTOCOL plus an IP protocol, or
 which have no such number.
 """
 
-from exfilwatch.sensor.formats.capture.payloads import MALFORMED, NOT_IP, SHORT, UNKNOWN_LINK
 from exfilwatch.sensor.formats.dns_message import Bytes, be16
+from exfilwatch.sensor.formats.payloads import MALFORMED, NOT_IP, SHORT, UNKNOWN_LINK
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
 LINK = 0x10000

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from typing import Generic, Protocol, TypeVar
 
-from exfilwatch.sensor.formats.capture.payloads import Payload
+from exfilwatch.sensor.formats.payloads import Payload
 
 MAX_ENTRIES = 16_384
 MAX_BYTES = 16 << 20

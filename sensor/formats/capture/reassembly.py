@@ -1,34 +1,36 @@
-"""The slow path: fragments and TCP segments in, whole messages out."""
+"""The slow path: the fragments and TCP segments that `in_order` hands over in, whole messages out."""
 
 import math
+from collections import deque
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.formats.capture.fragments import Fragments
-from exfilwatch.sensor.formats.capture.frames import FRAME, Table
+from exfilwatch.sensor.formats.capture.frames import FRAME
 from exfilwatch.sensor.formats.capture.layers import IGNORED, unwrap
 from exfilwatch.sensor.formats.capture.links import RAW_IP
-from exfilwatch.sensor.formats.capture.payloads import (
-    FOREIGN,
+from exfilwatch.sensor.formats.capture.pending import PendingTable
+from exfilwatch.sensor.formats.capture.tcp import Flow, Found
+from exfilwatch.sensor.formats.dns_message import Bytes
+from exfilwatch.sensor.formats.payloads import (
     FRAGMENT,
     FRAGMENT_PART,
+    HANDED_OVER,
     MESSAGE,
     PAYLOAD,
     SEGMENT,
     TOO_DEEP,
     Payload,
+    Payloads,
 )
-from exfilwatch.sensor.formats.capture.pending import PendingTable
-from exfilwatch.sensor.formats.capture.tcp import Flow, Found
-from exfilwatch.sensor.formats.dns_message import Bytes
 
 MAX_DEPTH = 4  # of fragments within fragments, through tunnels
 _TICK = 1.0  # seconds of capture time between looks for what has waited too long
 
 
 class Reassembly:
-    """Gives a buffer and a table of messages, each with the input row that it precedes as `position`."""
+    """Passes on the fast path's messages and adds its own, all in the order of their `row`."""
 
     def __init__(self, counts: NDArray[np.int64]) -> None:
         self._counts = counts
@@ -39,31 +41,46 @@ class Reassembly:
         self._buffer = bytearray()
         self._messages: list[Payload] = []
 
-    def add(self, data: Bytes, payloads: Table) -> tuple[Bytes, Table]:
-        slow = payloads["kind"] != MESSAGE
-        times = np.concatenate([self._recent, payloads["ts"]])
-        self._recent = times[-3:].copy()
-        if self._flows or self._fragments or slow.any():
-            clock = _middle_of_three(times)
-            ticks = np.diff(np.floor(clock / _TICK)) != 0
-            for row in np.flatnonzero(slow | ticks).tolist():
-                self._row = row
-                if ticks[row]:
-                    self._expire(float(clock[row + 1]))
-                if slow[row]:
-                    self._accept(data, Payload(*payloads[row].item()), depth=0)
-        return self._results()
+    def add(self, joined: Payloads, times: NDArray[np.float64]) -> Payloads:
+        """`times` are those of all the packets' payloads, by which `row` counts."""
+        recent = self._recent
+        self._recent = np.concatenate([recent, times[-3:]])[-3:]
+        slow = joined.rows[joined.rows["kind"] != MESSAGE]
+        if not (self._flows or self._fragments or len(slow)):
+            return joined
+        clock = _middle_of_three(np.concatenate([recent, times]))
+        ticks = deque(np.flatnonzero(np.diff(np.floor(clock / _TICK))).tolist())
+        for payload in map(Payload._make, slow.tolist()):
+            self._pass_time(ticks, clock, payload.row)
+            self._row = payload.row
+            self._accept(joined.data, payload, depth=0)
+        self._pass_time(ticks, clock, len(times))
+        return self._added_to(joined)
 
-    def finish(self) -> tuple[Bytes, Table]:
+    def finish(self, joined: Payloads) -> Payloads:
+        self._row = 0
+        for payload in map(Payload._make, joined.rows.tolist()):
+            self._accept(joined.data, payload, depth=0)
         while self._flows or self._fragments:  # given-up fragments may hold more of either
             self._expire(math.inf)
-        return self._results()
+        return self._added_to(joined)
 
-    def _results(self) -> tuple[Bytes, Table]:
-        results = np.frombuffer(self._buffer, np.uint8), np.array(self._messages, PAYLOAD)
+    def _pass_time(self, ticks: deque[int], clock: NDArray[np.float64], until: int) -> None:
+        """Look for what has waited too long, at each of the rows in `ticks` up to this one."""
+        while ticks and ticks[0] <= until:
+            self._row = ticks.popleft()
+            if self._flows or self._fragments:
+                self._expire(float(clock[self._row + 1]))
+
+    def _added_to(self, joined: Payloads) -> Payloads:
+        own = np.array(self._messages, PAYLOAD)
+        own["start"] += len(joined.data)
+        own["end"] += len(joined.data)
+        data = np.concatenate([joined.data, np.frombuffer(self._buffer, np.uint8)])
+        rows = np.concatenate([joined.rows[joined.rows["kind"] == MESSAGE], own])
         self._buffer = bytearray()
         self._messages = []
-        return results
+        return Payloads(data, rows[np.argsort(rows["row"], kind="stable")])
 
     def _expire(self, now: float) -> None:
         for fragments in self._fragments.expire(now):
@@ -73,10 +90,10 @@ class Reassembly:
 
     def _accept(self, data: Bytes, payload: Payload, depth: int) -> None:
         piece = data[payload.start : payload.end].tobytes()
-        if payload.kind == SEGMENT:
+        if payload.kind in (SEGMENT, HANDED_OVER):
             self._add_segment(payload, piece)
         elif payload.kind != FRAGMENT:
-            self._keep(payload, [Found(MESSAGE, piece, payload.size)])
+            self._keep(payload, [Found(payload.kind, piece, payload.size)])
         elif depth < MAX_DEPTH:
             self._add_fragment(payload, piece, depth + 1)
         else:
@@ -88,7 +105,8 @@ class Reassembly:
             self._keep(flow.latest, flow.close())
             flow = None
         flow = flow or Flow(payload)
-        self._keep(payload, flow.add(payload, piece))
+        add = flow.take_over if payload.kind == HANDED_OVER else flow.add
+        self._keep(payload, add(payload, piece))
         for evicted in self._flows.put(flow):
             self._keep(evicted.latest, evicted.close())
 
@@ -114,12 +132,12 @@ class Reassembly:
             data = np.frombuffer(packet, np.uint8)
             payloads = np.zeros(1, PAYLOAD)
             frames = np.array([(fragments.latest.ts, 0, len(packet), RAW_IP)], FRAME)
-            if unwrap(data, frames, payloads, np.zeros(1, IGNORED), self._counts):
+            if unwrap(data, frames, payloads, np.zeros(1, IGNORED), self._counts)[0]:
                 self._accept(data, Payload(*payloads[0].item()), depth)
 
     def _keep(self, payload: Payload, found: list[Found]) -> None:
         for outcome, data, size in found:
-            if outcome in (MESSAGE, FOREIGN):
+            if outcome > HANDED_OVER:  # a kind of payload, and no reason
                 start = len(self._buffer)
                 self._buffer += data
                 end = len(self._buffer)
@@ -130,10 +148,11 @@ class Reassembly:
                     start,
                     end,
                     size,
-                    stream=0,
-                    position=self._row,
+                    stream=payload.stream,
+                    position=0,
                     flag=0,
                     protocol=0,
+                    row=self._row,
                 )
                 self._messages.append(message)
             else:

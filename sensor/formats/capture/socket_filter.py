@@ -1,7 +1,7 @@
 """A kernel filter for Ethernet that shortens packets of no interest, and drops none.
 
 Bulk traffic on a mirror port then takes little of the ring, and is still counted. Only plain TCP
-and UDP to other ports is shortened: tags, tunnels, fragments and extension headers pass whole.
+and UDP between other ports is shortened: tags, tunnels, fragments and extension headers pass whole.
 The program is classic BPF (Documentation/networking/filter.rst in Linux).
 """
 
@@ -44,12 +44,14 @@ _PROGRAM: list[str | tuple[int, int, str, str]] = [
     "transport",
     (_IF_EQUAL, socket.IPPROTO_TCP, "", "UDP"),
     (_LOAD_HALF_AFTER_X, _IP + 2, "", ""),
-    (_IF_EQUAL, DNS_PORT, "whole", "headers"),
+    (_IF_EQUAL, DNS_PORT, "whole", "source"),
     "UDP",
     (_IF_EQUAL, socket.IPPROTO_UDP, "", "whole"),
     (_LOAD_HALF_AFTER_X, _IP + 2, "", ""),
     *((_IF_EQUAL, port, "whole", "") for port in UDP_PORTS),
-    "headers",
+    "source",
+    (_LOAD_HALF_AFTER_X, _IP, "", ""),
+    (_IF_EQUAL, DNS_PORT, "whole", ""),
     (_RETURN, _HEADERS, "", ""),
     "whole",
     (_RETURN, 0xFFFFFFFF, "", ""),

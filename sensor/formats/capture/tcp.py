@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exfilwatch.sensor.formats.capture.payloads import (
+from exfilwatch.sensor.formats.dns_message import CUT, NOT_DNS, QUERY, TCP_PREFIX, message_end, read_question
+from exfilwatch.sensor.formats.payloads import (
     CAPTURED_IN_PART,
     FOREIGN,
+    HANDED_OVER,
     MESSAGE,
     NEVER_COMPLETED,
     NO_DATA,
@@ -22,13 +24,11 @@ from exfilwatch.sensor.formats.capture.payloads import (
     SEGMENT_PART,
     Payload,
 )
-from exfilwatch.sensor.formats.dns_message import CUT, NOT_DNS, QUERY, message_end, read_question
 from exfilwatch.sensor.names import MAX_NAME
 
 MAX_SPANS = 8  # in one flow; past that, the earliest is given up
 MAX_UNFRAMED = 4096  # bytes kept in the hope that a boundary turns up
 
-_PREFIX = 2  # bytes of the length before each message
 _SEQUENCE = 1 << 32  # where sequence numbers wrap around
 _JUDGED_EARLY = 512  # bytes of an unfinished message; enough for any question
 _SPAN_OVERHEAD = 300  # bytes of Python objects
@@ -63,20 +63,24 @@ class Flow:
 
     def __init__(self, first: Payload) -> None:
         self.latest = first
-        self._syn = first.position if first.flag else None
+        opens = first.flag and first.kind != HANDED_OVER
+        self._syn = first.position if opens else None
         self._position = first.position  # of the latest segment, counted on past 2**32
         self._spans: list[_Span] = []
         self._found: list[Found] = []
         self._spoke_dns = False
         self._foreign = False
-        if first.flag:
+        if opens:
             self._spans.append(_Span(first.position + 1, first.position + 1, framed=True, head=bytearray()))
 
     def memory(self) -> int:
         return sum(_SPAN_OVERHEAD + len(span.tail) + len(span.head or b"") for span in self._spans)
 
     def accepts(self, payload: Payload) -> bool:
-        """A new SYN is a new connection from the same port."""
+        """A new SYN is a new connection from the same port, as are the same bytes on both paths."""
+        if payload.kind == HANDED_OVER:
+            start = self._position + _sequence_step(self._position, payload.position)
+            return not any(span.start < start + payload.size and start < span.end for span in self._spans)
         return not payload.flag or payload.position == self._syn
 
     def add(self, payload: Payload, data: bytes) -> list[Found]:
@@ -89,20 +93,38 @@ class Flow:
         unseen = self._unseen(start, start + payload.size)
         for low, high in unseen:
             self._insert(_Span(low, high, bytearray(data[low - start : high - start])))
-        while len(self._spans) > MAX_SPANS:
-            self._give_up_span(self._spans.pop(0))
-        found = self._found
-        self._found = []
+        found = self._take_found()
         if found:
             return found
         if unseen:
             return [Found(SEGMENT_PART)]
         return [Found(REPEATED if payload.size else NO_DATA)]
 
+    def take_over(self, stretch: Payload, unfinished: bytes) -> list[Found]:
+        """Go on from where the fast path stopped. Gives what its unfinished message now completes."""
+        start = self._position + _sequence_step(self._position, stretch.position)
+        self._position = start + stretch.size
+        self.latest = stretch
+        if stretch.flag:
+            self._syn = (stretch.position - 1) % _SEQUENCE
+        self._spoke_dns |= stretch.size > len(unfinished)
+        span = _Span(start, self._position, bytearray(unfinished), framed=True, head=bytearray())
+        index = sum(each.end <= start for each in self._spans)
+        self._spans.insert(index, span)
+        self._join_next(index)
+        return self._take_found()
+
     def close(self) -> list[Found]:
         for span in self._spans:
             self._give_up_span(span)
         return self._found
+
+    def _take_found(self) -> list[Found]:
+        while len(self._spans) > MAX_SPANS:
+            self._give_up_span(self._spans.pop(0))
+        found = self._found
+        self._found = []
+        return found
 
     def _unseen(self, start: int, end: int) -> list[tuple[int, int]]:
         """The stretches from start to end that no earlier segment covered."""
@@ -124,8 +146,11 @@ class Flow:
             self._spans[index].end = new.end
         else:
             self._spans.insert(index, new)
+        self._parse(self._spans[index], missing)
+        self._join_next(index)
+
+    def _join_next(self, index: int) -> None:
         span = self._spans[index]
-        self._parse(span, missing)
         if index + 1 < len(self._spans) and self._spans[index + 1].start == span.end:
             self._join(span, self._spans.pop(index + 1))
 
@@ -143,7 +168,7 @@ class Flow:
         advanced = True
         while advanced:
             advanced = self._next_framed(span) if span.framed else self._find_boundary(span)
-        hopeless = len(span.tail) > (_PREFIX if self._foreign else MAX_UNFRAMED)
+        hopeless = len(span.tail) > (TCP_PREFIX if self._foreign else MAX_UNFRAMED)
         if missing or (hopeless and not span.framed):
             self._give_up(span.tail, missing)
             span.tail = bytearray()
@@ -152,33 +177,33 @@ class Flow:
 
     def _next_framed(self, span: _Span) -> bool:
         """Take a message off the tail, or find that the tail is not DNS. False to wait for more."""
-        end = _PREFIX + int.from_bytes(span.tail[:_PREFIX])
+        end = TCP_PREFIX + int.from_bytes(span.tail[:TCP_PREFIX])
         whole = len(span.tail) >= end
-        if len(span.tail) <= _PREFIX:
+        if len(span.tail) <= TCP_PREFIX:
             return False
-        verdict = _verdict(span.tail[_PREFIX : end if whole else _JUDGED_EARLY])
+        verdict = _verdict(span.tail[TCP_PREFIX : end if whole else _JUDGED_EARLY])
         if verdict == NOT_DNS or (whole and verdict == CUT):
             span.framed = False
             self._foreign = True
-            if whole and end > _PREFIX and not _query_starts(span.tail[:end]):
+            if whole and end > TCP_PREFIX and not _query_starts(span.tail[:end]):
                 self._found.append(Found(FOREIGN, size=end))  # now, or it could borrow the next one's bytes
                 del span.tail[:end]
             return True
         if whole:
-            self._emit(span, _PREFIX, end)
+            self._emit(span, TCP_PREFIX, end)
         return whole
 
     def _find_boundary(self, span: _Span) -> bool:
         """Take the first whole message off a tail that may start anywhere. False if it has none."""
-        end = _PREFIX + int.from_bytes(span.tail[:_PREFIX])
-        if _PREFIX < end <= len(span.tail) and _verdict(span.tail[_PREFIX:end]) not in (CUT, NOT_DNS):
+        end = TCP_PREFIX + int.from_bytes(span.tail[:TCP_PREFIX])
+        if TCP_PREFIX < end <= len(span.tail) and _verdict(span.tail[TCP_PREFIX:end]) not in (CUT, NOT_DNS):
             self._pass_over(span, 0)
-            self._emit(span, _PREFIX, end)
+            self._emit(span, TCP_PREFIX, end)
             return True
         for start in _query_starts(span.tail):
             length = message_end(np.frombuffer(span.tail[start:], np.uint8))
             if length > 0:
-                prefix = _PREFIX if span.tail.endswith(length.to_bytes(4)[-_PREFIX:], 0, start) else 0
+                prefix = TCP_PREFIX if span.tail.endswith(length.to_bytes(4)[-TCP_PREFIX:], 0, start) else 0
                 self._pass_over(span, start - prefix)
                 self._emit(span, prefix, prefix + length)
                 return True
@@ -206,13 +231,13 @@ class Flow:
     def _give_up(self, data: bytearray, missing: int = 0) -> None:
         """Bytes that will never be a whole message may still hold a question, or be another protocol."""
         size = len(data) + missing
-        if size <= _PREFIX:
+        if size <= TCP_PREFIX:
             return
         starts = _query_starts(data)
         if starts:
             self._found.append(Found(MESSAGE, data[starts[0] :], len(data) - starts[0]))
             self._spoke_dns = True
-        merely_cut = missing and _verdict(data[_PREFIX:]) != NOT_DNS
+        merely_cut = missing and _verdict(data[TCP_PREFIX:]) != NOT_DNS
         if self._foreign or len(data) > MAX_UNFRAMED or not (self._spoke_dns or merely_cut):
             self._found.append(Found(FOREIGN, size=size))
         elif not starts:

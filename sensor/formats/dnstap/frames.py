@@ -8,6 +8,7 @@ import struct
 from collections.abc import Iterable, Iterator
 
 from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.formats.dnstap import hints
 from exfilwatch.sensor.formats.dnstap.messages import LENGTH, MAX_FRAME, Decoder
 from exfilwatch.sensor.formats.logs.skips import SourceReport, quote
 
@@ -17,7 +18,6 @@ CONTENT_TYPE = b"protobuf:dnstap.Dnstap"
 MAX_CONTROL = 512  # as in the fstrm library
 LOST_FRAMING = "dnstap framing lost"
 CUT_FRAME = "dnstap frame cut off"
-HINT = "have the server log client queries, not only responses or its own queries"
 
 
 class FramingError(Exception):
@@ -38,36 +38,37 @@ def control_frame(kind: int) -> bytes:
 class FrameReader:
     """Reads one file or connection."""
 
-    def __init__(self, decoder: Decoder, report: SourceReport) -> None:
+    def __init__(self, report: SourceReport) -> None:
         self.started = False
         self.reply = b""  # for whoever owns the socket to send
         self.pending = bytearray()  # an unfinished frame
-        self._decoder = decoder
-        self._report = report
+        self.decoder = Decoder(report)
         self._needed = 0
         self._two_way = False
 
     def feed(self, chunk: bytes) -> Iterator[Batch]:
-        """Raises FramingError, after the queries that came before the fault."""
+        """Raises FramingError, after the frames before the fault. The decoder may still hold queries."""
         self.pending += chunk
         if len(self.pending) < self._needed:
             return
-        data = bytes(self.pending)
+        data = self.pending
         at = 0
         while True:
             size = self._frame_size(data, at)
             if at + size > len(data):
                 break
             if any(data[at : at + LENGTH]):
-                batch, at = self._decoder.decode(data, at, self._report)
+                batch, at = self.decoder.decode(data, at)
                 yield batch
             else:
-                self._control(data[at + 2 * LENGTH : at + size])
+                self._control(bytes(data[at + 2 * LENGTH : at + size]))
                 at += size
-        self.pending = bytearray(data[at:])
+                if not self.started:  # no response will follow
+                    yield self.decoder.held.release_all()
+        self.pending = data[at:]
         self._needed = size
 
-    def _frame_size(self, data: bytes, at: int) -> int:
+    def _frame_size(self, data: bytearray, at: int) -> int:
         """The size of the frame at `at`, its length included; or the bytes needed to read that length."""
         if at + LENGTH > len(data):
             return LENGTH
@@ -115,19 +116,18 @@ def _content_types(body: bytes) -> list[bytes]:
 
 
 def read_file(chunks: Iterable[bytes], report: SourceReport) -> Iterator[Batch]:
-    reader = FrameReader(Decoder(), report)
-    found = 0
+    reader = FrameReader(report)
+    decoder = reader.decoder
     try:
         for chunk in chunks:
-            for batch in reader.feed(chunk):
-                found += len(batch)
-                yield batch
+            yield from reader.feed(chunk)
     except FramingError as error:
-        if not found:
+        if not decoder.has_queries:
             raise report.error(str(error)) from None
         report.lose(LOST_FRAMING, f"{error}; the rest of the file is not read")
-        return
-    if reader.pending:
-        report.lose(CUT_FRAME, "cut off inside its last frame; everything before that is read")
-    if not found:
-        report.warn("silent", f"no client queries in this dnstap file: {HINT}")
+    else:
+        if reader.pending:
+            report.lose(CUT_FRAME, "cut off inside its last frame; everything before that is read")
+    yield decoder.held.release_all()
+    if not decoder.has_queries:
+        report.warn("silent", f"no client queries in this dnstap file: {hints.for_silence(decoder.skipped)}")

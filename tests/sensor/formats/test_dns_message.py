@@ -25,8 +25,8 @@ HEADER, TYPE_AND_CLASS = query()[:12], b"\0\x10\0\1"
 
 def read(message):
     name = np.zeros(names.MAX_NAME, np.uint8)
-    verdict, length, qtype = read_question(np.frombuffer(bytearray(message), np.uint8), name)
-    return verdict, name[:length].tobytes(), qtype
+    verdict, length, behind = read_question(np.frombuffer(bytearray(message), np.uint8), name)
+    return verdict, name[:length].tobytes(), int.from_bytes(message[behind : behind + 2])
 
 
 def update():

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from exfilwatch.sensor.batch import NOT_SHOWN, Batch
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.sources.dnstap import MAX_CONNECTIONS, OVERFLOW, REFUSED, Listener
 from exfilwatch.sensor.sources.follow import Follower
 from support import resolvers
 from support.logs import ACCEPT, BEGIN, FINISH, READY, STOP, drain, frame
+from support.packets import outcomes, qnames, query, response
 
 
 @pytest.fixture
@@ -71,7 +73,7 @@ def test_lost_framing_closes_that_connection_alone(listener):
 
 def test_reading_goes_on_while_nobody_polls_and_overflow_is_counted(path):
     with closing(Listener(str(path), max_queued=1000)) as listener, connect(listener) as link:
-        link.sendall(frame("a.example") * 50_000 + STOP)
+        link.sendall((frame(query()) + frame(response(query()), kind=6)) * 50_000 + STOP)
         assert link.recv(100) == FINISH
     kept = len(listener.poll(0))
     assert 1000 <= kept < 6000
@@ -92,6 +94,32 @@ def test_a_server_that_sends_no_queries_is_reported(path, sent):
     with closing(Listener(str(path), quiet_seconds=0.05)) as listener, connect(listener) as link:
         link.sendall(sent)
         assert "no client queries" in first_warning(listener)
+
+
+def test_a_server_that_sends_only_its_own_queries_is_reported_beside_one_that_works(path):
+    with closing(Listener(str(path), quiet_seconds=0.05)) as listener, connect(listener) as good:
+        good.sendall(frame(query()) + frame(response(query()), kind=6))
+        drain(listener, 1)
+        with connect(listener) as recursor:
+            recursor.sendall(frame("a", kind=3))
+            deadline = time.monotonic() + 10
+            while "dnsdist" not in "".join(listener.tally.warnings) and time.monotonic() < deadline:
+                listener.poll(0.02)
+    assert "dnsdist" in listener.tally.warnings[-1]
+
+
+def test_each_connection_has_its_own_responses_and_closing_loses_no_held_query(listener):
+    with connect(listener) as quiet, connect(listener) as answering:
+        quiet.sendall(frame(query()))
+        answering.sendall(frame(query()) + frame(response(query(), 3), kind=6))
+        batches = []
+        deadline = time.monotonic() + 10
+        while listener.tally.records < 3 and time.monotonic() < deadline:
+            batches.append(listener.poll(0.05))
+        listener.close()
+    batch = Batch.join(list(filter(None, [*batches, listener.poll(0)])))
+    assert qnames(batch) == ["a.example.com"] * 2
+    assert sorted(outcomes(batch)) == [(NOT_SHOWN, 0), (3, 0)]
 
 
 def test_a_live_socket_is_left_alone(listener, path):
@@ -153,3 +181,19 @@ def test_a_real_resolver_delivers_each_query_once_by_dnstap_and_by_log(server, p
     last = asked[-1] if server.startswith("bind") else "caf?.dot?inside.test"
     assert [query.qname for query in logged] == [*asked[:-1], last]
     assert abs(logged[0].ts - found[0].ts) < 2
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("server", ["unbound", "bind"])
+def test_a_real_resolvers_responses_are_paired(server, listener, tmp_path):
+    more = {"extra": "dnstap:\n dnstap-log-client-response-messages: yes"} if server == "unbound" else {}
+    with SERVERS[server](tmp_path, listener.address, **more) as resolver:
+        drain(listener, 1)
+        for number in range(20):
+            resolver.ask(f"n{number}.tunnel.test")
+        found = {}
+        deadline = time.monotonic() + 10
+        while "n19.tunnel.test" not in found and time.monotonic() < deadline:
+            if batch := listener.poll(0.05):
+                found.update(zip(qnames(batch), outcomes(batch), strict=True))
+    assert [found.get(f"n{number}.tunnel.test") for number in range(20)] == [(0, 4)] * 20

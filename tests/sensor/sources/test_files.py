@@ -11,7 +11,7 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.sources import files
 from exfilwatch.sensor.tally import Tally
-from support.packets import pcap, qnames, query, udp_frame
+from support.packets import BACK, pcap, qnames, query, response, udp_frame
 
 NAMES = [f"{number * 7919:x}.example.com" for number in range(5000)]
 CAPTURE = pcap([udp_frame(query(name)) for name in NAMES])
@@ -87,7 +87,8 @@ def test_a_bad_path_is_refused_in_one_line(tmp_path, name, cause):
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_a_pipe_gives_what_has_arrived(packed):
-    content, packer = pcap([udp_frame(query(name)) for name in NAMES[:2]]), zlib.compressobj(wbits=31)
+    exchanges = [(udp_frame(query(name)), udp_frame(response(query(name)), **BACK)) for name in NAMES[:2]]
+    content, packer = pcap([*exchanges[0], *exchanges[1]]), zlib.compressobj(wbits=31)
     parts = [content[:-10], content[-10:]]
     if packed:
         parts = [packer.compress(part) + packer.flush(zlib.Z_SYNC_FLUSH) for part in parts]

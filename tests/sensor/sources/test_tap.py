@@ -1,6 +1,5 @@
 """Each test runs in a network namespace of its own, so no packet can leave it."""
 
-import ctypes
 import fcntl
 import json
 import shutil
@@ -14,22 +13,18 @@ from pathlib import Path
 
 import pytest
 
-from exfilwatch.sensor.batch import Batch
+from exfilwatch.sensor.batch import UNANSWERED, Batch
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.sources import tap as tap_module
 from exfilwatch.sensor.sources.tap import DROPPED, Tap
 from support import packets
-from support.packets import decode, pcap, qnames, query, udp_frame
+from support.namespaces import ip, own_namespace
+from support.packets import BACK, decode, outcomes, pcap, qnames, query, response, udp_frame
 
 pytestmark = pytest.mark.system
 
-CLONE_NEWNET = 0x40000000
 TUNSETIFF, IFF_TUN, IFF_NO_PI = 0x400454CA, 0x0001, 0x1000
 LONG_NAME = f"{'a' * 63}.{'b' * 63}.example.com"  # longer than what the kernel filter leaves of others
-
-
-def ip(command):
-    subprocess.run(["ip", *command.split()], check=True)
 
 
 def make_pair():
@@ -43,15 +38,9 @@ def make_pair():
 def namespace():
     if not all(map(shutil.which, ["ip", "tcpreplay", "setpriv"])):
         pytest.skip("needs ip, tcpreplay and setpriv")
-    libc = ctypes.CDLL(None)
-    with Path("/proc/thread-self/ns/net").open() as original:
-        if libc.unshare(CLONE_NEWNET):
-            pytest.skip("needs root, to make a network namespace")
-        try:
-            make_pair()
-            yield
-        finally:
-            assert libc.setns(original.fileno(), CLONE_NEWNET) == 0
+    with own_namespace():
+        make_pair()
+        yield
 
 
 @pytest.fixture
@@ -71,9 +60,11 @@ def replay(namespace, tmp_path):
 
 
 def collect(tap, count):
-    """What the tap gives until it has accounted for that many packets."""
+    """What the tap gives until it has accounted for that many packets, and holds no query back."""
     batches, deadline = [], time.monotonic() + 10
-    while tap.tally.packets + tap.tally.skipped[DROPPED] < count and time.monotonic() < deadline:
+    while time.monotonic() < deadline:
+        if tap.tally.packets + tap.tally.skipped[DROPPED] >= count and not len(tap._decoder.held):
+            break
         batches.append(tap.poll(0.1))
     return Batch.join([batch for batch in batches if batch is not None])
 
@@ -111,6 +102,30 @@ def test_the_tap_gives_what_the_file_gives(tap, replay):
     assert [each[1:] for each in batch.to_queries()] == [each[1:] for each in expected.to_queries()]
     assert (tap.tally.queries, tap.tally.skipped, list(batch.strays["size"])) == (5008, tally.skipped, [350])
     assert before <= batch.ts.min() <= batch.ts.max() <= time.time()
+
+
+def test_responses_pass_the_kernels_filter_whole(tap, replay):
+    asked = query(LONG_NAME)
+    answer = response(asked, sizes=[500, 500])
+    segments = [
+        packets.tcp_frame(packets.prefixed(asked), 0),
+        packets.tcp_frame(packets.prefixed(answer), 0, **BACK),
+    ]
+    replay([udp_frame(asked), udp_frame(answer, **BACK), *segments, udp_frame(asked + b"hidden")])
+    batch = collect(tap, 5)
+    assert outcomes(batch) == [(0, 1000), (0, 1000), (UNANSWERED, 0)]
+    assert batch.strays["size"].tolist() == [6]
+
+
+def test_closing_loses_no_query_that_waits(tap, replay):
+    replay([udp_frame(query()), packets.fragment_frames(packets.udp(query("cut.test") + bytes(99)), 64)[0]])
+    batches, deadline = [], time.monotonic() + 10
+    while tap.tally.packets < 2 and time.monotonic() < deadline:
+        batches.append(tap.poll(0.1))
+    tap.close()
+    assert qnames(Batch.join(list(filter(None, [*batches, tap.poll(0)])))) == ["a.example.com", "cut.test"]
+    assert tap.poll(0) is None
+    assert tap.tally.queries == 2
 
 
 def test_the_tap_is_promiscuous_and_sends_nothing(tap, replay):

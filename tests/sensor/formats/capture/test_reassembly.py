@@ -10,7 +10,7 @@ from scapy.layers.inet import UDP
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, fragment6
 
 from exfilwatch.sensor.formats import capture
-from exfilwatch.sensor.formats.capture import pending
+from exfilwatch.sensor.formats.capture import in_order, pending
 from exfilwatch.sensor.tally import Tally
 from support.packets import (
     START,
@@ -179,6 +179,7 @@ def endless_holes(number, size):
 @pytest.mark.parametrize("flood", [unfinished_fragment, unfinished_flow, endless_fragments, endless_holes])
 @pytest.mark.parametrize(("count", "size"), [(6000, 8), (2000, 1400)])
 def test_a_flood_takes_bounded_memory_and_a_query_after_it_is_read(monkeypatch, flood, count, size):
+    monkeypatch.setattr(in_order, "SLOTS", 50)
     monkeypatch.setattr(pending, "MAX_ENTRIES", 200)
     monkeypatch.setattr(pending, "MAX_BYTES", 200_000)
     frames = [flood(number, size) for number in range(count)]

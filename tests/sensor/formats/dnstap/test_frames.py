@@ -43,3 +43,32 @@ def test_a_file_of_responses_says_so():
 def test_another_content_type_is_refused():
     with pytest.raises(InputError, match="holds 'text/plain', not dnstap"):
         read(control(2, b"text/plain") + frame("a"))
+
+
+@pytest.mark.parametrize(
+    ("sent", "advice"),
+    [
+        (frame(b""), ["`full` to CoreDNS", "`client.log_queries = true` in Knot Resolver"]),
+        (
+            frame("a", kind=3) + frame("a", kind=4),
+            ["only the queries that it sends", "PowerDNS Recursor", "dnsdist"],
+        ),
+        (frame("a", kind=6), ["only responses"]),
+        (frame("a", client=None), ["client's address"]),
+        (frame("a", ts=0), ["query's time"]),
+        (b"", ["has clients"]),
+    ],
+    ids=["no message", "own queries", "responses", "no client", "no time", "nothing"],
+)
+def test_the_advice_fits_what_the_server_sends(sent, advice):
+    tally = read(BEGIN + sent + STOP)[1]
+    assert "malformed DNS message" not in tally.skipped
+    for words in advice:
+        assert words in tally.warnings[-1]
+
+
+def test_queries_without_their_message_are_reported_beside_sound_ones():
+    batch, tally = read(BEGIN + frame("a") + frame(b"") + STOP)
+    assert len(batch) == 1
+    assert tally.skipped == {"dnstap query without its DNS message": 1}
+    assert "CoreDNS" in tally.warnings[0]
