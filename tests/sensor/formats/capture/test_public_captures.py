@@ -18,7 +18,7 @@ from support.packets import outcomes
 SPARE = {"dnspad.pcap": [3], "edns-opts.pcap": [14, 8, 12, 10]}
 # The outcomes that only we give, and those that only tshark gives.
 UNLIKE_TSHARK = {
-    # tshark loses the connection at a hole, or doesn't find the query.
+    # tshark gives up at a hole, a missing length or the snap length.
     "dnso1tcp-bighole.pcap": ({(0, 4): 21, (0, 50): 15}, {}),
     "do1t-nosyn-1nolen.pcap": ({(0, 4): 1, (0, 50): 1}, {}),
     "geneve-vxlan-dns-truncated.pcap": ({(0, 8): 1}, {}),
