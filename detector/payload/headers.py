@@ -1,0 +1,155 @@
+"""A counter at a fixed place at the start or the end of each piece, with no separator to show it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+from exfilwatch.detector.payload.counters import (
+    LARGEST_HEADER,
+    LARGEST_STEP,
+    Count,
+    continued,
+    counting,
+    names_sessions,
+)
+from exfilwatch.detector.payload.transfers import Piece, Transfer, by_number, distinct, usual_length
+
+LEAST_PIECES = 4  # fewer show a counter by chance
+CERTAIN_SHARE = 0.7  # of steps
+UNIQUE_SHARE = 0.9  # of numbers
+SAMPLE = 48  # pieces in which a counter is first looked for
+LONGEST_SAMPLE = 1000  # pieces in which it is looked for if they may have arrived in any order
+
+
+class Notation(NamedTuple):
+    parse: Callable[[bytes], int]
+    base: int
+    widths: tuple[int, ...]
+    high_first: bool = True
+
+
+_DECIMAL = Notation(int, 10, (2, 3, 4, 6))
+_HEX = Notation(partial(int, base=16), 16, (2, 3, 4, 6))
+_BIG_ENDIAN = Notation(int.from_bytes, 256, (1, 2, 4))
+_LITTLE_ENDIAN = Notation(partial(int.from_bytes, byteorder="little"), 256, (2, 4), high_first=False)
+IN_TEXT = (_DECIMAL, _HEX)
+IN_BYTES = (_DECIMAL, _HEX, _BIG_ENDIAN, _LITTLE_ENDIAN)
+
+
+class _Window(NamedTuple):
+    start: int  # negative in a trailer
+    width: int
+    notation: Notation
+
+    def number(self, data: bytes) -> int:
+        """Raises ValueError if the piece has no number there."""
+        return self.notation.parse(data[self.start :][: self.width])
+
+    @property
+    def modulus(self) -> int:
+        return int(self.notation.base**self.width)
+
+
+def _variety(texts: Sequence[bytes]) -> dict[int, int]:
+    """How many values each place near an end has. Places count back from the end as -1, -2 and so on."""
+    reach = min(LARGEST_HEADER, *map(len, texts))
+    heads = zip(*(text[:reach] for text in texts), strict=True)
+    tails = zip(*(text[len(text) - reach :] for text in texts), strict=True)
+    variety = {place: len(set(column)) for place, column in enumerate(heads)}
+    return variety | {place - reach: len(set(column)) for place, column in enumerate(tails)}
+
+
+def _windows(variety: dict[int, int], notations: Sequence[Notation], size: int) -> Iterator[_Window]:
+    """Those whose lowest digit varies, and whose highest varies no more than a counter's would."""
+    for notation in notations:
+        for width in notation.widths:
+            for start in variety:
+                last = start + width - 1
+                if last not in variety or start < 0 <= last:
+                    continue
+                high, low = (start, last) if notation.high_first else (last, start)
+                steady = variety[high] <= max(2, min(notation.base, size) // 2 + 1)
+                if variety[low] > 2 and (width == 1 or steady):
+                    yield _Window(start, width, notation)
+
+
+def _count(window: _Window, texts: Sequence[bytes]) -> Count | None:
+    try:
+        numbers = [window.number(text) for text in texts]
+    except ValueError:
+        return None
+    if 2 * len(set(numbers)) < min(len(numbers) // 2, window.modulus):
+        return None
+    # Data that varies little also fills a range of values, so numbers that repeat must arrive in order.
+    modulus = window.modulus if len(set(numbers)) >= UNIQUE_SHARE * len(numbers) else 0
+    count = counting(numbers, [len(text) for text in texts], modulus)
+    if not count or count.explained < LEAST_PIECES - 1:
+        return None
+    # The letters of a text lie side by side too, so a counter must start low or count nearly without fail.
+    if min(numbers) > 1 and count.explained < CERTAIN_SHARE * (len(numbers) - 1):
+        return None
+    return count
+
+
+def _find(texts: Sequence[bytes], notations: Sequence[Notation]) -> tuple[_Window, Count] | None:
+    sample = texts[:SAMPLE]
+    variety = _variety(sample)
+    found = []
+    for window in _windows(variety, notations, len(sample)):
+        high = window.start if window.notation.high_first else window.start + window.width - 1
+        # Only a window with a steady high digit is worth the longer look.
+        if variety[high] <= 2 or _count(window, sample):
+            count = _count(window, texts)
+            if count:
+                found.append((window, count))
+    return max(found, key=_rank, default=None)
+
+
+def _rank(candidate: tuple[_Window, Count]) -> tuple[bool, int, bool, int]:
+    window, count = candidate
+    return count.step <= 1, count.explained, window.start >= 0, -window.width
+
+
+def _extent(window: _Window, count: Count, variety: dict[int, int], size: int) -> int:
+    """How much of a piece is header: up to the counter, and the steady places next to it."""
+    direction = 1 if window.start >= 0 else -1
+    extent = window.start + window.width if direction == 1 else -window.start
+    if count.step == 0 and count.header >= extent:
+        return count.header
+    steady = 2 if size >= 4 * LEAST_PIECES else 1
+    while variety.get(extent if direction == 1 else -extent - 1, size) <= steady:
+        extent += 1
+    return extent
+
+
+def by_header(pieces: Sequence[Piece], notations: Sequence[Notation]) -> list[Transfer]:
+    """The transfers that a counter in the pieces shows, without their headers. Empty if there is none."""
+    texts = [piece.data for piece in distinct(pieces)]
+    full = usual_length(texts)
+    texts = [text for text in texts if 2 * len(text) > full][:LONGEST_SAMPLE]
+    found = _find(texts, notations) if len(texts) >= LEAST_PIECES else None
+    if not found:
+        return []
+    window, count = found
+    extent = _extent(window, count, _variety(texts), len(texts))
+    numbers = [window.number(text) for text in texts]
+    places = range(window.start) if window.start >= 0 else range(window.start + window.width, 0)
+    keys = [place for place in places if names_sessions([text[place] for text in texts], numbers)]
+    # A poll of another shape holds no number, or one far from the others.
+    reach = count.step or LARGEST_STEP
+    near = range(min(numbers) - reach, max(numbers) + reach + 1)
+    sessions = defaultdict(list)
+    for piece in pieces:
+        body = piece.data[extent:] if window.start >= 0 else piece.data[:-extent]
+        with suppress(ValueError):
+            number = window.number(piece.data)
+            if body and (number in near or 2 * len(piece.data) > full or len(texts) == LONGEST_SAMPLE):
+                sessions[bytes(piece.data[place] for place in keys)].append(Piece(piece.name, body, number))
+    return [transfer for each in sessions.values() for transfer in by_number(_unwrap(each, window.modulus))]
+
+
+def _unwrap(pieces: list[Piece], modulus: int) -> list[Piece]:
+    numbers = continued([piece.number for piece in pieces], modulus)
+    return [Piece(piece.name, piece.data, number) for piece, number in zip(pieces, numbers, strict=True)]

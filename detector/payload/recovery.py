@@ -1,0 +1,102 @@
+"""From one case's queries to its payloads."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from exfilwatch.detector.payload import structure
+from exfilwatch.detector.payload.payload import Doubt, Kind, Payload
+from exfilwatch.detector.payload.tools import dns2tcp, dnscat2, iodine
+from exfilwatch.detector.payload.transfers import Name, common_start
+from exfilwatch.sensor.names import MAX_NAME, to_labels
+
+MOST_QUERIES = 50_000  # that are read; a name holds under 255 bytes, so this bounds the bytes too
+MOST_PAYLOADS = 100  # that are returned: the most urgent kinds, and of those the largest
+
+Labels = tuple[bytes, ...]
+
+
+class CaseQuery(NamedTuple):
+    ts: float
+    client: str
+    name: bytes  # in wire form, with its letter case kept
+    qtype: int = 1
+
+
+def _split(name: bytes, domains: set[Labels]) -> tuple[Labels, Labels]:
+    """The labels before the longest domain that the name ends in, and that domain, which may be none."""
+    labels = tuple(to_labels(name[:MAX_NAME]))
+    lowered = tuple(label.lower() for label in labels)
+    start = next((start for start in range(len(labels)) if lowered[start:] in domains), len(labels))
+    return labels[:start], lowered[start:]
+
+
+def _texts(names: Iterable[bytes], domains: Iterable[bytes]) -> dict[bytes, bytes]:
+    """Each name without its domain. In a rotation, also without a label that only its domain adds."""
+    suffixes = {tuple(to_labels(domain.lower())) for domain in domains}
+    parts = {name: _split(name, suffixes) for name in names}
+    under = defaultdict(set)
+    for labels, domain in parts.values():
+        if labels:
+            under[domain].add(tuple(label.lower() for label in labels))
+    lasts = {domain: {labels[-1] for labels in all_labels} for domain, all_labels in under.items()}
+    users = Counter(label for labels in lasts.values() for label in labels)
+    deeper = {
+        domain
+        for domain, labels in lasts.items()
+        if len(labels) == 1 and users[min(labels)] <= len(lasts) / 2 and len(under[domain]) > 1
+    }
+    return {
+        name: b".".join(labels[:-1] if domain in deeper else labels)
+        for name, (labels, domain) in parts.items()
+    }
+
+
+def names_by_client(queries: Sequence[CaseQuery], domains: Iterable[bytes]) -> dict[str, list[Name]]:
+    """In order of time, without their domains, so that a rotation over domains is one stream."""
+    texts = _texts({query.name for query in queries}, domains)
+    types: dict[tuple[str, bytes], int] = {}
+    clients = defaultdict(list)
+    for query in sorted(queries, key=lambda query: query.ts):
+        text = texts[query.name]
+        # The same name with another type is the same lookup, as when A and AAAA are both asked.
+        if text and types.setdefault((query.client, text), query.qtype) == query.qtype:
+            clients[query.client].append(Name(query.ts, text, query.qtype))
+    return clients
+
+
+def _without_zone(names: Sequence[Name]) -> Sequence[Name]:
+    """Without the last labels that all names share: a tunnel's zone may lie below the domain."""
+    texts = {name.text.lower()[::-1] for name in names}
+    shared = common_start(texts).rfind(b".") + 1 if len(texts) > 1 else 0
+    if not shared:
+        return names
+    return [Name(name.ts, name.text[:-shared], name.qtype) for name in names]
+
+
+def _client_payloads(names: Sequence[Name], budget: structure.Budget) -> list[Payload]:
+    found = []
+    for tool in (dnscat2, dns2tcp, iodine):
+        reading = tool.read(_without_zone(names))
+        if reading.payloads:
+            found += reading.payloads
+            names = reading.others
+    return found + structure.payloads(names, budget)
+
+
+def recover(queries: Iterable[CaseQuery], domains: Iterable[bytes]) -> list[Payload]:
+    """The payloads in one case's queries, the most urgent first. The domains are in wire form."""
+    taken = list(islice(queries, MOST_QUERIES + 1))
+    limit = (Doubt.LIMIT,) if len(taken) > MOST_QUERIES else ()
+    found: dict[tuple[str, bytes, str | None], Payload] = {}
+    clients = names_by_client(taken[:MOST_QUERIES], domains)
+    budget = structure.Budget()
+    for client, names in sorted(clients.items(), key=lambda item: -len(item[1])):
+        for payload in _client_payloads(names, budget):
+            owned = replace(payload, client=client, doubts=payload.doubts + limit)
+            found.setdefault((client, payload.data, payload.tool), owned)
+    urgency = list(Kind)
+    ranked = sorted(found.values(), key=lambda each: (urgency.index(each.kind), -len(each.data), each.first))
+    return ranked[:MOST_PAYLOADS]
