@@ -1,5 +1,6 @@
 """A counter at a fixed place at the start or the end of each piece, with no separator to show it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,9 @@ CERTAIN_SHARE = 0.7  # of steps
 UNIQUE_SHARE = 0.9  # of numbers
 SAMPLE = 48  # pieces in which a counter is first looked for
 LONGEST_SAMPLE = 1000  # pieces in which it is looked for if they may have arrived in any order
+
+_DIGITS = 6  # at most, in a counter between delimiters
+_DELIMITED = re.compile(rb"((?:[\w.-]{1,32}[|:;,]){0,3}?)(\d{1,%d})[|:;,]" % _DIGITS)
 
 
 class Notation(NamedTuple):
@@ -148,6 +152,22 @@ def by_header(pieces: Sequence[Piece], notations: Sequence[Notation]) -> list[Tr
             if body and (number in near or 2 * len(piece.data) > full or len(texts) == LONGEST_SAMPLE):
                 sessions[bytes(piece.data[place] for place in keys)].append(Piece(piece.name, body, number))
     return [transfer for each in sessions.values() for transfer in by_number(_unwrap(each, window.modulus))]
+
+
+def by_delimiter(pieces: Sequence[Piece]) -> list[Transfer]:
+    """The same for decoded pieces that start with fields of text, such as `host7|12|`."""
+    matches = [(piece, _DELIMITED.match(piece.data)) for piece in distinct(pieces)]
+    sessions = defaultdict(list)
+    for piece, match in matches:
+        if match:
+            sessions[match[1]].append(Piece(piece.name, piece.data[match.end() :], int(match[2])))
+    largest = max(sessions.values(), key=len, default=[])
+    numbers = [piece.number for piece in largest]
+    if len(largest) < LEAST_PIECES or sum(map(len, sessions.values())) < CERTAIN_SHARE * len(matches):
+        return []
+    if not counting(numbers, [len(piece.data) for piece in largest], modulus=10**_DIGITS):
+        return []
+    return [transfer for each in sessions.values() for transfer in by_number(each)]
 
 
 def _unwrap(pieces: list[Piece], modulus: int) -> list[Piece]:

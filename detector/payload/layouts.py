@@ -67,8 +67,12 @@ def _side(rows: list[list[bytes]], *, trailing: bool) -> _Side:
         rows = [row for row in rows if row[at + 1 : at + 2] == [separator]]
         column = [row[at] for row in rows]
         width = max(map(len, column))
+        if trailing and not width:  # hyphens that stand for padding
+            break
         narrow = 2 * width <= widest
         repeated = len(rows) > 1 and len(set(column)) == 1
+        if width >= FULL_LABEL and 2 * len(set(column)) > len(rows):  # too long for a nonce
+            break
         plain = narrow and (2 * len(set(column)) <= len(rows) or all(map(_NUMBER.fullmatch, column)))
         rest = trailing and separator == b"." and _is_full(rows[0][at + 2 :], widest)
         padding = rest and _PADDING.fullmatch(column[0])

@@ -5,7 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from exfilwatch.detector.payload.encodings import Encoding, fitting
-from exfilwatch.detector.payload.kinds import BREAK_COST, FORMAT_SCORE, plausibility
+from exfilwatch.detector.payload.kinds import BREAK_COST, FORMAT_SCORE, plausibility, text_share
 from exfilwatch.detector.payload.transfers import Transfer, common_start, usual_length
 
 SAMPLE = 8  # pieces on which recipes are tried
@@ -73,6 +73,18 @@ def _ways(encoding: Encoding | None, pieces: Sequence[bytes], head: int, tail: i
     yield each._replace(joined=True)
 
 
+def are_lines(pieces: Sequence[bytes]) -> bool:
+    """Whether each piece is a line of text. Lines may start alike, or with a number, and have no header."""
+    sample = pieces[:SAMPLE]
+    for encoding in fitting(sample):
+        lines = [encoding.decode(piece) for piece in sample if encoding.fits(piece)]
+        ended = 2 * sum(line.endswith(b"\n") for line in lines) > len(lines)
+        uneven = len(set(map(len, lines[:-1]))) > 2
+        if (ended or uneven) and text_share(b"".join(lines)) == 1:
+            return True
+    return False
+
+
 def _tag(pieces: Sequence[bytes]) -> tuple[int, int]:
     """How much all pieces share at their start and at their end, if they are cut to one length."""
     if len(set(pieces)) < LEAST_FOR_TAG or len(set(map(len, pieces[:-1]))) > 1:
@@ -85,6 +97,8 @@ def _tag(pieces: Sequence[bytes]) -> tuple[int, int]:
 def _plain(pieces: Sequence[bytes], sample: Sequence[bytes], decoded: bool) -> Iterator[tuple[Recipe, int]]:
     """The recipes that structure suggests, each with the bytes of tag that it trims from a piece."""
     head, tail = _tag(pieces)
+    if (head or tail) and are_lines(pieces):
+        head = tail = 0
     tagged = Recipe(None, head=head, tail=tail)
     encodings: Sequence[Encoding | None] = [None] if decoded else fitting(tagged.texts(pieces[: 8 * SAMPLE]))
     for encoding in encodings:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from exfilwatch.detector.payload import headers, recipes
@@ -27,6 +28,7 @@ LAYOUT_SAMPLE = 120  # names on which layouts are compared
 HEADER_SAMPLE = 24  # of those, in which a counter without a field is looked for
 MOST_ENCODINGS = 3  # inside which a counter is looked for
 MOST_SEARCHES = 500  # for one case; after them, only what structure suggests is tried
+TINY_PIECE = 16  # characters; among many pieces this short, only a repeat in a row is taken for a retry
 MOST_THOROUGH = 8  # transfers of a stream, and streams of a layout, that get the whole search
 LEAST_CHARACTERS = 14  # in a transfer, to spell anything that could be recognised
 
@@ -88,14 +90,23 @@ def _in_bytes(stream: Stream) -> Iterator[_Arrangement]:
         if all(encoding.is_whole(text) for text in texts if encoding.fits(text)):
             spelt = [piece for piece in stream.pieces if encoding.fits(piece.data)]
             decoded = [Piece(piece.name, encoding.decode(piece.data)) for piece in spelt]
-            yield _Arrangement(headers.by_header(decoded, headers.IN_BYTES), encoding)
+            transfers = headers.by_delimiter(decoded) or headers.by_header(decoded, headers.IN_BYTES)
+            yield _Arrangement(transfers, encoding)
+
+
+def _covers(transfers: Sequence[Transfer], stream: Stream) -> bool:
+    """Whether a counter orders most of the stream. One that leaves scraps belongs to the data."""
+    ordered = [transfer for transfer in transfers if len(transfer.pieces) >= headers.LEAST_PIECES]
+    names = {piece.name.text.lower() for transfer in ordered for piece in transfer.pieces}
+    weights = {piece.name.text.lower(): len(piece.data) ** 2 for piece in stream.pieces}  # polls weigh little
+    return 2 * sum(weights[name] for name in names) > sum(weights.values())
 
 
 def _arranged(stream: Stream, thorough: bool) -> _Arrangement:
-    if stream.numbered or not thorough:
+    if stream.numbered or not thorough or recipes.are_lines([each.data for each in distinct(stream.pieces)]):
         return _Arrangement(_transfers(stream), None)
     in_text = _Arrangement(headers.by_header(stream.pieces, headers.IN_TEXT), None)
-    counted = [each for each in (in_text, *_in_bytes(stream)) if each.transfers]
+    counted = [each for each in (in_text, *_in_bytes(stream)) if _covers(each.transfers, stream)]
     if not counted:
         return _Arrangement(_transfers(stream), None)
     return max(counted, key=lambda each: _reading_score(*each))
@@ -120,27 +131,37 @@ def _decode(transfer: Transfer, stream: Stream, outer: Encoding | None, thorough
     if not chosen:
         return None
     recipe = chosen[1]
-    data = recipe.apply([piece.data for piece in transfer.pieces], transfer.gaps)
+    pieces = [piece.data for piece in transfer.pieces]
+    if thorough and not transfer.numbered and usual_length(pieces) <= TINY_PIECE <= len(pieces):
+        pieces = [piece for piece, _ in groupby(_with_repeats(transfer, stream))]
+    data = recipe.apply(pieces, transfer.gaps)
     if thorough and not transfer.numbered and flaw(data):
         repeated = recipe.apply(_with_repeats(transfer, stream), {})
         if not flaw(repeated):
             data = repeated
     name = "".join(encoding.name for encoding in (outer, recipe.encoding) if encoding)
-    return _Part(transfer, *unwrap(data, name))
+    return _Part(transfer, data, name)
+
+
+def _continues(run: Sequence[_Part], part: _Part) -> bool:
+    if part.transfer.numbered or starts_file(part.data) or part.encoding != run[0].encoding:
+        return False
+    if run[0].data.startswith(b"-----BEGIN "):  # sent line by line
+        return b"-----END " not in run[-1].data
+    return not starts_file(run[0].data)
 
 
 def _rejoined(parts: Sequence[_Part]) -> Iterator[_Part]:
     """Without numbers, a short piece may only have ended a message. A file is what a format begins."""
     runs: list[list[_Part]] = []
     for part in parts:
-        apart = part.transfer.numbered or starts_file(part.data)
-        if not runs or apart or starts_file(runs[-1][0].data) or part.encoding != runs[-1][0].encoding:
+        if not runs or not _continues(runs[-1], part):
             runs.append([])
         runs[-1].append(part)
     for run in runs:
         pieces = [piece for part in run for piece in part.transfer.pieces]
         data = b"".join(part.data for part in run)
-        yield _Part(run[0].transfer._replace(pieces=pieces), data, run[0].encoding)
+        yield _Part(run[0].transfer._replace(pieces=pieces), *unwrap(data, run[0].encoding))
 
 
 def _stream_payloads(stream: Stream, budget: Budget, thorough: bool) -> Iterator[Payload]:

@@ -104,6 +104,11 @@ def test_a_stolen_key_is_critical_and_the_same_from_two_tools(shared):
     assert keys[0] == keys[1]
 
 
+def test_counters_inside_tunnelled_packets_do_not_cut_them_to_scraps(shared):
+    ((_, queries, domains),) = tunnels(shared, "more", "tuns")
+    assert sum(len(payload.data) for payload in recover(queries, domains)) > 100_000
+
+
 def test_a_kilobyte_of_counters_is_not_high(shared):
     ((_, queries, domains),) = tunnels(shared, "check", "symbiote-download-medium")
     assert severity(recover(queries, domains), "high", idle=only_counters(queries, domains)) == "medium"

@@ -153,6 +153,30 @@ def test_labels_may_end_in_a_hyphen_before_a_file_name():
     assert contents(recovered(names)) == [KEY]
 
 
+@pytest.mark.parametrize(
+    "data",
+    [KEY, b"".join(b"%d,Ann Lee,4%015d\n" % (number, number**9) for number in range(40))],
+    ids=["key", "table"],
+)
+def test_a_file_sent_line_by_line_keeps_all_of_each_line(data):
+    names = [dotted(line.hex().encode()) for line in data.splitlines(keepends=True)]
+    assert contents(recovered(names)) == [data]
+
+
+def test_a_counter_may_be_text_inside_the_encoding():
+    names = [dotted(ENCODERS["base32"](b"pc7|%d|%s" % each)) for each in enumerate(cut(IMAGE, 40))]
+    assert contents(recovered(names[::-1])) == [IMAGE]
+
+
+def test_tiny_pieces_may_recur():
+    data = b"".join(b"user%d:x:%d::/home/user:/bin/bash\n" % (number, number) for number in range(30))
+    assert contents(recovered(cut(data.hex().encode(), 8))) == [data]
+
+
+def test_hyphens_may_stand_for_padding():
+    assert contents(recovered([base64.b64encode(each).replace(b"=", b"-") for each in cut(KEY, 40)])) == [KEY]
+
+
 def test_one_encoding_may_be_inside_another():
     (payload,) = recovered(numbered(base64.encodebytes(IMAGE)))
     assert (payload.data, payload.encoding) == (IMAGE, "hex, then Base64")
