@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats import capture
+from exfilwatch.sensor.formats.logs.skips import NoDnsLog
 from exfilwatch.sensor.tally import Tally
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from exfilwatch.sensor.formats.logs.options import TextOptions
 
 STANDARD_INPUT = Path("-")
+SQLITE = b"SQLite format 3\0"  # how a database begins
 
 _START = 12  # bytes that tell formats apart
 _GZIP = b"\x1f\x8b"
@@ -41,11 +43,21 @@ _GZIP_STEP = 1 << 14  # deflate expands at most 1,032 times, so a step gives at 
 
 
 def read(path: Path, tally: Tally, options: "TextOptions | None" = None) -> Iterator[Batch]:
-    """The batches of a capture, table, log or dnstap file, gzipped or not. `-` is standard input."""
+    """The batches of a capture, table, log, dnstap file or Pi-hole database, gzipped or not.
+
+    `-` is standard input.
+    """
     name = source_name(path)
     try:
         with io.FileIO(0, closefd=False) if path == STANDARD_INPUT else io.FileIO(path) as file:
-            for batch in _read_content(_Stored(file, tally), name, tally, options):
+            stored = _Stored(file, tally)
+            if stored.start() == SQLITE[:_START] and can_reread(path):
+                from exfilwatch.sensor.sources import pihole
+
+                batches = pihole.read(path, tally)
+            else:
+                batches = _read_content(stored, name, tally, options)
+            for batch in batches:
                 tally.queries += len(batch)
                 yield batch
     except OSError as error:
@@ -77,12 +89,12 @@ def _read_content(
             raw = _Gunzipped(raw, name, tally)
     start = raw.start()
     if not start:
-        raise InputError(f"{name}: the file is empty")
+        raise NoDnsLog(f"{name}: the file is empty")
     if start.startswith(_GZIP):
         raise InputError(f"{name}: compressed with gzip more than {_MAX_GZIP_LAYERS} times over")
     for magic, (kind, command) in _OTHER_CONTAINERS.items():
         if start.startswith(magic):
-            raise InputError(f"{name}: the file is {kind}; unpack it, or pipe it in from `{command}`")
+            raise NoDnsLog(f"{name}: the file is {kind}; unpack it, or pipe it in from `{command}`")
     stream = io.BufferedReader(raw)
     if capture.recognises(start):
         return capture.read(stream, name, tally)

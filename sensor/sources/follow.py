@@ -10,17 +10,15 @@ from typing import Any
 
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.formats.logs.lines import MAX_LINE, LineCutter
+from exfilwatch.sensor.formats.logs.lines import MAX_LINE
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.parser import Parser
 from exfilwatch.sensor.formats.logs.skips import SourceReport
-from exfilwatch.sensor.formats.logs.times import TimeReader
 from exfilwatch.sensor.sources import rotation
 from exfilwatch.sensor.sources.rotation import READ_ERRORS, LogFile, Place
 from exfilwatch.sensor.tally import Tally
 
 PAUSE = 0.1  # seconds between looks at a file with nothing new
-QUIET_LINES = 200  # that may pass without a query before a warning says why
 ABSENT_SECONDS = 60.0  # for which a log may be missing, as it is for a moment in some rotations
 LOSS_SECONDS = 86_400.0  # for which lost lines stay a problem
 MAX_HEADS = 8  # files that are remembered as read
@@ -49,8 +47,7 @@ class Follower:
         self.name = str(path)
         self.tally = Tally()
         self._report = SourceReport(self.name, self.tally)
-        self._cutter = LineCutter()
-        self._parser = Parser(self._report, TimeReader(replace(options or TextOptions(), live=True)))
+        self._parser = Parser(self._report, replace(options or TextOptions(), live=True))
         self._file: LogFile | None = None
         self._sought: Place | None = None  # where to go on, while no file is open
         self._modified = 0  # of the file last read, in ns
@@ -103,7 +100,6 @@ class Follower:
             self._sought = self._file.place
             self._file.close()
         self._file = None
-        self._cutter = LineCutter()
 
     def _step(self) -> Batch | None:
         """None if there is nothing to do but wait."""
@@ -118,7 +114,7 @@ class Follower:
         return self._read(self._file) if self._file else None
 
     def _prefer_copy(self, file: LogFile) -> None:
-        """With no line of a file read, only a copy can show that it was filled and emptied again."""
+        """With nothing of a file read, only a copy can show that it was filled and emptied again."""
         if copy := self._open_first(self._unread_copies()):
             if copy.place.inode == file.place.inode:
                 copy.close()
@@ -148,10 +144,10 @@ class Follower:
             self._modified = file.status().st_mtime_ns
         if chunk:
             self.tally.bytes_read += len(chunk)
-            if not self._cutter.pending:
+            if not self._parser.cutter.pending:
                 # A writer that keeps its offset through a truncation leaves a hole of zeros.
                 chunk = chunk.lstrip(b"\0")
-            return self._parser.parse(self._cutter.cut(chunk))
+            return self._parser.parse(chunk)
         following = self._open_first(successors)
         if following is None:
             return None
@@ -160,7 +156,7 @@ class Follower:
             self._heads = [*self._heads, file.head()][-MAX_HEADS:]
         file.close()
         self._file = following
-        return self._parser.parse(self._cutter.finish(), last=True)
+        return self._parser.parse(b"", last=True)
 
     def _start_over(self) -> Batch:
         self._lose(_GAP)
@@ -201,9 +197,7 @@ class Follower:
 
     def _warn(self) -> None:
         self.tally.problem = self._problem()
-        self._report.warn_of_damage()
-        if not self._parser.found and max(self._parser.unclaimed, self.tally.records) >= QUIET_LINES:
-            self._report.warn("silent", self._parser.why_empty())
+        self._parser.warn()
 
     def _position(self) -> dict[str, Any]:
         place = self._file.place if self._file else self._sought

@@ -19,7 +19,7 @@ _HOST_AND_PORT = re.compile(r"\[?([^/\[\]]*)\]?:([^/:]*)")
 class BoundSocket:
     """Listens on "HOST:PORT" or at a path. Raises InputError."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, protocol: str = "dnstap") -> None:
         self.address = address
         self._file: tuple[Path, os.stat_result] | None = None
         try:
@@ -27,7 +27,7 @@ class BoundSocket:
             self.socket = self._tcp(tcp[1], tcp[2]) if tcp else self._unix(Path(address))
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise InputError(f"{address}: can't listen for dnstap: {cause}") from None
+            raise InputError(f"{address}: can't listen for {protocol}: {cause}") from None
         self.socket.setblocking(False)
 
     def close(self) -> None:
@@ -40,7 +40,7 @@ class BoundSocket:
         self.socket.close()
 
     def _tcp(self, host: str, port: str) -> socket.socket:
-        # No default host: dnstap has no authentication, so listening everywhere must be asked for.
+        # No default host: senders aren't authenticated, so listening everywhere must be asked for.
         if not host or not port.isdigit() or int(port) > MAX_PORT:
             raise ValueError("give HOST:PORT, such as 127.0.0.1:6000, or the path of a socket")
         family, *_, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]

@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 from exfilwatch.sensor import clock
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.sources import files
+from exfilwatch.sensor.formats.logs.skips import NoDnsLog
+from exfilwatch.sensor.sources import files, folders
 from exfilwatch.sensor.sources.spill import Spill
 from exfilwatch.sensor.tally import Tally
 
@@ -32,6 +33,7 @@ MAX_POOL = 400_000  # queries and strays; past that, they leave whether or not i
 
 _STEP = 8192  # queries that enter the pool at once from an open file
 _SPILLED_STEP = 256  # the same from a file past MAX_OPEN, of which there may be very many
+_MAX_LISTED = 10  # files that a warning names
 _OVERFLOW = "the files are too many or too far out of order to be merged exactly by time"
 
 
@@ -41,18 +43,50 @@ class _Start(NamedTuple):
 
 
 def read_all(paths: Sequence[Path], tally: Tally, options: "TextOptions | None" = None) -> Iterator[Batch]:
-    """Raises InputError for a missing or foreign file before it gives any batch."""
+    """Raises InputError for a missing or foreign file before it gives any batch.
+
+    Of a folder, the files that have DNS queries are read, and the others are counted.
+    """
     rereadable = [files.can_reread(path) for path in paths]
     if list(paths).count(files.STANDARD_INPUT) > 1:
         raise InputError("standard input can be read only once")
-    if len(paths) == 1:
+    if len(paths) == 1 and not (rereadable[0] and paths[0].is_dir()):
         return _in_steps(files.read(paths[0], tally, options), MAX_BATCH)
-    # A pipe can't be looked at beforehand, so it is opened at once.
-    starts = [
-        _start(path, options) if can else _Start(-math.inf, False)
-        for path, can in zip(paths, rereadable, strict=True)
-    ]
-    return _in_steps(_merge(paths, starts, tally, options), MAX_BATCH)
+    starts: list[tuple[Path, _Start]] = []
+    for path, can_reread in zip(paths, rereadable, strict=True):
+        if not can_reread:  # a pipe can't be looked at beforehand, so it is opened at once
+            starts.append((path, _Start(-math.inf, False)))
+        elif path.is_dir():
+            starts += _starts_in(path, tally, options)
+        else:
+            starts.append((path, _start(path, options)))
+    merged = _merge([path for path, _ in starts], [start for _, start in starts], tally, options)
+    return _in_steps(merged, MAX_BATCH)
+
+
+def _starts_in(folder: Path, tally: Tally, options: "TextOptions | None") -> list[tuple[Path, _Start]]:
+    starts = []
+    left_out = {}  # by file, why
+    for path in folders.files_in(folder):
+        try:
+            start = _start(path, options)
+        except NoDnsLog as error:
+            left_out[path] = str(error)
+            continue
+        if start.ts < math.inf:
+            starts.append((path, start))
+        else:
+            left_out[path] = f"{files.source_name(path)}: it has no client queries"
+    name = files.source_name(folder)
+    if not starts:
+        example = next(iter(left_out.values()), "the folder is empty")
+        raise InputError(f"{name}: no file in it has DNS queries ({example})")
+    if left_out:
+        tally.skipped[folders.LEFT_OUT] += len(left_out)
+        listed = [files.source_name(path.relative_to(folder)) for path in list(left_out)[:_MAX_LISTED]]
+        more = f" and {len(left_out) - len(listed):,} more" if len(left_out) > len(listed) else ""
+        tally.warnings.append(f"{name}: left out {', '.join(listed)}{more}; replay one alone to see why")
+    return starts
 
 
 def _start(path: Path, options: "TextOptions | None") -> _Start:

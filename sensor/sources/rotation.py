@@ -24,7 +24,7 @@ _ARCHIVE = re.compile(r"\d{4}-\d\d-\d\d|old|archives?|rotated")
 
 
 class Place(NamedTuple):
-    """The end of a line, known by the bytes before it: they go with a file that is renamed or copied."""
+    """A place in a log, known by the bytes before it: they go with a file that is renamed or copied."""
 
     inode: int
     offset: int
@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 
 class LogFile:
-    """An open log or rotated copy. `place` is the end of the last whole line that was read."""
+    """An open log or rotated copy. `place` is the end of what was read."""
 
     def __init__(self, path: Path) -> None:
         if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would block
@@ -43,9 +43,10 @@ class LogFile:
         self._raw = path.open("rb", buffering=0)
         self.is_packed = path.suffix in _UNPACKERS
         self._stream = _UNPACKERS[path.suffix](self._raw) if self.is_packed else self._raw
+        self.is_short = False  # whether it ended before the place last sought
         self._offset = 0
         self._recent = b""
-        self.place = Place(self.status().st_ino, 0, _digest(b""))
+        self.place = Place(self.status().st_ino, 0, digest(b""))
 
     def status(self) -> os.stat_result:
         return os.fstat(self._raw.fileno())
@@ -56,8 +57,9 @@ class LogFile:
         self._stream.seek(place.offset - size)
         self._offset = place.offset
         self._recent = self._stream.read(size)
+        self.is_short = len(self._recent) < size
         self.place = place._replace(inode=self.place.inode)
-        return _digest(self._recent) == place.mark
+        return digest(self._recent) == place.mark
 
     def read(self, size: int) -> bytes | None:
         """The next bytes; None if those read before are gone, even if the file has since grown again."""
@@ -65,19 +67,15 @@ class LogFile:
         before = len(self._recent)
         if not self.is_packed and os.pread(self._raw.fileno(), before, self._offset - before) != self._recent:
             return None
-        end = chunk.rfind(b"\n") + 1  # of the last whole line
-        if end:
-            before_end = self._recent + chunk[max(0, end - MARK_SIZE) : end]
-            mark = _digest(before_end[-MARK_SIZE:])
-            self.place = Place(self.place.inode, self._offset + end, mark)
         self._offset += len(chunk)
         self._recent = (self._recent + chunk[-MARK_SIZE:])[-MARK_SIZE:]
+        self.place = Place(self.place.inode, self._offset, digest(self._recent))
         return chunk
 
     def head(self) -> str:
         """A digest of the file's first bytes, by which its copies are known. Ends the reading."""
         self._stream.seek(0)
-        return _digest(self._stream.read(MARK_SIZE))
+        return digest(self._stream.read(MARK_SIZE))
 
     def close(self) -> None:
         self._raw.close()
@@ -183,5 +181,5 @@ def _open_at(path: Path, place: Place) -> LogFile | None:
     return None
 
 
-def _digest(data: bytes) -> str:
+def digest(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=16).hexdigest()

@@ -1,5 +1,6 @@
 """The same made-up queries in every format that `sensor.formats.logs` reads, and ways to read them back."""
 
+import functools
 import io
 import json
 import struct
@@ -110,6 +111,149 @@ TEXT_FORMATS = {
     "dnsmasq": ("", lambda ts, client, name: f"{_at(ts)} gw dnsmasq[7]: query[TXT] {name} from {client}"),
     "windows": ("DNS Server log file creation at 11/14/2023 1:00:00 PM\r\n\r\n", _windows),
 }
+
+
+def _json(**paths):
+    """Each keyword is a path, with __ for nesting. {ts}, {client} and {name} are filled in."""
+
+    def line(ts, client, name, indent=None):
+        record = {}
+        for path, value in paths.items():
+            *keys, last = path.replace("AT_", "@").split("__")
+            inner = functools.reduce(lambda outer, key: outer.setdefault(key, {}), keys, record)
+            fills = {"ts": _at(ts, "%Y-%m-%dT%H:%M:%SZ"), "local": _at(ts, "%Y-%m-%d %H:%M:%S.000")}
+            inner[last] = value.format(client=client, name=name, **fills) if isinstance(value, str) else value
+        return json.dumps(record, indent=indent)
+
+    return line
+
+
+def _event(provider, number, ts, computer, **data):
+    fields = "".join(f"<Data Name='{key}'>{value}</Data>" for key, value in data.items())
+    return (
+        "<Event xmlns='http://schemas.microsoft.com/win/2004/08/events/event'><System>"
+        f"<Provider Name='{provider}'/><EventID>{number}</EventID><TimeCreated SystemTime='{_at(ts)}'/>"
+        f"<Computer>{computer}</Computer></System>\n<EventData>{fields}</EventData></Event>"
+    )
+
+
+def _coredns(ts, client, name):
+    return f'[INFO] [{client}]:4000 - 7 "TXT IN {name}. udp 40 false 512" NOERROR qr,rd,ra 90 0.01s'
+
+
+_ROUTE_53 = _json(query_timestamp="{ts}", srcaddr="{client}", query_name="{name}.", query_type="TXT")
+_AZURE = _json(
+    time="{ts}", properties__SourceIp="{client}", properties__QueryName="{name}.", properties__QueryType="TXT"
+)
+
+# The same for the formats of clouds, endpoints and SIEMs, and for the ways in which they are wrapped.
+VENDOR_FORMATS = {
+    "route53": ("", _ROUTE_53),
+    "pretty": ("", functools.partial(_ROUTE_53, indent=2)),
+    "array": ("[\n", lambda *row: _ROUTE_53(*row) + ","),
+    "google": (
+        "",
+        _json(
+            timestamp="{ts}",
+            jsonPayload__sourceIP="{client}",
+            jsonPayload__queryName="{name}.",
+            jsonPayload__queryType="TXT",
+        ),
+    ),
+    "azure": ("", _AZURE),
+    "azure-records": ('{"records": [', lambda *row: _AZURE(*row) + ","),
+    "azure-legacy": (
+        "",
+        _json(
+            time="{ts}",
+            properties__msg="DNS Request: [{client}]:4000 - 7 TXT IN {name}. "
+            "udp 40 false 512 NOERROR qr 90 0.01s",
+        ),
+    ),
+    "cloudflare": ("", _json(Datetime="{ts}", SrcIP="{client}", QueryName="{name}", QueryType=16)),
+    "umbrella": (
+        "",
+        lambda ts, client, name: (
+            f'"{_at(ts, "%Y-%m-%d %H:%M:%S")}","a","a,b","{client}","192.0.2.9",'
+            f'"Allowed","16 (TXT)","NOERROR","{name}.","","Networks"'
+        ),
+    ),
+    "asim": (
+        '"TimeGenerated [UTC]",EventType,EventSubType,SrcIpAddr,DnsQuery,DnsQueryType\n',
+        lambda ts, client, name: (
+            f'"{_at(ts, "%m/%d/%Y, %I:%M:%S.000 %p")}",Query,request,"{client}","{name}",16'
+        ),
+    ),
+    "sysmon": (
+        "",
+        _json(EventID=22, UtcTime="{local}", Hostname="{client}", QueryName="{name}", Image="C:\\a.exe"),
+    ),
+    "sysmon-xml": (
+        "<?xml version='1.0'?>\n<Events>",
+        lambda ts, client, name: _event(
+            "Microsoft-Windows-Sysmon", 22, ts, client, UtcTime=_at(ts), QueryName=name
+        ),
+    ),
+    "analytical": (
+        "",
+        _json(EventID=256, EventTime="{ts}", Source="{client}", QNAME="{name}.", QTYPE="16", XID="7"),
+    ),
+    "analytical-xml": (
+        "",
+        lambda ts, client, name: _event(
+            "Microsoft-Windows-DNSServer", 257, ts, "dc", Destination=client, QNAME=name, QTYPE=16
+        ),
+    ),
+    "ecs": (
+        "",
+        _json(
+            AT_timestamp="{ts}",
+            source__ip="{client}",
+            dns__question__name="{name}",
+            dns__question__type="TXT",
+        ),
+    ),
+    "ocsf": (
+        "",
+        _json(
+            time="{ts}",
+            activity_id=6,
+            src_endpoint__ip="{client}",
+            query__hostname="{name}",
+            query__type="TXT",
+        ),
+    ),
+    "splunk": (
+        "",
+        _json(
+            preview=False,
+            result___time="{ts}",
+            result__src="{client}",
+            result__query="{name}",
+            result__record_type="TXT",
+        ),
+    ),
+    "splunk-csv": (
+        '"_time","DNS.src","DNS.query","DNS.record_type"\n',
+        lambda ts, client, name: f'"{_at(ts)}","{client}","{name}",TXT',
+    ),
+    "splunk-raw": (
+        "",
+        lambda *row: json.dumps({"result": {"_raw": TEXT_FORMATS["dnsmasq"][1](*row), "_time": _at(row[0])}}),
+    ),
+    "wrapped-zeek": ("", lambda *row: f'{{"dns": {_zeek_json(*row)}}}'),
+    "json-lines": ("", _json(ts="{ts}", client="{client}", qname="{name}", qtype=16)),
+    "coredns-cri": ("", lambda *row: f"{_at(row[0])} stdout F {_coredns(*row)}"),
+    "coredns-docker": ("", lambda *row: json.dumps({"log": _coredns(*row) + "\n", "time": _at(row[0])})),
+    "adguard": ("", _json(T="{ts}", IP="{client}", QH="{name}", QT="TXT")),
+    "infoblox": (
+        "",
+        lambda ts, client, name: (
+            f"{_at(ts, '%d-%b-%Y %H:%M:%S.000')} client {client}#4000: UDP: "
+            f"query: {name} IN TXT response: NOERROR +"
+        ),
+    ),
+}
 FORMATS = [*TEXT_FORMATS, "dnstap"]
 
 
@@ -121,5 +265,5 @@ def made_up(numbers):
 def written(form, rows, header=True):
     if form == "dnstap":
         return BEGIN + b"".join(frame(name, ts, client) for ts, client, name in rows) + STOP
-    head, line = TEXT_FORMATS[form]
+    head, line = (TEXT_FORMATS | VENDOR_FORMATS)[form]
     return (head * header + "".join(line(*row) + "\n" for row in rows)).encode()

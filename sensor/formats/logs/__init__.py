@@ -1,18 +1,17 @@
 """Readers for every file that is no packet capture: the plain table, DNS logs and dnstap.
 
-    stream ─▶ lines ─▶ parser ─┬▶ table ─┬▶ order ─▶ batches
-                               └▶ log ───┘
+    stream ─▶ documents ─▶ parser ─┬▶ text_reader ─┬▶ reader ─▶ order ─▶ batches
+                                   ├▶ json_reader ─┤
+                                   └▶ table ───────┘
 
-`lines` cuts bytes into whole lines. `parser` takes the format from the first line that any format
-recognises, and from there on turns lines into batches. It does no I/O and can save its state, so a
-followed file uses it too. `order` puts the batches in time order.
+`documents` cuts bytes into one record a line. `parser` has `recognition` take the format from the first
+lines, and then hands blocks of lines to a reader. It does no I/O and can save its state, so live sources
+use it too. `order` puts the batches in time order.
 
-A table is read a block at a time, by the kernels in `cells`. A log is read a line at a time: each format
-is one module with a `record.LogFormat`, whose function turns a line into a `Record`. To add a format,
-write that module and list it in `log.formats`.
-
-All formats share the meaning of a time (`times`), a name (`name_text`), and a host, type or label
-(`values`), and report in the same way the records that gave no query (`skips`).
+A format is data: a `LogFormat` in the `catalog`. The three readers only cut lines into a column of cells
+for each role, such as `qname`. From there all is shared, in `reader`: the meaning of a time (`time_column`),
+a name (`escapes`, `name_text`), a host or type (`values`) and a response (`pairing`, `answers`), and the
+count of the records that gave no query (`rows`, `skips`). No bytecode runs for an ordinary query.
 """
 
 from collections.abc import Iterator

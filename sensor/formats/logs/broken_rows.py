@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from exfilwatch.sensor.formats.logs.cells import LF, QUOTE
-
+LF, QUOTE = b'\n"'
 MAX_BREAKS = 20  # line breaks in one row
 
 

@@ -29,6 +29,10 @@ class LineCutter:
         """The last line, if it has no line feed."""
         return self.cut(b"\n") if self.pending else b""
 
+    def held(self) -> bytes:
+        """The unfinished line."""
+        return b"".join(self._parts)
+
     def _hold(self, part: bytes) -> None:
         self.pending += len(part)
         if self.pending > MAX_LINE:

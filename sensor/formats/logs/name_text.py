@@ -3,10 +3,10 @@ r"""Names from the text form of RFC 1035 (`\DDD`, `\.`, an optional final dot) t
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.sensor.formats.logs.columns import Bytes, packed
 from exfilwatch.sensor.kernels.compile import checked_kernel
 from exfilwatch.sensor.names import MAX_LABEL, MAX_NAME
 
-Bytes = NDArray[np.uint8]
 DOT, BACKSLASH, ZERO, NINE = b".\\09"
 
 
@@ -20,8 +20,7 @@ def to_wire(text: Bytes, spans: NDArray[np.int64]) -> tuple[Bytes, NDArray[np.in
 
 
 def list_to_wire(names: list[bytes]) -> tuple[Bytes, NDArray[np.int64], NDArray[np.bool_]]:
-    edges = np.cumsum([0, *map(len, names)], dtype=np.int64)
-    return to_wire(np.frombuffer(bytearray().join(names), np.uint8), np.column_stack([edges[:-1], edges[1:]]))
+    return to_wire(*packed(names))
 
 
 @checked_kernel

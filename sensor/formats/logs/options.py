@@ -1,6 +1,7 @@
-"""What a user may have to say about the times in a text file."""
+"""What a user may have to say about a text file."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -8,18 +9,26 @@ from zoneinfo import ZoneInfo
 from exfilwatch.sensor.errors import InputError
 
 DateOrder = Literal["dmy", "mdy"]
+ROLES = ("ts", "client", "qname", "qtype", "server", "rcode", "process", "label")
+MAX_DOTS = 7  # in the name of a field
 
 
 @dataclass(frozen=True)
 class TextOptions:
     timezone: str | None = None  # an IANA name, for times that carry no offset
     date_order: DateOrder | None = None  # whether 04/11/2026 starts with the day or the month
+    fields: Mapping[str, str] = field(default_factory=dict)  # by role, the name of a field or column
     live: bool = False  # whether lines are read as they are written
 
     def __post_init__(self) -> None:
         self.zone()
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"date order {self.date_order!r} is neither dmy nor mdy")
+        for role, name in self.fields.items():
+            if role not in ROLES:
+                raise InputError(f"field {role!r} is none of {', '.join(ROLES)}")
+            if not name or not name.isprintable() or {'"', "\\"} & set(name) or name.count(".") > MAX_DOTS:
+                raise InputError(f"field {role}: give a name such as dns.question.name, not {name!r}")
 
     def zone(self) -> tzinfo | None:
         """None is this host's zone, in which a server that runs here writes its log."""

@@ -6,6 +6,7 @@ from exfilwatch.sensor.tally import Tally
 MAX_QUOTED = 60  # bytes of a bad value that a message shows
 
 BAD_TIME = "unreadable time"
+BAD_JSON = "not a JSON object"
 BAD_NAME = "not a domain name"
 NO_NAME = "no query name"
 NO_CLIENT = "no client"
@@ -16,8 +17,8 @@ HEADER = "header or title"
 OTHER_PORT = "not port 53"
 
 
-class Ignored(Exception):
-    """A sound record that holds no query. The argument is the reason."""
+class NoDnsLog(InputError):
+    """A file in which there is no query to read. Among the files of a folder, it is left out."""
 
 
 class Damaged(Exception):
@@ -39,6 +40,7 @@ class SourceReport:
     def __init__(self, name: str, tally: Tally) -> None:
         self.name = name
         self.tally = tally
+        self.unit = "line"  # what the numbers in messages count
         self.damaged = 0
         self.first_damage = ""
         self._first_line = 0
@@ -54,7 +56,7 @@ class SourceReport:
         self.ignore(reason, count)
         if not self.damaged or line < self._first_line:
             self._first_line = line
-            self.first_damage = f"line {line}: {reason}"
+            self.first_damage = f"{self.unit} {line}: {reason}"
             if value:
                 self.first_damage += f" ({quote(value)})"
         self.damaged += count

@@ -8,12 +8,11 @@ from typing import IO
 
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.dnstap import frames
-from exfilwatch.sensor.formats.logs.lines import MAX_LINE, LineCutter
+from exfilwatch.sensor.formats.logs.lines import MAX_LINE
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.order import in_time_order
 from exfilwatch.sensor.formats.logs.parser import Parser
-from exfilwatch.sensor.formats.logs.skips import SourceReport
-from exfilwatch.sensor.formats.logs.times import TimeReader
+from exfilwatch.sensor.formats.logs.skips import NoDnsLog, SourceReport
 from exfilwatch.sensor.tally import Tally
 
 HEAD = 4096  # bytes that show the encoding and the line ends
@@ -25,9 +24,9 @@ def read_stream(stream: IO[bytes], name: str, tally: Tally, options: TextOptions
     head = stream.read(HEAD)
     chunks: Iterator[bytes] = chain([head], iter(partial(stream.read, MAX_LINE), b""))
     if not head:
-        raise report.error("the file is empty")
+        raise NoDnsLog(f"{name}: the file is empty")
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise report.error("the text is UTF-16: save it as UTF-8")
+        raise NoDnsLog(f"{name}: the text is UTF-16: save it as UTF-8")
     if frames.is_frame_stream(head):
         yield from in_time_order(frames.read_file(chunks, report), report)
         return
@@ -37,18 +36,17 @@ def read_stream(stream: IO[bytes], name: str, tally: Tally, options: TextOptions
 
 
 def read_text(chunks: Iterator[bytes], report: SourceReport, options: TextOptions) -> Iterator[Batch]:
-    cutter = LineCutter()
-    parser = Parser(report, TimeReader(options))
+    parser = Parser(report, options)
     size = 0
     for chunk in chunks:
-        yield parser.parse(cutter.cut(chunk))
+        yield parser.parse(chunk)
         size += len(chunk)
-        if parser.title is None and size > MAX_UNKNOWN:
-            raise report.error(parser.why_empty())
-    yield parser.parse(cutter.finish(), last=True)
+        if size > MAX_UNKNOWN and (parser.title is None or (parser.is_foreign and not parser.found)):
+            raise NoDnsLog(f"{report.name}: {parser.why_empty()}")
+    yield parser.parse(b"", last=True)
     if parser.found:
         report.warn_of_damage()
     elif parser.title is None or report.damaged:
-        raise report.error(parser.why_empty())
+        raise NoDnsLog(f"{report.name}: {parser.why_empty()}")
     else:
         report.warn("silent", parser.why_empty())

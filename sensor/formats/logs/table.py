@@ -1,217 +1,213 @@
-"""The plain table: a header, then one query a line."""
+"""Tables: a header, then one record a line.
+
+The rules differ from a CSV library's, because attackers write the names and many exporters don't quote
+them. A quote with no partner on its line is an ordinary byte, where a library would read the rows after
+it as part of the cell. Rows may also be short, padded with spaces, or not UTF-8.
+"""
 
 import re
-from collections.abc import Callable
-from datetime import UTC
+from collections.abc import Iterable, Mapping
+from itertools import repeat
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from exfilwatch.sensor.batch import UNLABELLED, Batch
-from exfilwatch.sensor.formats.logs import cells, name_text, time_cells, values
-from exfilwatch.sensor.formats.logs.lines import OVERLONG, TOO_LONG
-from exfilwatch.sensor.formats.logs.skips import (
-    BAD_NAME,
-    BAD_TIME,
-    HEADER,
-    NO_CLIENT,
-    NO_NAME,
-    Damaged,
-    SourceReport,
-    quote,
-)
-from exfilwatch.sensor.formats.logs.times import AmbiguousDate, TimeReader
+from exfilwatch.sensor.formats.logs.catalog.schemas import PLAIN
+from exfilwatch.sensor.formats.logs.columns import UNSET, Cells, Mask, among, first_given
+from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING
+from exfilwatch.sensor.formats.logs.log_format import REQUIRED, LogFormat
+from exfilwatch.sensor.formats.logs.reader import Reader
+from exfilwatch.sensor.formats.logs.rows import Lines, Rows
+from exfilwatch.sensor.formats.logs.skips import HEADER, SourceReport
+from exfilwatch.sensor.formats.logs.times import TimeReader
 
-TS, CLIENT, QNAME, QTYPE, LABEL, SERVER = range(6)
-# By role, the headings that name it, best first, without case, spaces or punctuation.
-HEADINGS = (
-    (b"ts", b"timestamp", b"datetime", b"time"),
-    (b"client", b"clientip", b"srcip", b"sourceip"),
-    (b"qname", b"queryname", b"query"),
-    (b"qtype", b"querytype"),
-    (b"label",),
-    (b"server", b"serverip"),
-)
-REQUIRED = (TS, CLIENT, QNAME)
 SEPARATORS = b"\t,;|"
 MAX_HEADER = 1 << 16  # bytes
-NO_ROLE = -1  # of a column that is not read
 TOO_WIDE = "more cells than the header"
-# The years 1982 to 2064 as a spreadsheet counts days.
-SERIAL_DAYS = (30_000, 60_000)
+ANY_MORE = b"..."  # as the last heading: a row may have more cells than the header
+ZEEK_FIELDS = b"#fields"
 
-_MARK = re.compile(rb"client|name|query|ip", re.IGNORECASE)  # spares most other lines a closer look
-_LOG_STARTS = (b"#fields", b"{")  # of log lines that list field names, as a header does
-_CELL = {
-    separator: re.compile(rb'(?:^|\%c)( *"(?:[^"]|"")*+" *|[^\%c]*)' % (separator, separator))
-    for separator in SEPARATORS
-}
+_PADDING = b" \t\r"
+_QUOTED = re.compile(rb'[ \t\r]*"((?:[^"]++|"")*+)"[ \t\r]*')
+_PUNCTUATION = re.compile(rb"[^a-z0-9\x80-\xff]")
 
 
-def may_be_header(line: bytes) -> bool:
-    return bool(_MARK.search(line, 0, MAX_HEADER)) and not line.startswith(_LOG_STARTS)
+def _cell_pattern(separator: int, fence: bytes = b"") -> bytes:
+    """A quote reaches past no `fence` byte."""
+    padding = rb"[%s]*+" % _PADDING.replace(bytes([separator]), b"")
+    quoted = rb'%s"(?:[^"%s]++|"")*+"%s(?=\%c|\Z)' % (padding, fence, padding, separator)
+    return rb"(?>%s|[^\%c]*+)" % (quoted, separator)
+
+
+_CELL = {one: re.compile(rb"(?:^|\%c)(%s)" % (one, _cell_pattern(one))) for one in SEPARATORS}
+
+
+def _content(cell: bytes) -> bytes:
+    """Without quotes and padding. An escaped space belongs to the name."""
+    if quoted := _QUOTED.fullmatch(cell):
+        cell = quoted[1].replace(b'""', b'"')
+    content = cell.strip(_PADDING)
+    if content.endswith(b"\\") and cell.lstrip(_PADDING).startswith(b" ", len(content)):
+        return content + b" "
+    return content
+
+
+def _contents(cells: Cells) -> Cells:
+    joined = b"\n".join(cells)
+    if b'"' in joined:
+        inner = joined[1:-1].replace(b'"\n"', b"\n")
+        is_simple = len(inner) == len(joined) - 2 * len(cells) and joined[0] == joined[-1] == ord('"')
+        if not is_simple or b'"' in inner:
+            return list(map(_content, cells))
+        joined = inner
+        cells = inner.split(b"\n")
+    if not any(byte in joined for byte in _PADDING):
+        return cells
+    if b"\\ " in joined:
+        return list(map(_content, cells))
+    return list(map(bytes.strip, cells, repeat(_PADDING)))
+
+
+def _plain(heading: bytes) -> bytes:
+    return _PUNCTUATION.sub(b"", heading.lower())
+
+
+def _places(form: LogFormat, headings: list[bytes]) -> dict[str, list[int]]:
+    """By role, its columns, best first. Case, spaces and punctuation in a heading don't matter."""
+    places = {}
+    for role in form.fields:
+        names = dict.fromkeys(_plain(name.encode()) for name in form.names(role))
+        if found := [headings.index(name) for name in names if name in headings]:
+            places[role] = found[:1] if role in ("ts", "qname") else found
+    return places
 
 
 class Header:
-    """A line, read with the separator that finds the most required columns in it."""
+    """A line, read with the separator and as the format that find the most columns in it."""
 
-    def __init__(self, line: bytes) -> None:
+    def __init__(self, line: bytes, formats: Iterable[LogFormat] = (PLAIN,)) -> None:
         self.line = line
-        readings = [(separator, _headings(line[:MAX_HEADER], separator)) for separator in SEPARATORS]
-        self.separator, self.headings = min(readings, key=lambda reading: len(_missing(reading[1])))
-        self.missing = _missing(self.headings)
-
-    def roles(self, report: SourceReport) -> NDArray[np.int64]:
-        """For each column, its role (such as TS or CLIENT) or NO_ROLE."""
-        roles = np.full(len(self.headings), NO_ROLE, np.int64)
-        for role, choices in enumerate(HEADINGS):
-            heading = next((choice for choice in choices if choice in self.headings), None)
-            if heading is None:
-                continue
-            if self.headings.count(heading) > 1:
-                raise report.error(f"two columns are named {heading.decode()}: rename one")
-            roles[self.headings.index(heading)] = role
-        return roles
+        cells = {separator: _CELL[separator].findall(line[:MAX_HEADER]) for separator in SEPARATORS}
+        plain = {separator: list(map(_plain, found)) for separator, found in cells.items()}
+        separators = [one for one in SEPARATORS if len(cells[one]) > 1] or [SEPARATORS[0]]
+        readings = [(form, one, _places(form, plain[one])) for form in formats for one in separators]
+        self.format, self.separator, self.places = max(readings, key=lambda reading: _merit(reading[2]))
+        self.cells = list(map(_content, cells[self.separator]))
+        self.headings = plain[self.separator]
+        self.missing = [role for role in REQUIRED if role not in self.places]
 
 
-def _headings(line: bytes, separator: int) -> list[bytes]:
-    return [re.sub(rb"[^a-z0-9]", b"", cell) for cell in _CELL[separator].findall(line.lower())]
+def _merit(places: Mapping[str, list[int]]) -> tuple[int, int]:
+    return sum(role in places for role in REQUIRED), len(places)
 
 
-def _missing(headings: list[bytes]) -> list[str]:
-    return [HEADINGS[role][0].decode() for role in REQUIRED if set(HEADINGS[role]).isdisjoint(headings)]
-
-
-class Table:
-    """Turns the lines under one header into batches. A bad row is counted under its first fault."""
+class Table(Reader):
+    """Reads the lines under one header."""
 
     def __init__(self, header: Header, report: SourceReport, times: TimeReader) -> None:
-        self.header = header.line
+        super().__init__(header.format, report, times)
         self.separator = header.separator
         self.width = len(header.headings)
-        self._roles = header.roles(report)
-        self._time_heading = header.headings[self._roles.tolist().index(TS)]
-        self._report = report
-        self._times = times
+        self._header = header
+        self._is_open = header.cells[-1] == ANY_MORE
+        self._wanted = sorted({place for places in header.places.values() for place in places})
+        self._row = self._row_pattern()
+        for place, *_ in header.places.values():
+            if header.headings.count(header.headings[place]) > 1:
+                name = header.headings[place].decode(errors="replace")
+                raise report.error(f"two columns are named {name}: rename one")
 
-    def parse(self, block: bytes, first_line: int) -> Batch:
-        rows = _Rows(block, first_line, self.separator, self._roles, self._report)
-        rows.reject(rows.widths > self.width, TOO_WIDE)
-        ts = self._read_times(rows)
-        aliases: dict[int, str] = {}
-        client = rows.hosts(CLIENT, aliases)
-        server = rows.hosts(SERVER, aliases)
-        rows.reject(np.isin(rows.codes(CLIENT), rows.codes_of(CLIENT, values.MISSING)), NO_CLIENT)
-        rows.reject(rows.spans[QNAME, :, 0] == rows.spans[QNAME, :, 1], NO_NAME)
-        names, offsets, valid = name_text.to_wire(rows.text, rows.spans[QNAME])
-        rows.reject(~valid, BAD_NAME, QNAME)
-        qtype = rows.meanings(QTYPE, values.qtype, 0, "is no query type; such rows are read without one")
-        label = rows.meanings(
-            LABEL, values.label, UNLABELLED, "is neither exfil nor benign; such rows stay unlabelled"
-        )
-        batch = Batch(
-            ts=ts,
-            client=client,
-            server=server,
-            qtype=qtype.astype(np.uint16),
-            label=label.astype(np.int8),
-            names=names,
-            offsets=offsets,
-            aliases=aliases,
-        )
-        return batch if rows.good.all() else batch.take(rows.good)
+    def save(self) -> dict[str, Any]:
+        return {"table": self._header.line.decode(SAVED_ENCODING)}
 
-    def _read_times(self, rows: "_Rows") -> NDArray[np.float64]:
-        ts = np.empty(len(rows.good))
-        time_cells.read_times(rows.text, rows.spans[TS], self._times.zone is UTC, ts)
-        for row in np.flatnonzero(np.isnan(ts) & rows.good).tolist():
-            try:
-                ts[row] = self._times.read(rows.cell(TS, row))
-            except AmbiguousDate as error:
-                raise self._report.error(f"line {rows.first_line + row}: {error}") from None
-            except Damaged as damage:
-                rows.good[row] = False
-                self._explain(rows.first_line + row, rows.cell(TS, row), damage)
-        if np.any((ts > SERIAL_DAYS[0]) & (ts < SERIAL_DAYS[1]) & rows.good):
-            self._report.warn(
-                "serial",
-                "some times are read as seconds on 1 January 1970; "
-                "if they are a spreadsheet's day numbers, save them as dates",
-            )
-        return ts
+    def _row_pattern(self) -> re.Pattern[bytes]:
+        """Has a group for each wanted cell, and one for what follows the last column."""
+        cell = _cell_pattern(self.separator)
+        # TSV is mostly written without quoting, so a quote in a name must not reach the next cell.
+        name = _cell_pattern(self.separator, fence=b"\t")
+        after = rb"(?:\%c|\Z)" % self.separator
+        parts = []
+        done = 0
+        for place in self._wanted:
+            parts.append(rb"(?:%s%s){%d}" % (cell, after, place - done))
+            parts.append(rb"(%s)%s" % (name if place in self._header.places["qname"] else cell, after))
+            done = place + 1
+        parts.append(rb"(?:%s%s){%d}(.*)" % (cell, after, self.width - done))
+        return re.compile(b"".join(parts), re.DOTALL)
 
-    def _explain(self, line: int, cell: bytes, damage: Damaged) -> None:
-        if damage.reason == BAD_TIME and _headings(cell, cells.TAB) == [self._time_heading]:
-            self._report.ignore(HEADER)  # of a second file, joined to the first
+    def _rows(self, block: bytes, first_line: int) -> Rows:
+        separator = bytes([self.separator])
+        blank = _PADDING + separator + b'"'
+        lines = Lines(block.split(b"\n")[:-1], first_line, blank, self._report)
+        if not lines.text:
+            return Rows({}, lines.numbers, self._report)
+        beyond: Cells = ()
+        if b'"' not in block and _has_width(lines.text, separator, self.width).all():
+            cells = separator.join(lines.text).split(separator)
+            found: list[Cells] = [cells[place :: self.width] for place in self._wanted]
         else:
-            self._report.reject(line, damage.reason, damage.value)
+            matches = filter(None, map(self._row.match, lines.text))
+            found = list(zip(*map(re.Match.groups, matches), strict=True))
+            beyond = found.pop()
+        by_place = dict(zip(self._wanted, map(_contents, found), strict=True))
+        columns = {
+            role: first_given(by_place[place] for place in places)
+            for role, places in self._header.places.items()
+        }
+        rows = Rows(columns, lines.numbers, self._report)
+        if any(beyond) and not self._is_open:
+            rows.reject(np.array([bool(rest.strip(blank)) for rest in beyond]), TOO_WIDE)
+        self._ignore_headers(rows)
+        return rows
+
+    def _ignore_headers(self, rows: Rows) -> None:
+        """Those of further files, joined to the first."""
+        heading = self._header.cells[self._header.places["qname"][0]]
+        if heading in rows["qname"]:
+            time_heading = self._header.headings[self._header.places["ts"][0]]
+            is_header = np.array([_plain(cell).endswith(time_heading) for cell in rows["ts"]])
+            rows.ignore(is_header & among(rows["qname"], [heading]), HEADER)
 
 
-class _Rows:
-    """The lines of one block, cut into cells, and which of them are still good."""
+def _has_width(lines: list[bytes], separator: bytes, width: int) -> Mask:
+    separators = np.fromiter(map(bytes.count, lines, repeat(separator)), np.int64, len(lines))
+    return np.asarray(separators == width - 1)
 
-    def __init__(
-        self, block: bytes, first_line: int, separator: int, roles: NDArray[np.int64], report: SourceReport
-    ) -> None:
-        self._buffer = bytearray(block)
-        self.text = np.frombuffer(self._buffer, np.uint8)
-        count = np.count_nonzero(self.text == cells.LF)
-        self.spans = np.zeros((len(HEADINGS), count, 2), np.int64)
-        self.widths = np.zeros(count, np.int64)
-        cells.split(self.text, separator, roles, QNAME, self.spans, self.widths)
-        self.good = self.widths > 0
-        self.first_line = first_line
-        self._report = report
-        self._distinct_cells: dict[int, tuple[NDArray[np.int64], list[bytes]]] = {}
-        report.tally.records += int(np.count_nonzero(self.good))
-        overlong = block.find(OVERLONG)
-        if overlong >= 0:
-            self.reject(np.arange(count) == block.count(b"\n", 0, overlong), TOO_LONG)
 
-    def cell(self, role: int, row: int) -> bytes:
-        return bytes(self._buffer[self.spans[role, row, 0] : self.spans[role, row, 1]])
+class ZeekTable(Reader):
+    """Zeek's TSV, which has no quoting, under one #fields line."""
 
-    def reject(self, bad: NDArray[np.bool_], reason: str, role: int | None = None) -> None:
-        """Count the rows as damaged. The message quotes the first one's cell of `role`."""
-        rows = np.flatnonzero(bad & self.good)
-        if len(rows):
-            value = b"" if role is None else self.cell(role, rows[0])
-            self._report.reject(self.first_line + int(rows[0]), reason, value, len(rows))
-            self.good[rows] = False
+    def __init__(self, header: bytes, form: LogFormat, report: SourceReport, times: TimeReader) -> None:
+        super().__init__(form, report, times)
+        self._header = header
+        self._separator = header[len(ZEEK_FIELDS) : len(ZEEK_FIELDS) + 1]
+        self._headings = [_plain(heading) for heading in header.split(self._separator)[1:]]
+        self._places = _places(form, self._headings)
+        self.is_dns = "qname" in self._places
 
-    def codes(self, role: int) -> NDArray[np.int64]:
-        return self._distinct(role)[0]
+    def save(self) -> dict[str, Any]:
+        return {"zeek": self._header.decode(SAVED_ENCODING)}
 
-    def codes_of(self, role: int, wanted: tuple[bytes, ...]) -> list[int]:
-        return [code for code, cell in enumerate(self._distinct(role)[1]) if cell in wanted]
-
-    def hosts(self, role: int, aliases: dict[int, str]) -> NDArray[np.uint64]:
-        codes, distinct = self._distinct(role)
-        return np.array([values.host(cell, aliases) for cell in distinct], np.uint64).take(codes, axis=0)
-
-    def meanings(
-        self, role: int, meaning: Callable[[bytes], int | None], default: int, complaint: str
-    ) -> NDArray[np.int64]:
-        """Each row's cell as a number. A cell with no meaning gets the default, and a warning."""
-        codes, distinct = self._distinct(role)
-        found = [meaning(cell) for cell in distinct]
-        is_unknown = np.array([value is None for value in found])
-        unknown = np.flatnonzero(is_unknown[codes] & self.good)
-        if len(unknown):
-            row = int(unknown[0])
-            self._report.warn(
-                complaint, f"line {self.first_line + row}: {quote(self.cell(role, row))} {complaint}"
-            )
-        return np.array([default if value is None else value for value in found], np.int64)[codes]
-
-    def _distinct(self, role: int) -> tuple[NDArray[np.int64], list[bytes]]:
-        """Each row's code, and each code's cell: Python then reads a value once however often it occurs."""
-        if role not in self._distinct_cells:
-            count = len(self.good)
-            slots = np.full(2 << count.bit_length(), -1, np.int64)  # at most half of them fill
-            codes = np.empty(count, np.int64)
-            firsts = np.empty(count, np.int64)
-            found = cells.number_cells(self.text, self.spans[role], slots, codes, firsts)
-            spans = self.spans[role, firsts[:found]].tolist()
-            self._distinct_cells[role] = codes, [bytes(self._buffer[start:stop]) for start, stop in spans]
-        return self._distinct_cells[role]
+    def _rows(self, block: bytes, first_line: int) -> Rows:
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n")
+        lines = Lines(block.split(b"\n")[:-1], first_line, b"\r ", self._report)
+        if b"#" in block:
+            lines.ignore(np.array([line.startswith(b"#") for line in lines.text], bool), HEADER)
+        if not self.is_dns:
+            reason = "no #fields line with a field named query, as dns.log has"
+            lines.reject(np.ones(len(lines.text), bool), reason)
+        width = len(self._headings)
+        lines.reject(~_has_width(lines.text, self._separator, width), "not as many fields as #fields names")
+        if not lines.text:
+            return Rows({}, lines.numbers, self._report)
+        cells = self._separator.join(lines.text).split(self._separator)
+        columns = {
+            role: first_given(cells[place::width] for place in places)
+            for role, places in self._places.items()
+        }
+        rows = Rows(columns, lines.numbers, self._report)
+        for role, empty in (("qname", b""), ("answers", UNSET)):
+            if b"(empty)" in rows[role]:
+                rows.columns[role] = [empty if cell == b"(empty)" else cell for cell in rows[role]]
+        return rows

@@ -1,13 +1,13 @@
-"""Kernels that read the two common spellings of a table's times. `times` reads every other spelling."""
+"""Kernels that read the two common spellings of times, and the seconds of any other (see `times`)."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.cells import Bytes, Numbers
-from exfilwatch.sensor.formats.logs.times import FIRST_SECOND, LAST_SECOND
+from exfilwatch.sensor.formats.logs.columns import Bytes, Mask, Numbers
+from exfilwatch.sensor.formats.logs.times import FIRST_SECOND, LAST_SECOND, MAX_TIME_TEXT
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
-ZERO, NINE, DOT, PLUS, MINUS, COLON, SPACE, LETTER_T, LETTER_Z = b"09.+-: TZ"
+ZERO, NINE, DOT, COMMA, PLUS, MINUS, COLON, SPACE, LETTER_T, LETTER_Z = b"09.,+-: TZ"
 MAX_DIGITS = 18  # that always fit in 63 bits
 DAYS_BEFORE_EPOCH = 719_468  # from 1 March of the year 0
 MINUTE = 60  # seconds
@@ -34,6 +34,43 @@ def read_times(text: Bytes, spans: Numbers, zone_is_utc: bool, times: NDArray[np
             times[row] = _iso(cell, zone_is_utc)
         else:
             times[row] = _since_epoch(cell)
+
+
+@checked_kernel
+def split_seconds(text: Bytes, spans: Numbers, seconds: NDArray[np.float64], is_first: Mask) -> None:
+    """Read each time's seconds, or NaN, and mark the times that differ in more from the one before."""
+    before = after = text[:0]
+    for row in range(len(spans)):
+        cell = text[spans[row, 0] : spans[row, 1]]
+        seconds[row], start, stop = _seconds(cell)
+        is_first[row] = row == 0 or np.isnan(seconds[row]) or np.isnan(seconds[row - 1])
+        if not _equal(cell[:start], before) or not _equal(cell[stop:], after):
+            is_first[row] = True
+        before = cell[:start]
+        after = cell[stop:]
+
+
+@checked_kernel
+def _seconds(cell: Bytes) -> tuple[float, int, int]:
+    """The seconds of the first :MM:SS, with their fraction, and where they start and stop."""
+    for at in range(min(len(cell), MAX_TIME_TEXT) - len(":MM:SS") + 1):
+        start = at + len(":MM:")
+        if cell[at] == COLON and cell[start - 1] == COLON:
+            part, stop = _fraction(cell, start + 2)
+            is_whole = stop == len(cell) or (
+                cell[stop] not in (COLON, COMMA) and not ZERO <= cell[stop] <= NINE
+            )
+            if is_whole and len(cell) <= MAX_TIME_TEXT and cell[stop - 1] != DOT:
+                return _field(cell, start, 0, 59) + part, start, stop
+    return np.nan, 0, 0
+
+
+@checked_kernel
+def _equal(one: Bytes, other: Bytes) -> bool:
+    at = 0
+    while at < min(len(one), len(other)) and one[at] == other[at]:
+        at += 1
+    return at == len(one) == len(other)
 
 
 @checked_kernel

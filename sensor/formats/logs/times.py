@@ -18,6 +18,8 @@ MAX_TIME_TEXT = 64  # bytes
 FUTURE_SLACK = 2 * 86_400  # seconds
 LEAP_YEAR_GAP = 8  # the most years from one 29 February to the next
 CENTURY = 2000  # of a year with two digits
+SERIAL_DAYS = (30_000, 60_000)  # the years 1982 to 2064, as a spreadsheet counts days
+SERIAL_START = datetime(1899, 12, 30)  # noqa: DTZ001 - in the source's zone
 ROUNDED = "time rounded by a spreadsheet"
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -50,9 +52,22 @@ class TimeReader:
     def __init__(self, options: TextOptions, now: Callable[[], float] = time.time) -> None:
         self.zone = options.zone()
         self.date_order = options.date_order
+        self.is_live = options.live
+        self.counts_days: bool | None = None  # whether its numbers are a spreadsheet's, once that is known
         self.previous = 0.0
         self.now = now
         self._previous_text: bytes | None = None
+
+    @property
+    def is_utc(self) -> bool:
+        return self.zone is UTC
+
+    def use_utc(self) -> None:
+        self.zone = UTC
+
+    def from_serial(self, days: float) -> float:
+        """A spreadsheet's day number, which is exact to a millisecond at best."""
+        return self._to_seconds(SERIAL_START + timedelta(milliseconds=round(days * 86_400_000)))
 
     def read(self, text: bytes) -> float:
         """Seconds since the epoch. Raises Damaged or AmbiguousDate."""

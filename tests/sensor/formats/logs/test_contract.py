@@ -19,9 +19,23 @@ from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.formats.logs.stream import read_text
 from exfilwatch.sensor.tally import Tally
-from support.logs import FORMATS, SERVER, TEXT_FORMATS, made_up, qnames, queries, read, written
+from support import traffic
+from support.logs import (
+    FORMATS,
+    SERVER,
+    TEXT_FORMATS,
+    VENDOR_FORMATS,
+    made_up,
+    qnames,
+    queries,
+    read,
+    written,
+)
 
 ROWS = made_up(range(6))
+EVERY_FORMAT = [*FORMATS, *VENDOR_FORMATS]
+DOCUMENTS = ("pretty", "array", "azure-records", "sysmon-xml", "analytical-xml")
+LINE_FORMATS = [form for form in (*TEXT_FORMATS, *VENDOR_FORMATS) if form not in DOCUMENTS]
 ODD = [b"\n", b"\r", b'"', b"\\", b"\t", b",", b".", b" ", b"\0", b"\xff", b"9" * 30, b"[" * 2000, b"\\ud800"]
 EDITS = st.lists(
     st.tuples(st.integers(0, 1500), st.integers(0, 3), st.sampled_from(ODD) | st.binary(max_size=3)),
@@ -46,11 +60,12 @@ def outcome(form, data, size):
         return str(error)
 
 
-@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("form", EVERY_FORMAT)
 def test_gives_the_queries_written_in_time_order(form):
     found = queries(written(form, ROWS[::-1]))
-    assert [query[:4] for query in found] == [(*row, 16) for row in ROWS]
-    has_server = form in ("zeek", "zeek-json", "eve", "bind", "dnstap")
+    qtype = 0 if form.startswith("sysmon") else 16
+    assert [query[:4] for query in found] == [(*row, qtype) for row in ROWS]
+    has_server = form in ("zeek", "zeek-json", "wrapped-zeek", "eve", "bind", "dnstap")
     assert {query.server for query in found} == {SERVER if has_server else ""}
 
 
@@ -58,6 +73,18 @@ def test_gives_the_queries_written_in_time_order(form):
 @settings(max_examples=40)
 @given(edits=EDITS, size=st.integers(7, 200))
 def test_result_is_the_same_wherever_chunks_are_cut(form, edits, size):
+    check_cuts(form, edits, size)
+
+
+@pytest.mark.parametrize("form", VENDOR_FORMATS)
+@settings(max_examples=20)
+@given(edits=EDITS, size=st.integers(7, 200))
+def test_a_vendors_format_is_sound_when_mutated_and_cut(form, edits, size):
+    check_cuts(form, edits, size)
+    check_soundness(form, edits)
+
+
+def check_cuts(form, edits, size):
     data = mutated(written(form, ROWS), edits)
     whole, cut = outcome(form, data, len(data)), outcome(form, data, size)
     for result in (whole, cut):
@@ -70,6 +97,10 @@ def test_result_is_the_same_wherever_chunks_are_cut(form, edits, size):
 @settings(max_examples=150)
 @given(edits=EDITS)
 def test_mutated_input_gives_a_sound_batch_or_one_printable_line(form, edits):
+    check_soundness(form, edits)
+
+
+def check_soundness(form, edits):
     try:
         batch, tally = read(mutated(written(form, ROWS), edits))
     except InputError as error:
@@ -97,7 +128,7 @@ def test_mutated_input_gives_a_sound_batch_or_one_printable_line(form, edits):
     assert all(warning.isprintable() for warning in tally.warnings)
 
 
-@pytest.mark.parametrize("form", TEXT_FORMATS)
+@pytest.mark.parametrize("form", LINE_FORMATS)
 def test_an_endless_line_costs_only_itself(form):
     data = written(form, ROWS[:3]) + b"x" * 3_000_000 + b"\n" + written(form, ROWS[3:], header=False)
     batch, tally = read(data)
@@ -105,7 +136,7 @@ def test_an_endless_line_costs_only_itself(form):
     assert tally.skipped["line longer than 1 MiB"] == 1
 
 
-@pytest.mark.parametrize("form", TEXT_FORMATS)
+@pytest.mark.parametrize("form", [*TEXT_FORMATS, *VENDOR_FORMATS])
 def test_byte_order_mark_and_missing_last_line_feed_change_nothing(form):
     assert qnames(b"\xef\xbb\xbf" + written(form, ROWS).rstrip()) == [name for _, _, name in ROWS]
 
@@ -152,3 +183,33 @@ def test_every_public_log_gives_its_count_or_the_cause(shared):
         assert len(batch) + len(batch.strays) == count, name
         assert count or "no client queries" in tally.warnings[0], name
         assert name not in UNTIMED_QUERIES or "no time" in tally.warnings[0]
+
+
+# Why the index has another count: only port 53 is scored, and a replayed line needs a time.
+VENDOR_COUNTS = {"ecs-filebeat-zeek-beats.json": 1}
+VENDORS_UNTIMED = {"coredns-elastic.log", "infoblox-sekoia.log"}
+
+
+def test_every_vendors_sample_gives_its_count_and_its_first_query(shared):
+    folder = shared / "formats/vendors"
+    index = csv.DictReader(io.StringIO((folder / "INDEX.tsv").read_text()), delimiter="\t")
+    samples = [row for row in index if not row["path"].endswith(".sql")]
+    assert len(samples) > 30
+    for row in samples:
+        name = row["path"]
+        found = queries((folder / name).read_bytes(), live=name in VENDORS_UNTIMED)
+        assert len(found) == VENDOR_COUNTS.get(name, int(row["queries"])), name
+        first = row["first_client"].lower(), row["first_qname"].rstrip(".")
+        assert first in [(query.client, query.qname) for query in found], name
+
+
+@pytest.mark.parametrize("form", EVERY_FORMAT)
+def test_a_tunnel_opens_the_same_case_as_from_the_plain_table(form):
+    rows = [(int(query.ts), query.client, query.qname) for query in traffic.tunnel("evil.com", count=60)]
+
+    def cases(form):
+        found = traffic.cases_of(read(written(form, rows))[0])
+        return [(case.domains, case.clients, case.first, case.last) for case in found]
+
+    assert len(cases("csv")) == 1
+    assert cases(form) == cases("csv")

@@ -1,12 +1,13 @@
 """How real logs differ from the plainest form of their format."""
 
 import json
+import time
 
 import pytest
 
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.errors import InputError
-from support.logs import START, ZEEK_HEADER, qnames, queries, read
+from support.logs import START, ZEEK_HEADER, made_up, qnames, queries, read, written
 
 ISO = "2023-11-14T23:13:20+01:00"
 BIND = "14-Nov-2023 22:13:20.000"
@@ -178,3 +179,34 @@ def test_an_ambiguous_windows_date_is_refused_until_the_order_is_given():
 def test_an_unusable_log_is_refused_with_line_and_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+def test_a_name_that_unbound_cuts_shows_its_last_label_as_unknown_and_says_why():
+    kept = ("x" * 63 + ".") * 3 + "y" * 50 + ".tun253."
+    batch, tally = read(f"[{START}] unbound[7:0] info: ::1 {kept}& A IN\n")
+    [query] = batch.to_queries()
+    assert query.qname == kept + "???"
+    assert len(query.qname) == 253
+    assert "upgrade Unbound, or use dnstap" in tally.warnings[0]
+
+
+def test_a_dot_inside_a_label_leaves_suricatas_query_its_domain():
+    logged = ["data..dots.com", f"data..{'x' * 63}.long.com"]
+    found = qnames("".join(eve({"type": "query", "rrname": name}) for name in logged))
+    assert found == [r"data\..dots.com", rf"data\..{'x' * 63}.long.com"]
+
+
+def test_binds_date_may_have_a_day_of_one_digit():
+    assert queries("7-Nov-2023 22:13:20.000 client ::1#1: query: a IN A +")[0].ts == START - 7 * 86_400
+
+
+def test_a_live_line_with_no_time_gets_that_of_its_arrival():
+    line = '[INFO] 10.0.0.1:4000 - 7 "A IN a.example. udp 40 false 512" NOERROR qr 90 0.01s'
+    before = time.time()
+    assert before <= queries(line, live=True)[0].ts <= time.time()
+    with pytest.raises(InputError, match=r"no time: .*kubectl logs --timestamps"):
+        read(line)
+
+
+def test_a_format_whose_times_are_utc_ignores_the_setting():
+    assert queries(written("umbrella", made_up([0])), timezone="Asia/Tokyo")[0].ts == START

@@ -2,7 +2,7 @@ import pytest
 
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Query
 from exfilwatch.sensor.errors import InputError
-from support.logs import qnames, queries, read
+from support.logs import START, qnames, queries, read
 
 CLEAN = "ts,client,qname,qtype,label\n1700000000.5,10.0.0.1,a.example.com,16,exfil\n"
 ROW = Query(1700000000.5, "10.0.0.1", "a.example.com", 16, "", EXFIL)
@@ -112,3 +112,22 @@ def test_many_distinct_clients_keep_their_rows():
     clients = [f"10.{n // 250}.0.{n % 250}" for n in range(5000)] * 2
     text = "ts,client,qname\n" + "".join(f"{n},{client},a\n" for n, client in enumerate(clients))
     assert [query.client for query in queries(text)] == clients
+
+
+@pytest.mark.parametrize("header", ["_time,src,domain", "time,src_ip,DNS.query"])
+def test_the_headings_of_a_siem_are_read(header):
+    assert queries(f"{header}\n5,h,a\n") == [Query(5, "h", "a", 0)]
+
+
+def test_a_serial_date_is_a_date_and_seconds_from_zero_stay_seconds():
+    assert queries("ts,client,qname\n45244.92592593,h,a\n")[0].ts == START
+    assert queries("ts,client,qname\n45244.96759259,h,a\n", timezone="Europe/Berlin")[0].ts == START
+    assert [query.ts for query in queries("ts,client,qname\n0,h,a\n45244,h,a\n")] == [0, 45244]
+
+
+def test_a_refusal_lists_the_columns_and_the_flag_that_maps_them():
+    text = "time,Asking host,qname\n5,h,a\n"
+    message = r"client \(or client_ip, .*It has: time, Asking host, qname.* --field client=NAME$"
+    with pytest.raises(InputError, match=message):
+        read(text)
+    assert queries(text, fields={"client": "Asking host"}) == [Query(5, "h", "a", 0)]

@@ -1,0 +1,96 @@
+"""How many bytes of data a response's answers held, as far as a log's text shows that."""
+
+import re
+import struct
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.sensor.formats.logs.columns import Bytes, Cells, Numbers, packed
+from exfilwatch.sensor.kernels.compile import checked_kernel
+
+COMMA, DOT, COLON, MINUS, OPEN, CLOSE, ZERO, NINE, LETTER_A, LETTER_F = b",.:-[]09af"
+MAX_SIZE = 0xFFFF
+IPV4_SIZE = 4
+IPV6_SIZE = 16
+
+_HEADER = struct.Struct(">4xHH4x")  # of a DNS message: the numbers of questions and of answers
+_RECORD = struct.Struct(">8xH")  # after a record's name: the size of its data
+_QUESTION_END = 4  # bytes after a question's name
+_POINTER = 0xC0
+
+
+def sizes(cells: Cells) -> NDArray[np.uint16]:
+    """Of answers between commas. An address counts as it does on the wire, and all else by its text."""
+    found = np.empty(len(cells), np.uint16)
+    _measure_all(*packed(cells), found)
+    return found
+
+
+def data_by(pattern: bytes) -> Callable[[bytes], bytes]:
+    """Picks the data out of a log's text of whole records. The pattern's group is one record's data."""
+    compiled = re.compile(pattern)
+    return lambda cell: b",".join(compiled.findall(cell))
+
+
+def size_in_message(message: bytes) -> int:
+    """Of a DNS message, as far as that can be read."""
+    size = 0
+    try:
+        questions, records = _HEADER.unpack_from(message)
+        at = _HEADER.size
+        for _ in range(questions):
+            at = _after_name(message, at) + _QUESTION_END
+        for _ in range(records):
+            at = _after_name(message, at)
+            (length,) = _RECORD.unpack_from(message, at)
+            size += length
+            at += _RECORD.size + length
+    except (IndexError, struct.error):
+        pass
+    return min(size, MAX_SIZE)
+
+
+def _after_name(message: bytes, at: int) -> int:
+    while 0 < message[at] < _POINTER:
+        at += 1 + message[at]
+    return at + (2 if message[at] else 1)
+
+
+@checked_kernel
+def _measure_all(text: Bytes, spans: Numbers, found: NDArray[np.uint16]) -> None:
+    for row in range(len(spans)):
+        size = 0
+        at = spans[row, 0]
+        while at < spans[row, 1]:
+            answer, at = _measure(text, at, spans[row, 1])
+            size += answer
+        found[row] = min(size, MAX_SIZE)
+
+
+@checked_kernel
+def _measure(text: Bytes, at: int, stop: int) -> tuple[int, int]:
+    """The size of one answer, and where the next begins."""
+    size = dots = colons = letters = others = 0
+    while at < stop and text[at] != COMMA:
+        byte = text[at]
+        at += 1
+        if byte in (OPEN, CLOSE):  # of a JSON array
+            continue
+        size += 1
+        if byte == DOT:
+            dots += 1
+        elif byte == COLON:
+            colons += 1
+        elif LETTER_A <= byte <= LETTER_F:
+            letters += 1
+        elif not ZERO <= byte <= NINE:
+            others += 1
+    if others == 0 and colons >= 2:
+        size = IPV6_SIZE
+    elif others == 0 and letters == 0 and dots == 3:
+        size = IPV4_SIZE
+    elif size == 1 and text[at - 1] == MINUS:  # unset
+        size = 0
+    return size, at + 1

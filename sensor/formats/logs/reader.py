@@ -1,0 +1,193 @@
+"""Rows of cells into batches, which is the same for lines of text, JSON and tables."""
+
+import struct
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exfilwatch.sensor.batch import NOT_SHOWN, STRAY, UNANSWERED, UNLABELLED, Batch
+from exfilwatch.sensor.formats.logs import answers, escapes, name_text, time_column, values
+from exfilwatch.sensor.formats.logs.columns import UNSET, Bytes, Mask, Memo, Numbers, among, packed
+from exfilwatch.sensor.formats.logs.log_format import LogFormat, Responses
+from exfilwatch.sensor.formats.logs.pairing import NONE, Outcomes, Pairing
+from exfilwatch.sensor.formats.logs.rows import Rows
+from exfilwatch.sensor.formats.logs.skips import (
+    BAD_NAME,
+    NO_CLIENT,
+    NO_NAME,
+    RESPONSE,
+    SourceReport,
+    quote,
+)
+from exfilwatch.sensor.formats.logs.times import TimeReader
+
+WITHHELD = "name withheld by the log as unprintable"
+WITHHELD_SIZE = 100  # bytes: a guess at the query, since the log gives no size
+
+_QUERY_ROLES = ("ts", "client", "qname", "qtype", "server", "process", "label")
+_MEANINGLESS = -9  # in place of a type or label that can't be read
+_HOST = struct.Struct("<QQ")
+_RCODE_AT = 3  # in a DNS message, in the low four bits
+
+
+class Reader:
+    """Reads the blocks of one source in one format. A subclass cuts a block's lines into cells."""
+
+    def __init__(self, form: LogFormat, report: SourceReport, times: TimeReader) -> None:
+        self.format = form
+        self.pairing = Pairing(holds=not times.is_live)
+        self._report = report
+        self._times = times
+        if form.is_utc:
+            times.use_utc()
+        self._aliases: dict[int, str] = {}
+        self._hosts = Memo(lambda cell: _HOST.pack(*values.host(cell, self._aliases)))
+        self._processes = Memo(lambda cell: values.process(cell, self._aliases))
+        self._qtypes = Memo(lambda cell: _or_meaningless(values.qtype(cell)))
+        self._labels = Memo(lambda cell: _or_meaningless(values.label(cell)))
+        self._rcodes = Memo(values.rcode)
+
+    def save(self) -> dict[str, Any]:
+        """What, besides the format, it takes to make this reader again."""
+        return {}
+
+    def parse(self, block: bytes, first_line: int) -> Batch:
+        """`block` ends in a line feed. Queries that wait for a response come later, or from `pairing`."""
+        return self.convert(self._rows(block, first_line))
+
+    def convert(self, rows: Rows) -> Batch:
+        if not len(rows):
+            return Batch.empty()
+        self._trim_memos()
+        for role, convert in self.format.convert.items():
+            if role in rows.columns:
+                rows.columns[role] = list(map(convert, rows[role]))
+        if self.format.responses:
+            return self._paired(rows, self.format.responses)
+        self._filter(rows, np.ones(len(rows), bool))
+        return self._batch(rows, *self._outcomes(rows))
+
+    def _rows(self, block: bytes, first_line: int) -> Rows:
+        raise NotImplementedError
+
+    def _trim_memos(self) -> None:
+        for memo in (self._qtypes, self._labels, self._rcodes):
+            memo.trim()
+        if self._hosts.trim() or self._processes.trim():
+            self._hosts.clear()
+            self._processes.clear()
+            self._aliases = {}
+
+    def _filter(self, rows: Rows, subject: Mask) -> None:
+        for rule in self.format.filters:
+            matches = among(rows[rule.role], rule.values)
+            rows.ignore((matches == rule.skips_matches) & subject, rule.reason)
+        rows.ignore(among(rows["qname"], [UNSET]) & subject, NO_NAME)
+
+    def _paired(self, rows: Rows, responses: Responses) -> Batch:
+        is_response = among(rows["kind"], responses.kinds)
+        self._filter(rows, ~is_response | responses.count_alone)
+        key = [rows[role] for role in responses.key]
+        numbers, answered = self.pairing.match(key, rows.good & ~is_response, rows.good & is_response)
+        rcode, answer_bytes = self._outcomes(rows)
+        is_paired = answered != NONE
+        outcomes = Outcomes(answered[is_paired], rcode[is_paired], answer_bytes[is_paired])
+        if not is_response.all():  # a record that calls itself a query says nothing of a response
+            rcode[~is_response & ~among(rows["kind"], values.MISSING)] = NOT_SHOWN
+        rows.ignore(is_paired if responses.count_alone else is_response, RESPONSE)
+        numbers = numbers[rows.good]
+        batch = self._batch(rows, rcode, answer_bytes)
+        return self.pairing.release(batch, numbers[rows.good], outcomes)
+
+    def _outcomes(self, rows: Rows) -> tuple[NDArray[np.int8], NDArray[np.uint16]]:
+        """Each row's response code, and the size of its answers."""
+        rcode = np.full(len(rows), NOT_SHOWN, np.int8)
+        size = np.zeros(len(rows), np.uint16)
+        if "rcode" in rows.columns:
+            rcode = np.fromiter(self._rcodes.of(rows["rcode"]), np.int8, len(rows))
+        if "awaited" in rows.columns:  # a field that shows that the sensor waited for the response
+            rcode[(rcode == NOT_SHOWN) & ~among(rows["awaited"], [UNSET])] = UNANSWERED
+        if "answers" in rows.columns:
+            size = answers.sizes(rows["answers"])
+        for row, message in enumerate(rows.columns.get("message", ())):
+            if len(message) > _RCODE_AT:
+                rcode[row] = message[_RCODE_AT] & 0x0F
+                size[row] = answers.size_in_message(message)
+        return rcode, size
+
+    def _batch(self, rows: Rows, rcode: NDArray[np.int8], answer_bytes: NDArray[np.uint16]) -> Batch:
+        """The good rows. Those that were no longer good at the call are taken out of `rows`."""
+        columns: dict[str, Any] = {"rcode": rcode[rows.good], "answer_bytes": answer_bytes[rows.good]}
+        rows.keep_good(*_QUERY_ROLES)
+        columns["ts"] = time_column.read(rows, self._times, self._report, self.format.time_hint)
+        for role in ("client", "server"):
+            if role == "client" or role in rows.columns:
+                hosts = bytearray(b"".join(self._hosts.of(rows[role])))
+                columns[role] = np.frombuffer(hosts, np.uint64).reshape(-1, 2)
+        if not columns["client"][:, 1].all():
+            rows.reject(among(rows["client"], values.MISSING), NO_CLIENT)
+        strays = self._strays(rows, columns["ts"], columns["client"])
+        names, offsets = self._names(rows)
+        if "qtype" in rows.columns:
+            complaint = "is no query type; such rows are read without one"
+            columns["qtype"] = self._meanings(rows, "qtype", self._qtypes, 0, complaint).astype(np.uint16)
+        if "label" in rows.columns:
+            complaint = "is neither exfil nor benign; such rows stay unlabelled"
+            labels = self._meanings(rows, "label", self._labels, UNLABELLED, complaint)
+            columns["label"] = labels.astype(np.int8)
+        if "process" in rows.columns:
+            columns["process"] = np.fromiter(self._processes.of(rows["process"]), np.uint64, len(rows))
+        batch = Batch(**columns, names=names, offsets=offsets)
+        if not rows.good.all():
+            batch = batch.take(rows.good)
+        # The batch gets a dictionary of its own, since the reader's goes on growing.
+        return replace(batch, strays=strays, aliases=self._aliases or {}).with_own_aliases()
+
+    def _strays(self, rows: Rows, ts: NDArray[np.float64], client: NDArray[np.uint64]) -> NDArray[np.void]:
+        if not self.format.withheld or self.format.withheld not in rows["qname"]:
+            return np.zeros(0, STRAY)
+        is_withheld = among(rows["qname"], [self.format.withheld]) & rows.good
+        rows.ignore(is_withheld, WITHHELD)
+        strays = np.zeros(np.count_nonzero(is_withheld), STRAY)
+        strays["ts"] = ts[is_withheld]
+        strays["client"] = client[is_withheld]
+        strays["size"] = WITHHELD_SIZE
+        return strays
+
+    def _names(self, rows: Rows) -> tuple[Bytes, Numbers]:
+        text, spans = packed(rows["qname"])
+        names, offsets, valid = name_text.to_wire(text, spans)
+        is_odd = ~valid
+        is_odd[np.searchsorted(spans[:, 1], np.flatnonzero(np.isin(text, escapes.ODD)), side="right")] = True
+        is_odd &= rows.good
+        if self.format.spelling is None:
+            rows.reject(spans[:, 0] == spans[:, 1], NO_NAME)
+        elif is_odd.any():
+            respelled = list(rows["qname"])
+            for row in np.flatnonzero(is_odd).tolist():
+                respelled[row] = self._respell(respelled[row])
+            names, offsets, valid = name_text.list_to_wire(respelled)
+        rows.reject(~valid, BAD_NAME, "qname")
+        return names, offsets
+
+    def _respell(self, name: bytes) -> bytes:
+        if self.format.spelling is None or len(name) > escapes.MAX_TEXT:
+            return name
+        if self.format.spelling is escapes.unbound and escapes.is_cut_by_unbound(name):
+            self._report.warn("cut", escapes.CUT_BY_UNBOUND)
+        return self.format.spelling(name)
+
+    def _meanings(self, rows: Rows, role: str, memo: Memo[int], default: int, complaint: str) -> Numbers:
+        """Each row's cell as a number. A cell with no meaning gets the default, and a warning."""
+        found = np.fromiter(memo.of(rows[role]), np.int64, len(rows))
+        unknown = np.flatnonzero((found == _MEANINGLESS) & rows.good)
+        if len(unknown):
+            place = f"{self._report.unit} {rows.numbers[unknown[0]]}"
+            self._report.warn(complaint, f"{place}: {quote(rows[role][unknown[0]])} {complaint}")
+        return np.where(found == _MEANINGLESS, default, found)
+
+
+def _or_meaningless(number: int | None) -> int:
+    return _MEANINGLESS if number is None else number
