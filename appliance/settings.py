@@ -62,10 +62,12 @@ class Settings(BaseSettings):
     forwarders: list[IPvAnyAddress] = []
     timezone: str | None = None
     date_order: DateOrder | None = None
+    fields: dict[str, str] = {}
 
     interfaces: list[str] = []
     dnstap: list[str] = []
     follow: list[Path] = []
+    syslog: list[str] = []
     listen: str = "127.0.0.1:8053"
     database: SecretStr | None = None
     silence_seconds: FiniteFloat = Field(600, gt=0)
@@ -100,7 +102,7 @@ class Settings(BaseSettings):
         return Policy(allowed, [str(address) for address in self.forwarders])
 
     def text_options(self) -> TextOptions:
-        return TextOptions(self.timezone, self.date_order)
+        return TextOptions(self.timezone, self.date_order, self.fields)
 
 
 def load(config: Path | None, **flags: Any) -> Settings:

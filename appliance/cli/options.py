@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from exfilwatch.sensor.errors import InputError
+
 if TYPE_CHECKING:
     from exfilwatch.detector.policy import Policy
     from exfilwatch.sensor.formats.logs.options import TextOptions
@@ -17,7 +19,10 @@ class Order(StrEnum):
 
 
 Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE...", help="Captures, logs or tables; - is standard input.")
+    list[Path],
+    typer.Argument(
+        metavar="FILE...", help="Captures, logs, tables, or folders of them; - is standard input."
+    ),
 ]
 Labelled = Annotated[
     list[Path],
@@ -51,7 +56,25 @@ Interfaces = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Capt
 Dnstap = Annotated[
     list[str] | None, typer.Option(metavar="ADDRESS", help="Take dnstap at HOST:PORT or a socket's path.")
 ]
-Follow = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Read this log as it grows.")]
+Follow = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="Read this log, folder, pipe or Pi-hole database as it grows."),
+]
+Syslog = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[HOST:]PORT", help="Take logs by syslog, over UDP and TCP. [default host: 127.0.0.1]"
+    ),
+]
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--field",
+        metavar="ROLE=NAME",
+        help="For a table or JSON log that isn't recognised, such as qname=dns.name. "
+        "The roles are ts, client, qname, qtype, server, rcode, process and label.",
+    ),
+]
 AllowFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Domains and client networks to allow-list.")
 ]
@@ -66,14 +89,32 @@ DateOrder = Annotated[
 ]
 
 
+def named_fields(flags: list[str] | None) -> dict[str, str] | None:
+    """The setting `fields`, from each --field."""
+    if not flags:
+        return None
+    for flag in flags:
+        if "=" not in flag:
+            raise InputError(f"--field: give ROLE=NAME, such as qname=dns.name, not {flag!r}")
+    return dict(flag.split("=", 1) for flag in flags)
+
+
 def policy_and_text_options(
-    config: Path | None, allow_file: Path | None, timezone: str | None, date_order: Order | None
+    config: Path | None,
+    allow_file: Path | None,
+    timezone: str | None,
+    date_order: Order | None,
+    fields: list[str] | None = None,
 ) -> tuple["Policy", "TextOptions"]:
     """What settings, the environment and these flags say about reading and judging traffic."""
     from exfilwatch.appliance import settings
 
     found = settings.load(
-        config, allow_file=allow_file, timezone=timezone, date_order=date_order and date_order.value
+        config,
+        allow_file=allow_file,
+        timezone=timezone,
+        date_order=date_order and date_order.value,
+        fields=named_fields(fields),
     )
     return found.policy(), found.text_options()
 

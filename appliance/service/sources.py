@@ -16,7 +16,9 @@ from exfilwatch.sensor.clock import WITNESSES, typical
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.sources.base import Source
 from exfilwatch.sensor.sources.dnstap import Listener
-from exfilwatch.sensor.sources.follow import Follower
+from exfilwatch.sensor.sources.files import STANDARD_INPUT
+from exfilwatch.sensor.sources.followed import open_path
+from exfilwatch.sensor.sources.syslog import SyslogListener
 from exfilwatch.sensor.sources.tap import Tap
 from exfilwatch.sensor.tally import Tally
 
@@ -38,11 +40,15 @@ class Bookmark(NamedTuple):
 
 
 def open_sources(settings: Settings, bookmarks: Mapping[str, Bookmark]) -> Iterator[Source]:
-    for path in dict.fromkeys(path.absolute() for path in settings.follow):
+    options = settings.text_options()
+    paths = (path if path == STANDARD_INPUT else path.absolute() for path in settings.follow)
+    for path in dict.fromkeys(paths):
         bookmark = bookmarks.get(str(path))
-        yield Follower(path, settings.text_options(), bookmark and bookmark.position)
+        yield open_path(path, options, bookmark and bookmark.position)
     yield from map(Tap, dict.fromkeys(settings.interfaces))
     yield from map(Listener, dict.fromkeys(settings.dnstap))
+    for address in dict.fromkeys(settings.syslog):
+        yield SyslogListener(address, options)
 
 
 class Feed:

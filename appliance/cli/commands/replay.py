@@ -22,6 +22,7 @@ def replay(
     allow_file: options.AllowFile = None,
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
+    fields: options.Fields = None,
 ) -> None:
     """Score files as one stream in time order, and print the cases."""
     from exfilwatch.appliance.atomic_file import replacing
@@ -33,7 +34,7 @@ def replay(
     from exfilwatch.sensor.tally import Tally
 
     terminal.announce_compiling()
-    policy, text_options = options.policy_and_text_options(config, allow_file, timezone, date_order)
+    policy, text_options = options.policy_and_text_options(config, allow_file, timezone, date_order, fields)
     tally = Tally()
     found = ReplayCases(as_json)
     with ExitStack() as stack:

@@ -17,18 +17,25 @@ def run(
     interface: options.Interfaces = None,
     dnstap: options.Dnstap = None,
     follow: options.Follow = None,
+    syslog: options.Syslog = None,
     allow_file: options.AllowFile = None,
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
+    fields: options.Fields = None,
 ) -> None:
     """Watch live traffic, and serve the console. Give as many sources as you like."""
     from exfilwatch.appliance import settings
     from exfilwatch.appliance.cli import daemon
     from exfilwatch.appliance.cli.output import terminal
 
-    sources = {"interfaces": interface or None, "dnstap": dnstap or None, "follow": follow or None}
+    sources = {
+        "interfaces": interface or None,
+        "dnstap": dnstap or None,
+        "follow": follow or None,
+        "syslog": syslog or None,
+    }
     reading = {"allow_file": allow_file, "timezone": timezone, "date_order": date_order and date_order.value}
-    found = settings.load(config, listen=listen, **sources, **reading)
+    found = settings.load(config, listen=listen, fields=options.named_fields(fields), **sources, **reading)
 
     if found.fleet.servers:
         fleet.require_extra()
@@ -39,7 +46,9 @@ def run(
     with leading(state, found) if found.fleet.servers else Service(state, found) as service:
         daemon.stop_on_signals(service.stop)
         names = ", ".join(service.input.names)
-        terminal.say(f"Reading {names}" if names else "No source: give --interface, --dnstap or --follow")
+        terminal.say(
+            f"Reading {names}" if names else "No source: give --interface, --dnstap, --follow or --syslog"
+        )
         terminal.say(f"The console is at {service.url}")
         if service.link:
             terminal.say(f"Make the first admin at {service.link}")

@@ -19,8 +19,10 @@ def sensor(
     interface: options.Interfaces = None,
     dnstap: options.Dnstap = None,
     follow: options.Follow = None,
+    syslog: options.Syslog = None,
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
+    fields: options.Fields = None,
 ) -> None:
     """Send one site's queries to a fleet."""
     fleet.require_extra()
@@ -31,13 +33,24 @@ def sensor(
     from exfilwatch.sensor.sources.merge import read_all
     from exfilwatch.sensor.tally import Tally
 
-    sources = {"interfaces": interface or None, "dnstap": dnstap or None, "follow": follow or None}
-    found = settings.load(config, **sources, timezone=timezone, date_order=date_order and date_order.value)
-    has_live_flag = bool(interface or dnstap or follow)
-    has_live_source = bool(found.interfaces or found.dnstap or found.follow)
+    sources = {
+        "interfaces": interface or None,
+        "dnstap": dnstap or None,
+        "follow": follow or None,
+        "syslog": syslog or None,
+    }
+    found = settings.load(
+        config,
+        **sources,
+        timezone=timezone,
+        date_order=date_order and date_order.value,
+        fields=options.named_fields(fields),
+    )
+    has_live_flag = bool(interface or dnstap or follow or syslog)
+    has_live_source = bool(found.interfaces or found.dnstap or found.follow or found.syslog)
     # Files set aside the live sources of the settings, but not those of the flags.
     if (files and has_live_flag) or not (files or has_live_source):
-        raise InputError("give either files to send, or --interface, --dnstap or --follow")
+        raise InputError("give either files to send, or --interface, --dnstap, --follow or --syslog")
     daemon.begin()
     tally = Tally()
     batches = read_all(files, tally, found.text_options()) if files else ()

@@ -30,7 +30,7 @@ class Lease:
     def __init__(self, settings: Settings) -> None:
         if not settings.database:
             raise InputError("setting database: a fleet's hub needs PostgreSQL; see docs/fleet.md")
-        if settings.follow or settings.interfaces or settings.dnstap:
+        if settings.follow or settings.interfaces or settings.dnstap or settings.syslog:
             raise InputError("a fleet's hub reads no source itself; give those to `exfilwatch sensor`")
         self.link = Link(settings.fleet)
         self.heartbeat = heartbeats.HubHeartbeat(
