@@ -5,6 +5,7 @@ them. A quote with no partner on its line is an ordinary byte, where a library w
 it as part of the cell. Rows may also be short, padded with spaces, or not UTF-8.
 """
 
+import codecs
 import re
 from collections.abc import Iterable, Mapping
 from itertools import repeat
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from exfilwatch.sensor.formats.logs.catalog.schemas import PLAIN
-from exfilwatch.sensor.formats.logs.columns import UNSET, Cells, Mask, among, first_given
+from exfilwatch.sensor.formats.logs.columns import UNSET, Cells, Mask, first_given
 from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING
 from exfilwatch.sensor.formats.logs.log_format import REQUIRED, LogFormat
 from exfilwatch.sensor.formats.logs.reader import Reader
@@ -162,11 +163,10 @@ class Table(Reader):
 
     def _ignore_headers(self, rows: Rows) -> None:
         """Those of further files, joined to the first."""
-        heading = self._header.cells[self._header.places["qname"][0]]
-        if heading in rows["qname"]:
-            time_heading = self._header.headings[self._header.places["ts"][0]]
-            is_header = np.array([_plain(cell).endswith(time_heading) for cell in rows["ts"]])
-            rows.ignore(is_header & among(rows["qname"], [heading]), HEADER)
+        if max(rows["ts"])[:1] > b"9":  # some time starts with no digit
+            heading = self._header.headings[self._header.places["ts"][0]]
+            cells = (_plain(cell.removeprefix(codecs.BOM_UTF8)) for cell in rows["ts"])
+            rows.ignore(np.array([cell == heading for cell in cells]), HEADER)
 
 
 def _has_width(lines: list[bytes], separator: bytes, width: int) -> Mask:
