@@ -73,5 +73,6 @@ def _run(command: list[str]) -> str:
         output.seek(0)
         said = output.read(_READ).decode(errors="replace")
     if process.returncode:
-        raise InputError(f"{title} exited with {process.returncode}: {' '.join(said.split())[:_QUOTED]}")
+        quoted = " ".join(said.split())[:_QUOTED] or "it gave no reason"
+        raise InputError(f"{title} exited with {process.returncode}: {quoted}")
     return said

@@ -25,24 +25,35 @@ class AllowEntry(NamedTuple):
     ts: float | None  # None for those two, which only the settings can change
 
 
-def add(connection: Connection, text: str, reason: str, who: str) -> Allow:
-    allow = _parse(text)
-    if allow.zone and not allow.network and _is_open_to_all(names.to_text(allow.zone)):
-        raise InputError(
-            f"{allow.to_text()} is a public suffix: anyone could register a tunnel's name under it"
-        )
-    refuse_whole_forwarders([allow], (keyvalue.get(connection, _POLICY) or {}).get("forwarders", []))
+def parse(text: str, strict: bool = True) -> Allow:
+    try:
+        return Allow.from_text(text, strict)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def check(connection: Connection, allow: Allow) -> None:
+    """Raises InputError for an entry that can't be added."""
     entry = allow.to_text()
-    reason = reason.strip() or allow.reason
+    if allow.zone and not allow.network and _is_open_to_all(names.to_text(allow.zone)):
+        raise InputError(f"{entry} is a public suffix: anyone could register a tunnel's name under it")
+    refuse_whole_forwarders([allow], (keyvalue.get(connection, _POLICY) or {}).get("forwarders", []))
     if entry in (known.entry for known in listed(connection)):
         raise InputError(f"{entry} is on the allow-list already")
+
+
+def add(connection: Connection, text: str, reason: str, who: str) -> Allow:
+    allow = parse(text)
+    check(connection, allow)
+    entry = allow.to_text()
+    reason = reason.strip() or allow.reason
     connection.execute(allowed.insert(), {"entry": entry, "reason": reason, "who": who, "ts": time.time()})
     audit.add(connection, who, "allow-list entry added", f"{entry}: {reason}" if reason else entry)
     return allow
 
 
 def remove(connection: Connection, text: str, who: str) -> Allow:
-    allow = _parse(text)
+    allow = parse(text, strict=False)
     entry = allow.to_text()
     if not connection.execute(allowed.delete().where(allowed.c.entry == entry)).rowcount:
         origin = next((known.who for known in listed(connection) if known.entry == entry), "")
@@ -76,10 +87,3 @@ def _is_open_to_all(zone: str) -> bool:
     """A site's own top-level domain, such as corp, and the reverse zones are not."""
     suffixes = PublicSuffixList(only_icann=True, accept_unknown=False)
     return zone.rpartition(".")[2] != "arpa" and suffixes.publicsuffix(zone) == zone
-
-
-def _parse(text: str) -> Allow:
-    try:
-        return Allow.from_text(text)
-    except ValueError as error:
-        raise InputError(str(error)) from None

@@ -5,7 +5,7 @@ import os
 import time
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, or_, select
 
 from exfilwatch.appliance.store.schema import audit
 
@@ -32,9 +32,12 @@ def add(connection: Connection, who: str, action: str, detail: str) -> None:
     connection.execute(audit.insert(), {"ts": time.time(), "who": who, "action": action, "detail": detail})
 
 
-def latest(connection: Connection, limit: int, before: int | None = None) -> list[AuditEntry]:
-    """Newest first; `before` is the id at which the last page ended."""
+def latest(connection: Connection, limit: int, before: int | None = None, text: str = "") -> list[AuditEntry]:
+    """Newest first; `before` is the id at which the last page ended. Each has every word of `text`."""
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
-    return [
-        AuditEntry(*row) for row in connection.execute(query.where(audit.c.id < before) if before else query)
-    ]
+    if before:
+        query = query.where(audit.c.id < before)
+    for word in text.split():
+        columns = audit.c.who, audit.c.action, audit.c.detail
+        query = query.where(or_(*(column.icontains(word, autoescape=True) for column in columns)))
+    return [AuditEntry(*row) for row in connection.execute(query)]

@@ -24,10 +24,10 @@ def _visible_character(character: str) -> str:
 
 
 def moment(ts: float) -> str:
-    """In UTC, like the charts; with the year in place of the time if it is long ago."""
+    """In UTC, like the charts; with the year if it is long ago."""
     then = datetime.fromtimestamp(ts, UTC)
     is_recent = abs((datetime.now(UTC) - then).days) < 300
-    return f"{then.day} {then:%b %H:%M}" if is_recent else f"{then.day} {then:%b %Y}"
+    return f"{then.day} {then:%b %H:%M}" if is_recent else f"{then.day} {then:%b %Y %H:%M}"
 
 
 def capital(text: str) -> str:

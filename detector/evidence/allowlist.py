@@ -23,18 +23,21 @@ class Allow:
     reason: str = ""
 
     @classmethod
-    def from_text(cls, line: str) -> "Allow":
-        """From `example.com`, `10.1.0.0/16` or both, then optionally `# the reason`."""
+    def from_text(cls, line: str, strict: bool = False) -> "Allow":
+        """From `example.com`, `10.1.0.0/16` or both, then optionally `# the reason`.
+
+        If `strict`, 10.1.2.3/16 is refused, and not widened to its network.
+        """
         entry, _, reason = line.partition("#")
         words = entry.replace(",", " ").replace(";", " ").split()
         addresses = [word for word in words if _LOOKS_LIKE_ADDRESS.fullmatch(word)]
         zones = [word.removeprefix("*").removeprefix(".") for word in words if word not in addresses]
         if not words or len(addresses) > 1 or len(zones) > 1 or not all(map(_DOMAIN.fullmatch, zones)):
             raise ValueError(f"{entry.strip()!r} is not a domain, a client network, or one of each")
-        network = ipaddress.ip_network(addresses[0], strict=False) if addresses else None
+        network = _network(addresses[0], strict) if addresses else None
         if not zones and network and network.prefixlen == 0:
             raise ValueError(f"{addresses[0]} would allow every query")
-        zone = names.from_text(zones[0].lower().encode("idna").decode()) if zones else b""
+        zone = _zone(zones[0]) if zones else b""
         return cls(zone, network, reason.strip())
 
     def to_text(self) -> str:
@@ -67,3 +70,22 @@ def refuse_whole_forwarders(entries: Iterable[Allow], forwarders: Iterable[str])
                     f"allow-list entry {entry.to_text()} covers the forwarder {address}, and so every "
                     "client behind it; add a domain to the entry"
                 )
+
+
+def _network(word: str, strict: bool) -> Network:
+    if "://" in word:
+        raise ValueError(f"{word!r} is a URL; give only its domain")
+    try:
+        address = ipaddress.ip_interface(word)
+    except ValueError:
+        raise ValueError(f"{word!r} is not a domain, or a client network such as 10.1.0.0/16") from None
+    if strict and address.ip != address.network.network_address:
+        raise ValueError(f"{word} is ambiguous: give {address.ip} for one host, or {address.network} for all")
+    return address.network
+
+
+def _zone(word: str) -> bytes:
+    try:
+        return names.from_text(word.lower().encode("idna").decode())
+    except UnicodeError:
+        raise ValueError(f"{word!r} has a label that is over 63 characters or can't be in a domain") from None

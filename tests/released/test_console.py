@@ -63,3 +63,9 @@ def test_the_other_pages_show_what_was_stored(console, expected):
     with closing(console.user("root")) as client:
         for path, text in shown.items():
             assert text in client.get(path).text, path
+
+
+def test_a_stored_token_gains_its_maker_from_the_audit_log(console, expected):
+    (made,) = [one for one in expected["api"]["audit"] if one["action"] == "token made"]
+    with console.stranger(headers={"Authorization": f"Bearer {expected['token']}"}) as client:
+        assert [token["made_by"] for token in client.get("/api/tokens").json()] == [made["who"]]

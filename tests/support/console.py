@@ -89,10 +89,10 @@ def chromium():
 
 
 @contextmanager
-def tab(browser, address):
+def tab(browser, address, **options):
     """It must end with no script error, no breach of the content security policy and no server error."""
     complaints = []
-    with browser.new_context(viewport=LAPTOP) as context:
+    with browser.new_context(viewport=LAPTOP, **options) as context:
         context.set_default_timeout(PATIENCE * 1000)
         page = context.new_page()
         page.on("pageerror", lambda error: complaints.append(str(error)))

@@ -74,7 +74,10 @@ def tokens(
     who = shell_user()
     with database.writing() as connection:
         if not name:
-            answers = [{"name": token.name, "scope": str(token.scope)} for token in stored.tokens(connection)]
+            answers = [
+                {"name": token.name, "scope": str(token.scope), "made_by": token.made_by}
+                for token in stored.tokens(connection)
+            ]
         elif scope:
             answers = [{"token": stored.new_token(connection, name.lower(), scope, who)}]
         else:

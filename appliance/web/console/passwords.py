@@ -93,3 +93,12 @@ class Attempts:
             self._failures.pop((address, name), None)
             for key in ((address, None), (None, name)):
                 del self._failures.get(key, [])[-1:]
+
+    def forgive(self, name: str) -> None:
+        """Forget the guesses at a password that has been replaced."""
+        with self._lock:
+            for address, guessed in list(self._failures):
+                if guessed == name:
+                    times = self._failures.pop((address, name))
+                    of_address = self._failures.get((address, None), [])
+                    of_address[:] = [ts for ts in of_address if ts not in times]

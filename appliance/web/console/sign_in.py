@@ -21,13 +21,17 @@ _SPENT = "this link has been used or has expired; an admin can make another"
 
 @router.get("/login")
 def login_page(
-    request: Request, database: Store, link: str = "", wanted: Annotated[str, Query(alias="next")] = "/"
+    request: Request,
+    database: Store,
+    link: str = "",
+    wanted: Annotated[str, Query(alias="next")] = "/",
+    changed: bool = False,
 ) -> Response:
     with database.reading() as connection:
         holder = users.look_up(connection, "pass", link)
     if holder:
         return _admit(request, database, holder.name, "/")
-    return _form(database, 200, "", link, "", wanted)
+    return _form(database, 200, "", link, "", wanted, changed)
 
 
 @router.post("/login")
@@ -44,6 +48,7 @@ def log_in(
     try:
         if link:
             name = _use_link(database, request.app.state.hasher, link, name, password, again)
+            request.app.state.attempts.forgive(name)
         else:
             check_password(request, database, name, password)
         return _admit(request, database, name, wanted)
@@ -101,7 +106,9 @@ def _admit(request: Request, database: Database, name: str, wanted: str) -> Resp
     return response
 
 
-def _form(database: Database, status: int, error: str, link: str, name: str, wanted: str) -> Response:
+def _form(
+    database: Database, status: int, error: str, link: str, name: str, wanted: str, changed: bool = False
+) -> Response:
     with database.reading() as connection:
         found = users.look_up(connection, "link", link)
         has_users = bool(users.listed(connection))
@@ -109,7 +116,14 @@ def _form(database: Database, status: int, error: str, link: str, name: str, wan
     if link and not found:
         status = 400
         error = _SPENT
-    values = {"error": error, "link": link, "found": found, "name": name, "wanted": wanted}
+    values = {
+        "error": error,
+        "link": link,
+        "found": found,
+        "name": name,
+        "wanted": wanted,
+        "changed": changed,
+    }
     return rendering.bare(
         "login.html", status, **values, has_users=has_users, is_demo=is_demo, shortest=passwords.SHORTEST
     )

@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
+from pydantic import Field
 
 from exfilwatch.appliance.store import audit, users
 from exfilwatch.appliance.web.console import sign_in
@@ -40,6 +41,7 @@ class Token(Shown):
     name: str
     scope: str
     created: Time
+    made_by: str
 
 
 class NewToken(Given):
@@ -54,6 +56,7 @@ class Secret(Done):
 class NewPassword(Given):
     current: Word
     new: Word
+    again: Word | None = Field(None, description="If given, it must be the same as `new`")
 
 
 class Audited(Shown):
@@ -84,6 +87,13 @@ def new_link(database: Store, caller: Admin, name: str) -> Link:
     with database.writing() as connection:
         secret = users.new_link(connection, name, caller.name)
     return Link(message=_LINK.format(name=name), path=users.link_path(secret))
+
+
+@router.delete("/users/{name}/link")
+def cancel_link(database: Store, caller: Admin, name: str) -> Done:
+    with database.writing() as connection:
+        users.cancel_link(connection, name, caller.name)
+    return Done(message=f"cancelled the password link of {name}")
 
 
 @router.patch("/users/{name}")
@@ -122,11 +132,11 @@ def revoke_token(database: Store, caller: Admin, name: str) -> Done:
 
 @router.get("/audit", response_model=list[Audited], dependencies=[ADMIN])
 def list_audit(
-    database: Store, limit: Annotated[int, Query(ge=1, le=1000)] = 100, before: Before = None
+    database: Store, limit: Annotated[int, Query(ge=1, le=1000)] = 100, before: Before = None, q: Word = ""
 ) -> Any:
-    """Newest first."""
+    """Newest first; only those that have every word of `q`."""
     with database.reading() as connection:
-        return audit.latest(connection, limit, before)
+        return audit.latest(connection, limit, before, q)
 
 
 @router.put("/session/password")
@@ -134,6 +144,8 @@ def change_password(request: Request, database: Store, caller: Analyst, given: N
     """The caller's own. It ends all their sessions."""
     if not caller.session:
         raise InputError("a token has no password")
+    if given.again not in (None, given.new):
+        raise InputError("the two new passwords differ")
     sign_in.check_password(request, database, caller.name, given.current)
     hashed = request.app.state.hasher.to_hash(given.new)
     with database.writing() as connection:
@@ -143,6 +155,8 @@ def change_password(request: Request, database: Store, caller: Analyst, given: N
 
 @router.delete("/session")
 def sign_out(database: Store, caller: Analyst) -> Done:
+    if not caller.session:
+        raise InputError("a token has no session to end; an admin can revoke it, at /api/tokens/NAME")
     with database.writing() as connection:
         users.end_session(connection, caller.session)
     return Done(message="signed out")

@@ -113,8 +113,17 @@ def export_json(database: Store, subject_id: str) -> Response:
     details = Details.model_validate(get_case(database, subject_id)).model_dump(mode="json")
     with database.reading() as connection:
         channels = queue.channels(connection, subject.item_of(connection, subject_id))
-    text = json.dumps(details | {"evidence": channels}, indent=1)
+    text = json.dumps(details | {"evidence": list(map(_with_iso_times, channels))}, indent=1)
     return _download(text, "application/json", f"{details['id']}.json")
+
+
+def _with_iso_times(channel: dict[str, Any]) -> dict[str, Any]:
+    samples = [sample | {"ts": iso_time(sample["ts"])} for sample in channel["samples"]]
+    return channel | {
+        "first": iso_time(channel["first"]),
+        "last": iso_time(channel["last"]),
+        "samples": samples,
+    }
 
 
 def _download(text: str, media_type: str, name: str) -> Response:

@@ -27,6 +27,7 @@ class Allowed(Shown):
 class NewAllowed(Given):
     entry: Word = Field(description="A domain, a client network, or one of each")
     reason: Text = ""
+    force: bool = Field(False, description="Add it even if its preview says `needs_force`")
 
 
 class Coverage(Shown):
@@ -36,6 +37,8 @@ class Coverage(Shown):
     hosts: int | None
     cases: list[Item]
     warnings: list[str]
+    needs_force: bool
+    refusal: str
 
 
 class Block(Shown):
@@ -83,8 +86,8 @@ def preview_allowed(database: Store, entry: Word) -> Any:
 @router.post("/allow-list", status_code=201)
 def add_allowed(database: Store, caller: Analyst, given: NewAllowed) -> Done:
     with database.writing() as connection:
-        entry = allowed.add(connection, given.entry, given.reason, caller.name)
-    return Done(message=f"added {entry.to_text()} to the allow-list")
+        added = coverage.add(connection, given.entry, given.reason, caller.name, given.force)
+    return Done(message=f"added {added.entry} to the allow-list")
 
 
 @router.delete("/allow-list")

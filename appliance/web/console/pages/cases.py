@@ -7,14 +7,16 @@ from sqlalchemy import Connection
 
 from exfilwatch.appliance.blocking import actions
 from exfilwatch.appliance.store import blocks, cases, context, events, labels, misses
-from exfilwatch.appliance.web.console import coverage, rendering, subject
+from exfilwatch.appliance.web.console import coverage, rendering, responses, subject
 from exfilwatch.appliance.web.console.access import Store
 from exfilwatch.appliance.web.console.api.shapes import Word
+from exfilwatch.detector.cases.case import CaseEvent
 from exfilwatch.sensor.errors import ExfilwatchError
 
 router = APIRouter()
 
 _EVENTS = 30
+_OF_BLOCKS = (CaseEvent.BLOCKED, CaseEvent.UNBLOCKED, CaseEvent.BLOCK_EXPIRED)
 
 
 class Happening(NamedTuple):
@@ -30,6 +32,7 @@ def case_page(request: Request, database: Store, subject_id: str) -> Response:
     with database.reading() as connection:
         found = subject.gather(connection, subject_id)
         stored = cases.get(connection, subject_id)
+        done = responses.to_items(connection, [found.item])[subject_id]
         return rendering.page(
             request,
             connection,
@@ -39,8 +42,9 @@ def case_page(request: Request, database: Store, subject_id: str) -> Response:
             made_by=misses.reviews_of(connection, stored.case) if stored else [],
             in_cases=misses.cases_of(connection, subject_id),
             similar=subject.similar(connection, found),
-            activity=_activity(connection, found),
-            blocks=[block for block in blocks.listed(connection) if block.case_id == subject_id],
+            activity=_activity(connection, found, done),
+            responses=done,
+            suggested_entry=coverage.suggested_entry(found.item),
             domains_shown=context.DOMAINS_OF_CASE,
         )
 
@@ -48,7 +52,9 @@ def case_page(request: Request, database: Store, subject_id: str) -> Response:
 @router.get("/parts/preview/{subject_id}")
 def preview(database: Store, subject_id: str) -> Response:
     with database.reading() as connection:
-        return rendering.fragment("preview.html", subject=subject.gather(connection, subject_id))
+        found = subject.gather(connection, subject_id)
+        done = responses.to_items(connection, [found.item])[subject_id]
+    return rendering.fragment("preview.html", subject=found, responses=done)
 
 
 @router.get("/parts/block/{case_id}")
@@ -60,7 +66,9 @@ def block_preview(database: Store, case_id: str) -> Response:
         targets = []
         error = str(refusal)
     with database.reading() as connection:
-        return rendering.fragment("blocking.html", targets=targets, error=error, zone=blocks.zone(connection))
+        zone = blocks.zone(connection)
+        stored = {block.name: block for block in blocks.listed(connection)}
+    return rendering.fragment("blocking.html", targets=targets, error=error, zone=zone, stored=stored)
 
 
 @router.get("/parts/allow")
@@ -75,12 +83,20 @@ def allow_preview(database: Store, entry: Word = "") -> Response:
     return rendering.fragment("allowing.html", coverage=found, error=error)
 
 
-def _activity(connection: Connection, found: subject.Subject) -> list[Happening]:
+def _activity(connection: Connection, found: subject.Subject, done: responses.Responses) -> list[Happening]:
     """Newest first."""
-    happenings = [
-        Happening(event.recorded, event.ts, "", event.kind)
-        for event in events.of_case(connection, found.item.id, _EVENTS)
-    ]
+    happenings = []
+    for event in events.of_case(connection, found.item.id, _EVENTS):
+        # The message of a block's event goes on to give the name, who and why.
+        detail = event.message.partition(": ")[2] if event.kind in _OF_BLOCKS else ""
+        happenings.append(Happening(event.recorded, event.ts, "", event.kind, detail))
+    for block, _ in done.blocks:
+        happenings.append(
+            Happening(block.ts, block.ts, block.who, f"asked to block {block.name}", block.comment)
+        )
+    for entry in done.allowed:
+        added = entry.ts or 0.0
+        happenings.append(Happening(added, added, entry.who, f"allow-listed {entry.entry}", entry.reason))
     for label in found.labels:
         did = "withdrew the label" if label.verdict == "withdrawn" else f"labelled it {label.verdict}"
         if label.clients:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from exfilwatch.appliance.store import queue
 from exfilwatch.appliance.store.cases import Filter
-from exfilwatch.appliance.web.console import rendering
+from exfilwatch.appliance.web.console import rendering, responses
 from exfilwatch.appliance.web.console.access import Store
 from exfilwatch.appliance.web.console.api.shapes import Word
 
@@ -48,6 +48,7 @@ def queue_page(request: Request, database: Store, search: Annotated[Search, Quer
             connection,
             "queue.html",
             items=found[:PAGE],
+            responses=responses.to_items(connection, found[:PAGE]),
             has_more=len(found) > PAGE,
             search=search,
             is_filtered=wanted != Filter(),

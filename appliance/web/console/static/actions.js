@@ -2,10 +2,12 @@
 //
 //   data-api="POST /api/users"  on a form sends its fields; on a button, its data-body
 //   data-confirm="Question?"    asks first
+//   data-then="/login"          goes there afterwards
 //   data-opens="id"             opens that dialog
 //   data-part="/parts/block/1"  in a dialog, is filled with what the action will cover
 
-import { fetchPage, parse, refresh } from "./live.js";
+import { restoreDrafts } from "./drafts.js";
+import { fetchPage, leave, morphChildren, parse, refresh } from "./live.js";
 
 const TOAST = 7000; // milliseconds
 const TYPING = 250;
@@ -16,7 +18,7 @@ export async function call(method, address, body) {
   const headers = { "Content-Type": "application/json", "X-CSRF-Token": document.getElementById("csrf").value };
   try {
     const response = await fetch(address, { method, headers, body: body && JSON.stringify(body) });
-    if (response.status === 401) location.reload();
+    if (response.status === 401) leave();
     return { ok: response.ok, status: response.status, data: await response.json() };
   } catch {
     return { ok: false, data: { detail: "the service did not answer; check whether this was done" } };
@@ -62,17 +64,25 @@ export function complain(source, text) {
   else toast(text, { isBad: true });
 }
 
+// All that says what will be done is read before the question, since the page may change while it is open.
 async function send(source, button, body) {
+  const { api, confirm, then } = source.dataset;
+  const dialog = source.closest("dialog");
   if (button.ariaBusy) return;
-  if (source.dataset.confirm && !(await ask(source.dataset.confirm, button.textContent))) return;
+  if (confirm && !(await ask(confirm, button.textContent))) return;
   button.ariaBusy = "true";
-  const { ok, data } = await call(...source.dataset.api.split(" "), body);
+  const { ok, status, data } = await call(...api.split(" "), body);
   button.ariaBusy = null;
-  if (!ok) return complain(source, data.detail);
-  source.closest("dialog")?.close();
+  if (!ok) {
+    complain(source, data.detail);
+    if (status === 400 && dialog?.querySelector("[data-part]")) loadPart(dialog); // its preview was wrong
+    return;
+  }
+  dialog?.close();
   source.reset?.();
+  if (then) return leave(then);
   if (data.path || data.token) reveal(data.message, data.token ?? location.origin + data.path);
-  else toast(data.message);
+  else toast(data.message, { isBad: data.progress === "failed" });
   await refresh();
 }
 
@@ -90,8 +100,10 @@ async function loadPart(dialog) {
   const typed = () => dialog.querySelector("[data-previewed]")?.value ?? "";
   const entry = typed();
   const html = await fetchPage(`${part.dataset.part}?${new URLSearchParams({ entry })}`).catch(() => null);
-  if (html === null) complain(part, "the service did not answer");
-  else if (entry === typed()) part.replaceChildren(...parse(html).body.childNodes);
+  if (html === null) return complain(part, "the service did not answer");
+  if (entry !== typed()) return;
+  morphChildren(part, parse(html).body);
+  restoreDrafts(part);
 }
 
 function outdate(dialog) {
@@ -112,6 +124,17 @@ document.addEventListener("click", ({ target }) => {
   else if (button?.dataset.api) send(button, button, button.dataset.body && JSON.parse(button.dataset.body));
   else if (button?.hasAttribute("data-closes")) button.closest("dialog").close();
 });
+
+// A dialog that closes forgets what was typed or shown in it. The event doesn't bubble.
+document.addEventListener(
+  "close",
+  ({ target }) => {
+    if (target.open) return;
+    target.querySelector("form").reset();
+    if (target.id === "secret") target.querySelector("pre").replaceChildren();
+  },
+  { capture: true },
+);
 
 document.addEventListener("submit", (event) => {
   if (!event.target.dataset.api) return;

@@ -34,7 +34,7 @@ const KEYS = {
   a: () => queue.tickAll(true),
   Escape: () => queue.tickAll(false),
   Enter: () => queue.current()?.querySelector("a").click(),
-  q: () => location.assign("/"),
+  q: () => location.assign(queue.lastAddress()),
   c: () => document.querySelector("main textarea")?.focus(),
   "/": () => document.querySelector("[type=search]")?.focus(),
   "?": () => open("keys"),
@@ -61,8 +61,6 @@ document.addEventListener("click", ({ target }) => {
 document.getElementById("narrowed")?.addEventListener("submit", async (event) => {
   const form = event.target;
   event.preventDefault();
-  if (await labelPart({ ...fieldsOf(form), verdict: event.submitter.dataset.verdict }, form)) {
-    form.closest("dialog").close();
-    form.reset();
-  }
+  const fields = { ...fieldsOf(form), verdict: event.submitter.dataset.verdict };
+  if (await labelPart(fields, form)) form.closest("dialog").close();
 });

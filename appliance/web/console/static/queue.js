@@ -2,25 +2,61 @@
 
 import { fetchPage, morphChildren, parse } from "./live.js";
 
+const PLACE_KEY = `place ${document.body.dataset.user}`; // in the tab's storage, for the way back from a case
+const isQueue = location.pathname === "/";
+
 let previewed = null;
-let wasEmpty = true;
+let wantsCursor = true; // at the start, and after the user has labelled the last row
 
 const rows = () => [...document.querySelectorAll(".row:not([aria-busy])")];
 const boxOf = (row) => row.querySelector("input");
 const ticked = () => rows().filter((row) => boxOf(row).checked);
+const gap = () => document.querySelector(".row[data-gap]"); // the row after one that took the cursor away
 
 export const current = () => document.querySelector(".row[aria-current]");
 
-export function point(row) {
+// The queue's address, and the ids of the cursor's row, of those after it, and then of those before it.
+const place = () => JSON.parse(sessionStorage.getItem(PLACE_KEY)) ?? { address: "/", ids: [] };
+
+export const lastAddress = () => place().address;
+
+function outwardFrom(row) {
+  const all = rows();
+  const at = all.indexOf(row);
+  return at < 0 ? [] : [...all.slice(at), ...all.slice(0, at).reverse()];
+}
+
+function keepPlace() {
+  const ids = outwardFrom(current() ?? gap()).map((row) => row.id);
+  sessionStorage.setItem(PLACE_KEY, JSON.stringify({ address: location.pathname + location.search, ids }));
+}
+
+// The cursor's last row, or else the nearest that is left.
+function nearestToPlace() {
+  const { address, ids } = place();
+  const byId = new Map(rows().map((row) => [row.id, row]));
+  const known = address === location.pathname + location.search ? ids : [];
+  return byId.get(known.find((id) => byId.has(id))) ?? rows()[0];
+}
+
+export function point(row, { scrolls = true } = {}) {
   current()?.removeAttribute("aria-current");
+  gap()?.removeAttribute("data-gap");
   row?.setAttribute("aria-current", "true");
-  if (row && !wasEmpty) row.scrollIntoView({ block: "nearest" });
+  wantsCursor = !row;
+  const focusedRow = document.activeElement.closest(".row");
+  if (focusedRow && focusedRow !== row) document.activeElement.blur(); // or Enter would open that one
+  if (scrolls) row?.scrollIntoView({ block: "nearest" });
+  keepPlace();
   preview();
 }
 
 export function move(step) {
   const all = rows();
-  point(all[Math.max(0, Math.min(all.length - 1, current() ? all.indexOf(current()) + step : 0))]);
+  let at = 0;
+  if (current()) at = all.indexOf(current()) + step;
+  else if (gap()) at = all.indexOf(gap()) + Math.min(step, 0);
+  point(all[Math.max(0, Math.min(all.length - 1, at))]);
 }
 
 export function tick(chosen, isTicked) {
@@ -38,9 +74,7 @@ export const tickAll = (isTicked) => tick(rows(), isTicked);
 // The rows to label. The cursor moves past them at once, so that the next key means the next row.
 export function take(onlyCurrent) {
   const taken = !onlyCurrent && ticked().length ? ticked() : [current()].filter(Boolean);
-  const all = rows();
-  const at = all.indexOf(current());
-  const left = [...all.slice(at), ...all.slice(0, at).reverse()].filter((row) => !taken.includes(row));
+  const left = outwardFrom(current()).filter((row) => !taken.includes(row));
   tick(taken, false);
   for (const row of taken) row.ariaBusy = "true";
   if (taken.includes(current())) point(left[0]);
@@ -49,6 +83,7 @@ export function take(onlyCurrent) {
 
 export function release(taken) {
   for (const row of taken) row.ariaBusy = null;
+  settle();
 }
 
 async function preview() {
@@ -65,20 +100,33 @@ async function preview() {
 }
 
 // A row that someone else labels takes the cursor with it: a key meant for it must not label another.
+// A mark stays where the row was, and j and k go on from there.
 function settle() {
-  if (wasEmpty && !current()) point(rows()[0]);
-  else preview();
-  wasEmpty = !rows().length;
+  document.querySelector("[data-back]")?.setAttribute("href", lastAddress());
+  if (!isQueue) return;
+  if (!current() && (wantsCursor || !rows().length)) {
+    const row = nearestToPlace();
+    point(row, { scrolls: row !== rows()[0] });
+  } else {
+    if (!current() && !gap()) nearestToPlace().toggleAttribute("data-gap", true);
+    keepPlace();
+    preview();
+  }
   tick([]);
 }
 
+document.addEventListener("focusin", ({ target }) => {
+  const row = target.closest?.(".row:not([aria-busy])");
+  if (row && row !== current()) point(row, { scrolls: false });
+});
 document.addEventListener("click", ({ target }) => {
   const row = target.closest(".row");
   if (target.id === "all") tickAll(target.checked);
   else if (row && target === boxOf(row)) tick([]);
-  else if (row && !target.closest("a")) {
-    if (document.getElementById("preview").offsetParent) point(row);
-    else row.querySelector("a").click();
+  else if (row) {
+    point(row, { scrolls: false });
+    const hasPreview = document.getElementById("preview").offsetParent;
+    if (!hasPreview && !target.closest("a")) row.querySelector("a").click();
   }
 });
 document.addEventListener("refreshed", settle);

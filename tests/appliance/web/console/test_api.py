@@ -8,6 +8,7 @@ from exfilwatch.detector.cases.case import iso_time
 from exfilwatch.detector.drift.margin_monitor import Reading
 from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.trainer.loop.events import Phase
+from support.outputs import store_status
 from support.stored import START, case_and_evidence
 from support.windows import scenario
 
@@ -145,3 +146,42 @@ def test_openapi_describes_the_api_and_its_token(console):
     described = console.token("analyst").get("/api/openapi.json").json()
     assert described["paths"]["/api/labels"]["post"]["security"] == [{"HTTPBearer": []}]
     assert "409" in described["paths"]["/api/labels"]["post"]["responses"]
+
+
+def test_every_problem_is_a_banner_on_every_page(filled):
+    problems = ["the webhook fails", "the zone fails"]
+    store_status(filled.database, problems=problems)
+    client = filled.user("root", "admin")
+    for path in (
+        "/",
+        "/cases/c0",
+        "/drift",
+        "/models",
+        "/health",
+        "/allow-list",
+        "/blocks",
+        "/users",
+        "/audit",
+    ):
+        page = client.get(path).text.lower()
+        assert [page.count(problem) for problem in problems] == [1, 1], path
+    store_status(filled.database)
+    assert 'id="problems"' not in client.get("/").text
+    store_status(filled.database, stopped=True)
+    assert "The service is not running" in client.get("/").text
+
+
+def test_the_audit_log_is_filtered_by_every_word(console):
+    for who, detail in [("ana", "leak.com"), ("bo", "leak.com"), ("ana", "100%.com")]:
+        console.write(audit.add, who, "blocked", detail)
+    client = console.user("root", "admin")
+    found = client.get("/api/audit", params={"q": "ANA leak"}).json()
+    assert [(one["who"], one["detail"]) for one in found] == [("ana", "leak.com")]
+    assert client.get("/audit", params={"q": "%"}).text.count('id="entry-') == 1
+
+
+def test_every_time_in_the_json_export_is_iso(filled):
+    _, evidence = case_and_evidence()
+    channel = filled.user().get("/api/cases/c0/evidence.json").json()["evidence"][0]
+    times = evidence[0].first, evidence[0].last, evidence[0].samples["ts"][0]
+    assert [channel["first"], channel["last"], channel["samples"][0]["ts"]] == list(map(iso_time, times))

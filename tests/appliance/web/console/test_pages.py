@@ -35,7 +35,7 @@ def service(tmp_path_factory):
     append(log, tunnel_names("shared.com"), "10.0.0.3", start + 10)
     append(log, tunnel_names("t.plain.com"), "10.0.0.4", start + 15)
     append(log, NAMES, CLIENT, start + 20)
-    with running(folder, "--follow", log) as started:
+    with running(folder, "--follow", log, settings='[blocking]\nreload = ["true"]') as started:
         started.wait(lambda: len(started.cases()) == 3)
         yield started
 

@@ -120,6 +120,43 @@ def test_a_change_of_role_or_a_removal_holds_at_once_and_an_admin_remains(consol
         assert "the only admin" in answer.json()["detail"]
 
 
+def test_a_reset_by_link_forgives_earlier_guesses(console, root):
+    client = console.stranger()
+    for _ in range(passwords.OF_PAIR):
+        log_in(client, "wrong")
+    use_link(client, "link=" + console.write(users.new_link, "root", "test"))
+    assert log_in(console.stranger()).status_code == 303
+
+
+@pytest.mark.parametrize("ending", ["removed", "demoted", "cancelled"])
+def test_a_link_is_shown_with_its_maker_and_ends_with_their_power(console, ending):
+    admin = console.user("root", "admin")
+    maker = console.user("eve", "admin")
+    link = maker.post("/api/users/root/link").json()["path"]
+    maker.post("/api/tokens", json={"name": "soar"})
+    assert "A password link from eve works until" in admin.get("/users").text
+    assert [token["made_by"] for token in admin.get("/api/tokens").json()] == ["eve"]
+    if ending == "removed":
+        admin.delete("/api/users/eve")
+    elif ending == "demoted":
+        admin.patch("/api/users/eve", json={"role": "analyst"})
+    else:
+        admin.delete("/api/users/root/link")
+    assert use_link(console.stranger(), link).status_code == 400
+
+
+def test_a_link_ends_with_the_token_that_made_it(console, root):
+    link = console.token("admin").post("/api/users/root/link").json()["path"]
+    console.write(users.revoke_token, "admin", "test")
+    assert use_link(console.stranger(), link).status_code == 400
+
+
+def test_a_token_is_not_told_that_it_has_signed_out(console):
+    answer = console.token("analyst").delete("/api/session")
+    assert answer.status_code == 400
+    assert "revoke" in answer.json()["detail"]
+
+
 def test_the_shell_resets_a_password_and_makes_a_token(console, root, tmp_path):
     def shell(*arguments):
         return run(*arguments, "--state", tmp_path).stdout.strip()
