@@ -67,7 +67,6 @@ class Publisher:
         wanted = sorted(block.name for block in stored)
         if not self._attempt and self._needs_attempt(wanted):
             self._tried = wanted
-            self._tried_at = self._clock()
             self._attempt = self._worker.submit(self._publish, wanted)
         is_in_step = not self._attempt and not self._zone.error
         if is_in_step and not all(block.published for block in stored):
@@ -95,7 +94,7 @@ class Publisher:
         try:
             self._serial = rpz.write(self._path, names, self._serial)
             if self._command:
-                reloading.load(self._command, self._serial)
+                reloading.load(self._command, self._serial, len(names))
         except (InputError, OSError, ValueError) as error:
             return self._zone._replace(error=str(error), tried=names)
         return self._zone._replace(names=names, error="", tried=names)
@@ -104,6 +103,7 @@ class Publisher:
         if self._zone.error and outcome.error not in ("", self._zone.error):
             _log.warning("the zone now fails for another reason: %s", outcome.error)
         self._zone = outcome
+        self._tried_at = self._clock()
         with self._database.writing() as connection:
             blocks.save_zone(connection, outcome)
 

@@ -12,7 +12,10 @@ from exfilwatch.appliance.blocking.rpz import ORIGIN
 from exfilwatch.sensor.errors import InputError
 
 COMMAND_SECONDS = 15.0  # that one command may take
-LOAD_SECONDS = 3.0  # that BIND gets to load the zone, which it does after `rndc reload` has ended
+LOAD_SECONDS = 4.0  # that BIND gets to load the zone, which it does after `rndc reload` has ended
+_BLOCK_SECONDS = 0.05  # more for each block; BIND 9.18 took 0.02 on a busy machine
+# BIND reports the serial before it has rebuilt its policy, which took it a fortieth as long as the load.
+_REBUILD_SHARE = 0.1
 _POLL_SECONDS = 0.1
 _READ = 1 << 20  # bytes of a command's output
 _QUOTED = 200  # characters of a failed command's output
@@ -21,8 +24,8 @@ _UNBOUND_RELOADS = ("auth_zone_reload", "reload", "reload_keep_cache")
 _SERIAL = re.compile(rf"^(?:serial: |{re.escape(ORIGIN)}\.\s+serial )(\d+)$", re.MULTILINE)
 
 
-def load(command: list[str], serial: int) -> None:
-    """Raises InputError unless the resolver then has the zone with this serial.
+def load(command: list[str], serial: int, blocks: int) -> None:
+    """Raises InputError unless the resolver then has the zone with this serial, which has so many blocks.
 
     A script of the user's own is taken at its word. `rndc` is not, since it succeeds when BIND can't
     read the file, nor `unbound-control`, which succeeds when Unbound reads some other file.
@@ -31,7 +34,8 @@ def load(command: list[str], serial: int) -> None:
     question = serial_command(command)
     if not question:
         return
-    deadline = time.monotonic() + LOAD_SECONDS
+    began = time.monotonic()
+    deadline = began + LOAD_SECONDS + blocks * _BLOCK_SECONDS
     while str(serial) not in _SERIAL.findall(_run(question)):
         if time.monotonic() > deadline:
             raise InputError(
@@ -39,6 +43,7 @@ def load(command: list[str], serial: int) -> None:
                 "check that it reads the same file and may open it, and see its log"
             )
         time.sleep(_POLL_SECONDS)
+    time.sleep(_POLL_SECONDS + (time.monotonic() - began) * _REBUILD_SHARE)
 
 
 def serial_command(reload: list[str]) -> list[str] | None:

@@ -181,7 +181,7 @@ def test_no_name_under_a_block_reaches_upstream_and_every_other_does(resolving, 
     resolver, zone_file, reload, upstream = resolving
     rng = random.Random(seed)
     blocks = random_blocks(rng)
-    reloading.load(reload, rpz.write(zone_file, blocks, 0))
+    reloading.load(reload, rpz.write(zone_file, blocks, 0), len(blocks))
     under = [dns.name.from_text(block) for block in blocks]
     upstream.names.clear()
     for name in under + [random_name_under(rng, rng.choice(blocks)) for _ in range(150)]:
@@ -199,9 +199,10 @@ def test_no_name_under_a_block_reaches_upstream_and_every_other_does(resolving, 
 
 
 @pytest.mark.system
-def test_a_zone_that_the_resolver_did_not_load_is_a_failure(resolving, tmp_path):
+def test_a_zone_that_the_resolver_did_not_load_is_a_failure(resolving, tmp_path, monkeypatch):
     _, zone_file, reload, _ = resolving
     loaded = rpz.write(zone_file, [], 0)
-    reloading.load(reload, loaded)
+    reloading.load(reload, loaded, 0)
+    monkeypatch.setattr(reloading, "LOAD_SECONDS", 0.5)
     with pytest.raises(InputError, match="did not load the new zone"):
-        reloading.load(reload, rpz.write(tmp_path / "elsewhere.rpz", ["evil.test"], loaded))
+        reloading.load(reload, rpz.write(tmp_path / "elsewhere.rpz", ["evil.test"], loaded), 1)

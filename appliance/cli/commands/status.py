@@ -57,7 +57,8 @@ def status(state: options.State, as_json: options.Json = False) -> None:
                     ("", f"`exfilwatch outputs` lists them, and --resend {one.name} sends them again")
                 )
         if zone:
-            rows += [("zone", f"{zone.path}: {counted(len(zone.names), 'name')} blocked"), ("", zone.error)]
+            how = "blocked" if zone.reloads else "in the file; no resolver is told"
+            rows += [("zone", f"{zone.path}: {counted(len(zone.names), 'name')} {how}"), ("", zone.error)]
         rows += [("warning", text) for text in found.warnings]
         rows += [("PROBLEM", text) for text in found.problems]
         print("\n".join(f"{title:<10} {text}" for title, text in rows if text))
