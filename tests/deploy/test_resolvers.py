@@ -124,6 +124,7 @@ def test_a_tunnel_opens_a_case_and_is_blocked_and_unblocked(server, tmp_path_fac
         assert not any(name in passed_on for name in later)
         assert [one["name"] for one in service.listed("blocks")] == [TUNNEL]
         service.wait(lambda: not is_answered(sent[0]) and service.events("went on after a block"), "a notice")
+        service.wait(lambda: not service.status().problems, "the end of the failure before the resolver ran")
         assert "1 name blocked" in service.shell("status")
 
         assert service.shell("unblock", TUNNEL) == f"unblocked {TUNNEL}\n"
