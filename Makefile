@@ -15,7 +15,7 @@ SLOW := process or system or quality
 # Without cached bytecode, each process that a test or a benchmark starts is a second slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-BENCHMARKS := speed logs startup memory live soak console diagnosis fleet
+BENCHMARKS := speed logs memory live soak console diagnosis fleet
 
 .PHONY: demo test test-all lint bench bench-detection bench-loop model clean
 

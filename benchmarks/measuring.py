@@ -1,4 +1,4 @@
-"""Runs whole processes on one core, and prints figures beside their targets.
+"""Runs whole processes on a given number of cores, and prints figures beside their targets.
 
 Imports nothing large: Linux starts a child's peak memory at that of its parent.
 """
@@ -20,7 +20,7 @@ QUERIES = 3_000_000
 SMALL = 5000  # queries
 
 _TRAFFIC = sys.executable, Path(__file__).with_name("traffic.py")
-_CORE = max(os.sched_getaffinity(0))
+_CORES = sorted(os.sched_getaffinity(0), reverse=True)
 _CLOSING_COUNT = re.compile(r"([\d,]+) queries, [\d,]+ flagged, ([\d,]+) case")
 
 Command = Sequence[str | Path]
@@ -45,7 +45,10 @@ def run(
     stdin: IO[bytes] | None = None,
     stdout: IO[bytes] | None = None,
     environment: Mapping[str, str] | None = None,
+    cores: int = 1,
 ) -> Run:
+    if cores > len(_CORES):
+        sys.exit(f"this benchmark needs {cores} cores")
     with tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         process = subprocess.Popen(
@@ -54,7 +57,7 @@ def run(
             stdout=stdout or subprocess.DEVNULL,
             stderr=errors,
             env={**os.environ, **(environment or {})},
-            preexec_fn=lambda: os.sched_setaffinity(0, {_CORE}),
+            preexec_fn=lambda: os.sched_setaffinity(0, _CORES[:cores]),
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
@@ -75,15 +78,17 @@ def generated(kind: str, queries: int, suffix: str = ".pcap") -> Path:
     path = FOLDER / f"{kind}-{queries}{suffix}"
     if not path.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
-        subprocess.run([*_TRAFFIC, kind, str(queries), path], check=True)
+        unfinished = path.with_stem(f"{path.stem}-unfinished")
+        subprocess.run([*_TRAFFIC, kind, str(queries), unfinished], check=True)
+        unfinished.rename(path)
     with path.open("rb") as file:
         while file.read(1 << 20):
             pass
     return path
 
 
-def replay(path: Path) -> Run:
-    return run([EXFILWATCH, "replay", path])
+def replay(path: Path, cores: int = 1) -> Run:
+    return run([EXFILWATCH, "replay", path], cores=cores)
 
 
 def replay_piped(kind: str, queries: int) -> Run:

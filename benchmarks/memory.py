@@ -40,9 +40,10 @@ def shuffled(table: Path) -> Path:
 def main() -> None:
     warm_up()
     warm_up(".tsv")
-    report = Report("Peak memory, simulated traffic")
+    report = Report("Peak memory")
     for title, kind, queries in PIPED:
         check(report, title, replay_piped(kind, queries), queries)
+    check(report, "Real packets", replay(generated("real", QUERIES)), QUERIES)
     check(report, "Office network as a table", replay(generated("network", QUERIES, ".tsv")), QUERIES)
     tables = [shuffled(generated("everything", TABLE_QUERIES, ".tsv"))] * TABLES
     done = run([EXFILWATCH, "replay", *tables])

@@ -1,87 +1,79 @@
 """Wall time of `exfilwatch replay` beside Suricata and tshark. docs/performance.md has the method."""
 
 import argparse
-import json
 import statistics
-import sys
-import tempfile
-from pathlib import Path
 
-from measuring import QUERIES, Report, generated, replay, require, run, warm_up
+import startup
+from measuring import QUERIES, Report, generated, replay, require, warm_up
+from peers import TSHARK_QUERIES, suricata, tshark_rate
 
-CAPTURES = {"network": "Office network", "domains": "Every domain new"}
-MOST_OF_SURICATA = 0.5
-AIM = 1_000_000  # queries a second
-TSHARK_QUERIES = 100_000
-
-_SURICATA = Path(__file__).parent / "suricata"
-
-
-def suricata(capture: Path) -> float:
-    """Checksums are not verified, since replay doesn't verify them."""
-    with tempfile.TemporaryDirectory() as logs:
-        setup: list[str | Path] = [
-            "-c",
-            _SURICATA / "suricata.yaml",
-            "-S",
-            _SURICATA / "dns.rules",
-            "-l",
-            logs,
-        ]
-        done = run(["suricata", *setup, "--runmode", "single", "-k", "none", "-r", capture])
-        stats = json.loads(Path(logs, "stats.json").read_text().splitlines()[-1])["stats"]
-    # It makes a transaction of each query and of each response.
-    parsed, rules = stats["app_layer"]["tx"]["dns_udp"], stats["detect"]["engines"][0]["rules_loaded"]
-    if (parsed, rules) != (2 * QUERIES, 1):
-        sys.exit(f"Suricata parsed {parsed:,} of {2 * QUERIES:,} DNS messages, with {rules} rules")
-    return done.seconds
+CAPTURES = {"real": "Real packets", "network": "Office network", "domains": "Every domain new"}
+TIMES_SURICATA = {1: 5, 2: 4}  # the target, by the number of cores that each program may use
+TRANSPORTS = {
+    "tcp": "TCP, a connection for each client",
+    "tcp-anew": "TCP, a connection for each query",
+    "fragments": "Each query in two fragments",
+}
+TRANSPORT_RATE = 200_000  # queries a second
 
 
-def tshark_rate(capture: Path) -> float:
-    """Queries a second over the first part of the capture, without the time that it takes to start."""
-    command: list[str | Path] = ["tshark", "-n", "-r", capture, "-T", "fields", "-e", "dns.flags.response"]
-    start = run([*command, "-c", "1"]).seconds
-    with tempfile.TemporaryFile() as out:
-        seconds = run([*command, "-c", str(2 * TSHARK_QUERIES)], stdout=out).seconds
-        out.seek(0)
-        decoded = out.read().split()
-    if len(decoded) != 2 * TSHARK_QUERIES:
-        sys.exit(f"tshark decoded {len(decoded):,} of {2 * TSHARK_QUERIES:,} DNS messages")
-    return TSHARK_QUERIES / (seconds - start)
-
-
-def summary(times: list[float]) -> str:
+def summary(times: list[float], queries: int) -> str:
     middle = statistics.median(times)
-    return f"{middle:.2f} s ({min(times):.2f} to {max(times):.2f}), {QUERIES / middle:,.0f} queries/s"
+    return f"{middle:.2f} s ({min(times):.2f} to {max(times):.2f}), {queries / middle:,.0f} queries/s"
 
 
-def compare(report: Report, title: str, capture: Path, rounds: int) -> None:
-    ours, theirs = [], []
+def race(kind: str, queries: int, cores: int, rounds: int) -> tuple[list[float], list[float]]:
+    """The seconds of replay and of Suricata, which take turns so that a slow spell hits both."""
+    capture = generated(kind, queries)
+    ours = []
+    theirs = []
     for _ in range(rounds):
-        done = replay(capture)
-        cases = done.cases(QUERIES)
+        done = replay(capture, cores)
+        done.cases(queries)
         ours.append(done.seconds)
-        theirs.append(suricata(capture))
-    share, rate = statistics.median(ours) / statistics.median(theirs), tshark_rate(capture)
-    report.note(f"{title}: replay, {cases:,} cases", summary(ours), f"aim: {AIM:,} queries/s")
-    report.note(f"{title}: Suricata", summary(theirs))
-    report.note(f"{title}: tshark, first {TSHARK_QUERIES:,} queries", f"{rate:,.0f} queries/s")
-    report.note(f"{title}: replay's rate over tshark's", f"{QUERIES / statistics.median(ours) / rate:.0f}")
-    is_met = share <= MOST_OF_SURICATA
-    report.check(
-        f"{title}: replay's time over Suricata's", f"{share:.3f}", f"at most {MOST_OF_SURICATA}", is_met
-    )
+        theirs.append(suricata(capture, queries, cores))
+    return ours, theirs
+
+
+def measure_udp(report: Report, queries: int, cores: int, rounds: int) -> None:
+    setting = "one core each" if cores == 1 else f"{cores} cores each"
+    ratios = {}
+    for kind, title in CAPTURES.items():
+        ours, theirs = race(kind, queries, cores, rounds)
+        ratios[title] = statistics.median(theirs) / statistics.median(ours)
+        report.note(f"{title}, {setting}: replay", summary(ours, queries))
+        report.note(f"{title}, {setting}: Suricata", summary(theirs, queries))
+        report.note(f"{title}, {setting}: times Suricata's speed", f"{ratios[title]:.1f}")
+    title = min(ratios, key=ratios.__getitem__)
+    target = TIMES_SURICATA[cores]
+    figure = f"{ratios[title]:.1f} ({title.lower()})"
+    report.check(f"Lowest of those ratios, {setting}", figure, f"{target}", ratios[title] >= target)
+
+
+def measure_transports(report: Report, queries: int, rounds: int) -> None:
+    for kind, title in TRANSPORTS.items():
+        ours, theirs = race(kind, queries, 1, rounds)
+        is_met = queries / statistics.median(ours) >= TRANSPORT_RATE
+        report.check(f"{title}, one core: replay", summary(ours, queries), f"{TRANSPORT_RATE:,}", is_met)
+        report.note(f"{title}, one core: Suricata", summary(theirs, queries))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--queries", type=int, default=QUERIES, help="a third as many go over TCP")
+    arguments = parser.parse_args()
+    queries = arguments.queries
     require("suricata", "tshark")
     warm_up()
-    report = Report(f"Speed, {QUERIES:,} simulated queries")
-    for kind, title in CAPTURES.items():
-        compare(report, title, generated(kind, QUERIES), rounds)
+    replay(generated("tcp", 1000))  # compiles the joining of segments and fragments
+    report = Report(f"Speed, {queries:,} queries")
+    for cores in TIMES_SURICATA:
+        measure_udp(report, queries, cores, arguments.rounds)
+    rate = tshark_rate(generated("real", queries))
+    report.note(f"Real packets, one core: tshark, first {TSHARK_QUERIES:,} queries", f"{rate:,.0f} queries/s")
+    measure_transports(report, queries // 3, arguments.rounds)
+    startup.measure(report)
     report.finish()
 
 

@@ -1,8 +1,9 @@
-"""The simulated traffic that the benchmarks replay.
+"""The traffic that the benchmarks replay.
 
     python benchmarks/traffic.py KIND QUERIES OUT
 
-OUT is a .pcap or .tsv file, or - for a pcap on standard output.
+OUT is a .pcap or .tsv file, or - for a pcap on standard output. All kinds are simulated but `real`.
+That kind, and those of `transports`, can be written only to a .pcap file.
 """
 
 import argparse
@@ -12,6 +13,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import real_packets
+import transports
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -109,10 +112,16 @@ def first(batches: Iterator[Batch], queries: int) -> Iterator[Batch]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=KINDS)
+    parser.add_argument("kind", choices=[*KINDS, "real", *transports.TRANSPORTS])
     parser.add_argument("queries", type=int)
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
+    if arguments.kind == "real":
+        real_packets.write(arguments.out, arguments.queries)
+        return
+    if arguments.kind in transports.TRANSPORTS:
+        transports.write(arguments.out, arguments.kind, first(network(), arguments.queries))
+        return
     batches = first(KINDS[arguments.kind](), arguments.queries)
     if arguments.out != Path("-"):
         writer_for(arguments.out)(arguments.out, batches)
