@@ -7,7 +7,8 @@ else must hold together to its last byte, or half of all random data would pass 
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.kernels.compile import checked_kernel, inline
+from exfilwatch.sensor.formats.byte_runs import copy_bytes, fingerprint
+from exfilwatch.sensor.kernels.compile import checked_kernel
 from exfilwatch.sensor.names import MAX_LABEL, MAX_NAME
 
 Bytes = NDArray[np.uint8]
@@ -38,7 +39,6 @@ OPT = 41  # the type of EDNS's record
 _OPT_RCODE = 5  # where that record has the upper bits of the response code
 _MAX_RCODE = 127  # all that a batch holds; the highest assigned is 23
 _MAX_ANSWER_BYTES = 0xFFFF
-_CASE_BIT = 0x20
 NO_FINGERPRINT = -1  # of a response that doesn't repeat the question
 
 # In place of an offset.
@@ -103,22 +103,6 @@ def read_response(message: Bytes, size: int) -> tuple[int, int, int]:
     if not answers and at + _OPT_RCODE < len(message) and message[at] == 0 and be16(message[at + 1 :]) == OPT:
         rcode = min(int(message[at + _OPT_RCODE]) * 16 + rcode, _MAX_RCODE)
     return rcode, min(answer_bytes, size, _MAX_ANSWER_BYTES), asked
-
-
-@inline
-def fingerprint(name: Bytes) -> int:
-    """Tells apart the names of queries that share an ID. It is never negative, and ignores letter case."""
-    total = 0
-    for byte in name:
-        total = total * 33 + (byte | _CASE_BIT)
-    return total & 0xFFFFFFFF
-
-
-@inline
-def copy_bytes(source: Bytes, target: Bytes) -> None:
-    """As many as both have. With no index to check, the compiler copies many at a time."""
-    for index in range(min(len(source), len(target))):
-        target[index] = source[index]
 
 
 @checked_kernel

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import STRAY, Batch
+from exfilwatch.sensor.formats.byte_runs import fingerprint
 from exfilwatch.sensor.formats.dns_message import (
     CUT,
     HEADER,
@@ -19,7 +20,6 @@ from exfilwatch.sensor.formats.dns_message import (
     Bytes,
     be16,
     copy_name,
-    fingerprint,
     read_question,
     read_response,
 )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.sensor.formats.byte_runs import copy_bytes
 from exfilwatch.sensor.formats.capture.frames import Table
 from exfilwatch.sensor.formats.capture.layers import DNS_PORT, UDP, UDP_HEADER, UDP_LENGTH_AT, stream_key
 from exfilwatch.sensor.formats.capture.links import PROTOCOL
@@ -21,7 +22,6 @@ from exfilwatch.sensor.formats.dns_message import (
     TCP_PREFIX,
     Bytes,
     be16,
-    copy_bytes,
     read_question,
 )
 from exfilwatch.sensor.formats.payloads import (
