@@ -6,7 +6,6 @@ the machine, and checkpoints are written far more often than by default.
 
 import ctypes
 import random
-import re
 import socket
 import struct
 import subprocess
@@ -16,6 +15,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import sender
 import traffic
 from measuring import Report, generated, require, warm_up
 from serving import Served, served
@@ -44,16 +44,7 @@ def tap(report: Report) -> None:
         subprocess.run(["ip", "link", *command.split()], check=True)
     with served(f'{_SETTINGS}interfaces = ["mirror"]') as service:
         cpu = service.cpu_seconds()
-        # Each query has its response.
-        sender = [
-            "tcpreplay",
-            "--intf1=sender",
-            "--pps-multi=200",
-            f"--pps={2 * TAP_RATE * 1.01}",
-            str(capture),
-        ]
-        said = subprocess.run(sender, check=True, capture_output=True, text=True).stdout
-        seconds = float(re.findall(r"sent in ([\d.]+) seconds", said)[0])
+        seconds = sender.send(capture, "sender", 2 * TAP_RATE * 1.01)  # each query has its response
         _judge(report, "Tap", service, queries, seconds, cpu, TAP_RATE)
 
 
@@ -180,7 +171,7 @@ def _varint(number: int) -> bytes:
 
 
 def main() -> None:
-    require("ip", "tcpreplay")
+    require("ip")
     if ctypes.CDLL(None).unshare(_CLONE_NEWNET):
         sys.exit("this benchmark needs root, to make a network namespace")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)

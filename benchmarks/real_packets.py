@@ -105,7 +105,10 @@ def _first_name(frame: bytes) -> bytes:
 
 
 def _packets(path: Path) -> Iterator[tuple[float, bytes]]:
-    """Each frame, with the seconds since the capture's first."""
+    """Each frame, with the seconds since the capture's first.
+
+    Responses at the very start are left out, since Suricata would parse nothing more of their flows.
+    """
     first = None
     with path.open("rb") as file:
         window = Window(file)
@@ -117,5 +120,7 @@ def _packets(path: Path) -> Iterator[tuple[float, bytes]]:
         )
         for data, frames in tables:
             for ts, start, end, _ in frames.tolist():
-                first = first or ts
-                yield max(ts - first, 0), data[start:end].tobytes()
+                frame = data[start:end].tobytes()
+                if first or frame[_PORTS : _PORTS + 2] != _PORT_53:
+                    first = first or ts
+                    yield max(ts - first, 0), frame

@@ -10,6 +10,9 @@ unix-command:
 flow:
   memcap: 2gb
   hash-size: 1048576
+# Without this, it reads no more of a TCP connection that has been idle.
+stream:
+  midstream: true
 stats:
   enabled: yes
   interval: 3600  # so only at the end

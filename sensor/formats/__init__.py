@@ -5,6 +5,7 @@
     logs/          the plain table, and the text logs of resolvers and sensors
     payloads       the table of messages that both captures and dnstap fill
     exchanges      that table as queries and strays, by way of `dns_message` and `spare_bytes`
+    byte_runs      fast copies and hashes for those kernels
     pairing        the queries that wait for their responses
 
 No decoder opens a file or a socket. `sensor.sources` does that, and passes on a stream or chunks of

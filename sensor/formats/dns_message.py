@@ -4,6 +4,8 @@ A query is judged by its questions alone, so that damage behind them cannot hide
 else must hold together to its last byte, or half of all random data would pass for a response.
 """
 
+from typing import cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,6 +30,9 @@ QUESTIONS = 4
 ANSWERS = 6
 AUTHORITIES = 8
 ADDITIONALS = 10
+
+# numba compiles a callee once more for an argument that is a Python constant, but not for numpy's.
+_FIRST_NAME = cast(int, np.int64(HEADER))
 
 _IS_RESPONSE = 0x80
 _OPCODE_SHIFT = 3  # in the first byte of the flags, where only the response bit is above the opcode
@@ -58,7 +63,7 @@ def read_question(message: Bytes, name: Bytes) -> tuple[int, int, int]:
     response_or_opcode = message[_FLAGS] >> _OPCODE_SHIFT
     if response_or_opcode or not 0 < questions <= MAX_QUESTIONS:
         return _judge_other(message), 0, 0
-    at, length = copy_name(message, int(np.int64(HEADER)), name)  # a literal would be compiled apart
+    at, length = copy_name(message, _FIRST_NAME, name)
     behind_name = at
     for _ in range(questions - 1):
         if at >= 0:
@@ -84,7 +89,7 @@ def read_response(message: Bytes, size: int) -> tuple[int, int, int]:
     rcode = int(message[_FLAGS + 1]) & 0xF
     asked = NO_FINGERPRINT
     answer_bytes = 0
-    at = HEADER
+    at = _FIRST_NAME
     for entry in range(questions + answers):
         at = skip_name(message, at)
         if at < 0 or (entry >= questions and at + RECORD_FIELDS > len(message)):
@@ -114,7 +119,7 @@ def message_end(message: Bytes) -> int:
     records = be16(message[ANSWERS:]) + be16(message[AUTHORITIES:]) + be16(message[ADDITIONALS:])
     if questions > MAX_QUESTIONS:
         return BROKEN
-    at = HEADER
+    at = _FIRST_NAME
     for entry in range(questions + records):
         at = skip_name(message, at)
         if at < 0:
