@@ -78,7 +78,7 @@ class Listener:
         size = 0
         with self._changed:
             self._changed.wait_for(lambda: self._queue or self._failure or self._closing.is_set(), timeout)
-            while self._queue and size < MAX_BATCH:
+            while self._queue and (size < MAX_BATCH or self._closing.is_set()):
                 batches.append(self._queue.popleft())
                 size += _size(batches[-1])
             self._queued -= size

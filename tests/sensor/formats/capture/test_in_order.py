@@ -1,7 +1,7 @@
 """The fast path for TCP and fragments, and its handing over to the slow one."""
 
 import random
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import pytest
 
@@ -87,3 +87,35 @@ def test_rivals_for_a_slot_lose_nothing_wherever_reads_are_cut(monkeypatch, slot
         cut, cut_tally = decode(pcap(frames), 700)
         assert list(cut.to_queries()) == list(whole.to_queries()), seed
         assert cut_tally == tally, seed
+
+
+def damaged(rng):
+    """Rivals' frames, of which some are lost, doubled, swapped, cut short or changed, and their times."""
+    frames = [bytearray(frame) for frame in rivals(rng)[1]]
+    for _ in range(rng.randrange(8)):
+        at = rng.randrange(len(frames) - 1)
+        match rng.randrange(5):
+            case 0:
+                del frames[at]
+            case 1:
+                frames.insert(rng.randrange(len(frames)), frames[at].copy())
+            case 2:
+                frames.insert(rng.randrange(len(frames)), frames.pop(at))
+            case 3:
+                del frames[at][max(len(frames[at]) - 9, 20) :]
+            case 4:
+                frames[at][rng.randrange(14, len(frames[at]))] = rng.randrange(256)
+    return frames, [START + time for time in accumulate(rng.choice([0, 0, 0, 0.1, 3]) for _ in frames)]
+
+
+@pytest.mark.parametrize("slots", [2, 64])
+def test_damaged_traffic_reads_the_same_wherever_reads_are_cut(monkeypatch, slots):
+    monkeypatch.setattr(in_order, "SLOTS", slots)
+    for seed in range(60):
+        content = pcap(*damaged(random.Random(seed)))
+        whole, tally = decode(content)
+        cut, cut_tally = decode(content, 700)
+        assert list(cut.to_queries()) == list(whole.to_queries()), seed
+        assert cut.strays.tobytes() == whole.strays.tobytes(), seed
+        assert cut_tally == tally, seed
+        assert min(tally.skipped.values()) > 0, seed
