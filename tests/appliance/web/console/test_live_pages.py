@@ -86,6 +86,16 @@ def test_the_cursor_follows_focus_and_is_where_it_was_after_a_case(filled, brows
         expect(page.locator(cursor)).to_have_text("d2.com")
 
 
+def test_the_cursor_goes_on_to_rows_that_come_after_the_last_is_labelled(console, browser):
+    case, evidence = case_and_evidence()
+    console.write(cases.save, case, evidence)
+    with tab(browser, console.pass_of("ana", "analyst")) as page:
+        expect(page.locator("#preview h2")).to_have_text("leak.com")
+        console.write(cases.save, replace(case, id="next", domains=["next.com"]), evidence)
+        page.keyboard.press("u")
+        expect(page.locator(".row[aria-current] a")).to_have_text("next.com")
+
+
 def test_typed_text_outlasts_banners_new_clients_and_the_end_of_a_session(filled, browser):
     case, evidence = case_and_evidence()
     filled.write(users.add, "ana", "analyst", "test")
