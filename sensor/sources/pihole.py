@@ -12,7 +12,7 @@ import numpy as np
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.logs import escapes
-from exfilwatch.sensor.formats.logs.columns import UNSET
+from exfilwatch.sensor.formats.logs.columns import UNSET, Cells
 from exfilwatch.sensor.formats.logs.log_format import Filter, LogFormat
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.order import in_time_order
@@ -102,7 +102,9 @@ class Database:
         numbers, *columns = zip(*found, strict=True)
         self.position = {"id": numbers[-1]}
         self.tally.records += len(numbers)
-        rows = Rows(dict(zip(roles, columns, strict=True)), np.array(numbers), self.report)
+        rows = Rows(
+            dict(zip(roles, map(Cells.from_list, columns), strict=True)), np.array(numbers), self.report
+        )
         return self._reader.convert(rows)
 
     def _select(self, connection: sqlite3.Connection) -> tuple[list[str], list[Any]]:

@@ -8,10 +8,11 @@
 lines, and then hands blocks of lines to a reader. It does no I/O and can save its state, so live sources
 use it too. `order` puts the batches in time order.
 
-A format is data: a `LogFormat` in the `catalog`. The three readers only cut lines into a column of cells
-for each role, such as `qname`. From there all is shared, in `reader`: the meaning of a time (`time_column`),
-a name (`escapes`, `name_text`), a host or type (`values`) and a response (`pairing`, `answers`), and the
-count of the records that gave no query (`rows`, `skips`). No bytecode runs for an ordinary query.
+A format is data: a `LogFormat` in the `catalog`. The three readers only cut lines into `columns` of cells,
+one for each role, such as `qname`. From there all is shared, in `reader`: the meaning of a time
+(`time_column`), a name (`escapes`, `name_text`), a host or type (`values`) and a response (`pairing`,
+`answers`), and the count of the records that gave no query (`rows`, `skips`). Python reads only the
+distinct values of a column, and the odd cells.
 """
 
 from collections.abc import Iterator

@@ -7,10 +7,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.columns import Bytes, Cells, Numbers, packed
+from exfilwatch.sensor.formats.logs.columns import Cells
+from exfilwatch.sensor.formats.logs.spans import Bytes, Numbers
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
-COMMA, DOT, COLON, MINUS, OPEN, CLOSE, ZERO, NINE, LETTER_A, LETTER_F = b",.:-[]09af"
+COMMA, DOT, COLON, MINUS, OPEN, CLOSE, QUOTE, ZERO, NINE, LETTER_A, LETTER_F = b',.:-[]"09af'
 MAX_SIZE = 0xFFFF
 IPV4_SIZE = 4
 IPV6_SIZE = 16
@@ -24,7 +25,7 @@ _POINTER = 0xC0
 def sizes(cells: Cells) -> NDArray[np.uint16]:
     """Of answers between commas. An address counts as it does on the wire, and all else by its text."""
     found = np.empty(len(cells), np.uint16)
-    _measure_all(*packed(cells), found)
+    _measure_all(cells.text, cells.spans, found)
     return found
 
 
@@ -76,7 +77,7 @@ def _measure(text: Bytes, at: int, stop: int) -> tuple[int, int]:
     while at < stop and text[at] != COMMA:
         byte = text[at]
         at += 1
-        if byte in (OPEN, CLOSE):  # of a JSON array
+        if byte in (OPEN, CLOSE, QUOTE):  # of a JSON array
             continue
         size += 1
         if byte == DOT:

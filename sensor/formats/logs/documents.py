@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 from exfilwatch.sensor.formats.logs.lines import MAX_LINE, OVERLONG, LineCutter
 
 SAVED_ENCODING = "latin-1"  # carries any bytes through text, such as the JSON of a saved position
+MAX_DAMAGED = 1000  # objects in one chunk. Each costs the JSON library a pass over the chunk
 HEAD = 64  # bytes of a first line that show the kind of file
 
 # The start of an object whose list holds the records, as Azure, AWS and Splunk write it.
@@ -21,6 +22,10 @@ _EVENT_START = re.compile(rb"<Event[\s>]")
 _EVENT_END = b"</Event>"
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str)
 _TOO_DEEP = 512  # bytes to pass over where nesting is past Python's limit, which takes more than these
+
+
+class TooDamaged(Exception):
+    """A JSON document has more than MAX_DAMAGED damaged objects close together."""
 
 
 class RecordCutter:
@@ -72,6 +77,7 @@ def _objects(data: bytes, last: bool) -> tuple[list[bytes], bytes]:
     """The outermost objects, and the bytes that must wait. Of a damaged object, the part up to the damage."""
     text = data.decode(SAVED_ENCODING)
     records: list[bytes] = []
+    damaged = 0
     at = 0
     while (start := text.find("{", at)) >= 0:
         if wrapper := _LIST_START.match(text, start):
@@ -85,6 +91,9 @@ def _objects(data: bytes, last: bool) -> tuple[list[bytes], bytes]:
             may_go_on = text.find("\n", error.pos) < 0  # no token of JSON spans lines
             if may_go_on and not last and len(text) - start <= MAX_LINE:
                 return records, data[start:]
+            damaged += 1
+            if damaged > MAX_DAMAGED:
+                raise TooDamaged from None
             at = error.pos
         records.append(data[start:at].replace(b"\n", b" ") if at - start <= MAX_LINE else OVERLONG)
     return records, b""

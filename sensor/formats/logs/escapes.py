@@ -4,7 +4,7 @@ import re
 
 from exfilwatch.sensor.names import MAX_LABEL, MAX_NAME
 
-ODD = list(b"\\&")  # bytes that a log may not mean as RFC 1035 does
+ODD = (b"\\", b"&")  # bytes that a log may not mean as RFC 1035 does
 MAX_TEXT = 4 * MAX_NAME  # bytes of a name in which every byte is escaped
 CUT_BY_UNBOUND = (
     "Unbound before 1.23 logs the longest names without their last label, which is shown as ???. "

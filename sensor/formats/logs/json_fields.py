@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from operator import attrgetter
+from itertools import repeat
+from operator import attrgetter, is_
 from typing import Any
 
 import msgspec
@@ -53,8 +54,8 @@ class Fields:
         return first_given(map(_texts, self._joined(names, every_item=False)))
 
     def lists(self, names: list[str]) -> Cells | None:
-        """The same with every item of a list, between commas, and with escapes left as they are."""
-        return first_given(map(_unquoted, self._joined(names, every_item=True)))
+        """The same with every item of a list, between commas, and with quotes and escapes left in."""
+        return first_given(map(_without_nulls, self._joined(names, every_item=True)))
 
     def _joined(self, names: list[str], every_item: bool) -> Iterator[bytes]:
         """For each path that any record has, its values as JSON, a line each."""
@@ -63,14 +64,14 @@ class Fields:
             if parent.children[path[-1]].children:  # another name leads through this one
                 continue
             attribute = parent.attributes[path[-1]]
-            if every_item and len(path) > 1:
-                values = self._values(path[:-1])
-                cells: Any = values and [_items(value, attribute) for value in values]
+            values = self._values(path[:-1]) if every_item and len(path) > 1 else None
+            if values and list in set(map(type, values)):
+                cells = [_items(value, attribute) if value else _ABSENT for value in values]
             else:
-                objects = self._objects(path[:-1])
-                cells = objects and list(map(attrgetter(attribute), objects))
-            if cells and (cells[0] is not _ABSENT or cells.count(_ABSENT) < len(cells)):
-                yield b"\n".join(cells) + b"\n"
+                cells = list(map(attrgetter(attribute), self._objects(path[:-1]) or []))
+            if not all(map(is_, cells, repeat(_ABSENT))):
+                cells.append(b"")
+                yield b"\n".join(cells)
 
     def _values(self, path: Path) -> list[Any] | None:
         """What each record has at the path, of any type. None if no record has anything there."""
@@ -123,15 +124,17 @@ class _Node:
 def _spellings(name: str) -> list[Path]:
     """Every way to take some of the name's dots for nesting."""
     parts = name.split(".", MAX_KEYS - 1)
-    found: list[Path] = [(name,)]
+    found: list[Path] = []
     for count in range(1, len(parts)):
         key = ".".join(parts[:count])
         found += [(key, *rest) for rest in _spellings(".".join(parts[count:]))]
-    return found
+    return [*found, (name,)]
 
 
 def _items(value: Any, attribute: str) -> Any:
     if type(value) is list:
+        if len(value) == 1:
+            return getattr(value[0], attribute, b"")
         return b",".join([getattr(item, attribute, b"") for item in value])
     return getattr(value, attribute, _ABSENT)
 
@@ -142,17 +145,19 @@ def _repaired(line: bytes) -> bytes:
     return _ESCAPE.sub(lambda escape: b"\\" + escape[0] if escape[1] else escape[0], line)
 
 
-def _unquoted(joined: bytes) -> list[bytes]:
-    return joined.replace(b"null\n", UNSET + b"\n").translate(None, b'"').split(b"\n")[:-1]
+def _without_nulls(joined: bytes) -> Cells:
+    cells = Cells.from_lines(joined)
+    is_null = cells.among(b"null")
+    return cells.replaced(is_null, Cells.unset(int(is_null.sum()))) if is_null.any() else cells
 
 
 def _texts(joined: bytes) -> Cells:
-    cells = _unquoted(joined)
-    if b"\\" in joined or b"[" in joined or b"{" in joined:
-        for row, value in enumerate(joined.split(b"\n")[:-1]):
-            if b"\\" in value or value.startswith((b"[", b"{")):
-                cells[row] = _text(value)
-    return cells
+    raw = _without_nulls(joined)
+    is_odd = raw.containing(b"\\") | raw.starting_with(b"[{")
+    cells = raw.trimmed(b'"')
+    if not is_odd.any():
+        return cells
+    return cells.replaced(is_odd, Cells.from_list(list(map(_text, raw.take(is_odd)))))
 
 
 def _text(raw: bytes) -> bytes:

@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from exfilwatch.sensor.formats.logs import documents
-from exfilwatch.sensor.formats.logs.columns import UNSET
+from exfilwatch.sensor.formats.logs.columns import Cells
 from exfilwatch.sensor.formats.logs.json_fields import MAX_KEYS, Fields, Path
 from exfilwatch.sensor.formats.logs.log_format import REQUIRED, LogFormat
 from exfilwatch.sensor.formats.logs.reader import Reader
-from exfilwatch.sensor.formats.logs.rows import Lines, Rows
+from exfilwatch.sensor.formats.logs.rows import LINE, Rows
 from exfilwatch.sensor.formats.logs.skips import BAD_JSON, SourceReport
 from exfilwatch.sensor.formats.logs.times import TimeReader
 
@@ -75,15 +76,16 @@ class JsonReader(Reader):
 
     def _rows(self, block: bytes, first_line: int) -> Rows:
         form = self.format
-        lines = Lines(block.split(b"\n")[:-1], first_line, b"\r ", self._report)
+        rows = Rows.from_lines(block, first_line, b"\r ", self._report)
         if form.word:
-            lines.ignore(lines.lacking(form.word), form.other)
-        is_bad = np.zeros(len(lines.text), bool)
-        is_bad[self._fields.load(lines.text)] = True
-        lines.reject(is_bad, BAD_JSON, is_quoted=True)
+            rows.ignore(~rows[LINE].containing(form.word), form.other)
+        lines = list(compress(block.split(b"\n"), rows.good.tobytes()))
+        is_bad = np.zeros(len(rows), bool)
+        is_bad[np.flatnonzero(rows.good)[self._fields.load(lines)]] = True
+        rows.reject(is_bad, BAD_JSON, LINE)
         columns = {role: self._fields.column(form.names(role)) for role in form.fields if role != "answers"}
         columns["answers"] = self._fields.lists(form.names("answers"))
-        return Rows(columns, lines.numbers, self._report)
+        return Rows(columns, rows.numbers[rows.good], self._report)
 
 
 class Envelope:
@@ -98,8 +100,8 @@ class Envelope:
         lines = block.split(b"\n")[:-1]
         bad = set(self._fields.load(lines))
         places = [place for place in range(len(lines)) if place not in bad]
-        messages = self._fields.column(_LINE) or [UNSET] * len(places)
-        times = self._fields.column(_TIME) or [UNSET] * len(places)
+        messages = self._fields.column(_LINE) or Cells.unset(len(places))
+        times = self._fields.column(_TIME) or Cells.unset(len(places))
         for place, message, time in zip(places, messages, times, strict=True):
             if message.startswith(b"<Event"):
                 message = documents.event_to_json(message)

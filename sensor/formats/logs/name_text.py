@@ -3,7 +3,8 @@ r"""Names from the text form of RFC 1035 (`\DDD`, `\.`, an optional final dot) t
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.columns import Bytes, packed
+from exfilwatch.sensor.formats.logs.columns import Cells
+from exfilwatch.sensor.formats.logs.spans import Bytes
 from exfilwatch.sensor.kernels.compile import checked_kernel
 from exfilwatch.sensor.names import MAX_LABEL, MAX_NAME
 
@@ -20,7 +21,8 @@ def to_wire(text: Bytes, spans: NDArray[np.int64]) -> tuple[Bytes, NDArray[np.in
 
 
 def list_to_wire(names: list[bytes]) -> tuple[Bytes, NDArray[np.int64], NDArray[np.bool_]]:
-    return to_wire(*packed(names))
+    cells = Cells.from_list(names)
+    return to_wire(cells.text, cells.spans)
 
 
 @checked_kernel

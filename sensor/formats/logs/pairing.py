@@ -1,16 +1,14 @@
 """Responses to their queries, in a log that has separate records for the two."""
 
 import base64
-import zlib
-from collections.abc import Iterable
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.formats.logs.columns import Cells, Mask, Numbers
+from exfilwatch.sensor.formats.logs.columns import Cells
+from exfilwatch.sensor.formats.logs.spans import Mask, Numbers
 
 WINDOW = 20_000  # records by which a response may follow its query
 SAVED = 1000  # of those, how many are remembered over a restart
@@ -50,10 +48,10 @@ class Pairing:
 
     def match(self, columns: list[Cells], is_query: Mask, is_response: Mask) -> tuple[Numbers, Numbers]:
         """Each record's number, and that of the latest query that is equal to it in `columns`, or NONE."""
-        digests: Iterable[int] = repeat(0)
+        digests = np.zeros(len(is_query), np.int64)
         for cells in columns:
-            digests = map(zlib.crc32, cells, digests)
-        keys = np.fromiter(digests, np.uint32, len(is_query)) | np.uint32(1)
+            digests = cells.digests(digests)
+        keys = digests.astype(np.uint32) | np.uint32(1)
         first = self._count - len(self._keys)  # the number of known[0]
         known = np.concatenate([self._keys, np.where(is_query, keys, np.uint32(_NO_KEY))])
         places = np.arange(len(self._keys), len(known))

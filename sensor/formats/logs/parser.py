@@ -3,9 +3,11 @@
 import re
 from typing import Any
 
+import numpy as np
+
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.logs import broken_rows
-from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING, RecordCutter
+from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING, RecordCutter, TooDamaged
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.reader import Reader
 from exfilwatch.sensor.formats.logs.recognition import Recogniser
@@ -62,7 +64,10 @@ class Parser:
 
     def parse(self, chunk: bytes, last: bool = False) -> Batch:
         """`chunk` has at most MAX_LINE bytes. What comes after the `last` chunk is a new file."""
-        block = self._waiting + self.cutter.cut(chunk, last)
+        try:
+            block = self._waiting + self.cutter.cut(chunk, last)
+        except TooDamaged:
+            raise self._report.error("the JSON is too damaged to read on") from None
         self._waiting = b""
         if self.cutter.kind in ("json", "xml"):
             self._report.unit = "record"
@@ -123,7 +128,7 @@ class Parser:
                 self._reader = self._recogniser.zeek_table(part[: part.index(b"\n")].rstrip(b"\r"))
             assert self._reader
             batches.append(self._reader.parse(part, self.lines + 1))
-            self.lines += part.count(b"\n")
+            self.lines += int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n")))
         return batches
 
     def _skip_head(self, block: bytes) -> bytes:

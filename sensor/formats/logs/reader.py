@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import NOT_SHOWN, STRAY, UNANSWERED, UNLABELLED, Batch
 from exfilwatch.sensor.formats.logs import answers, escapes, name_text, time_column, values
-from exfilwatch.sensor.formats.logs.columns import UNSET, Bytes, Mask, Memo, Numbers, among, packed
+from exfilwatch.sensor.formats.logs.columns import UNSET, Memo
 from exfilwatch.sensor.formats.logs.log_format import LogFormat, Responses
 from exfilwatch.sensor.formats.logs.pairing import NONE, Outcomes, Pairing
 from exfilwatch.sensor.formats.logs.rows import Rows
@@ -21,6 +21,7 @@ from exfilwatch.sensor.formats.logs.skips import (
     SourceReport,
     quote,
 )
+from exfilwatch.sensor.formats.logs.spans import Bytes, Mask, Numbers
 from exfilwatch.sensor.formats.logs.times import TimeReader
 
 WITHHELD = "name withheld by the log as unprintable"
@@ -43,11 +44,11 @@ class Reader:
         if form.is_utc:
             times.use_utc()
         self._aliases: dict[int, str] = {}
-        self._hosts = Memo(lambda cell: _HOST.pack(*values.host(cell, self._aliases)))
-        self._processes = Memo(lambda cell: values.process(cell, self._aliases))
-        self._qtypes = Memo(lambda cell: _or_meaningless(values.qtype(cell)))
-        self._labels = Memo(lambda cell: _or_meaningless(values.label(cell)))
-        self._rcodes = Memo(values.rcode)
+        self._hosts = Memo(lambda cell: _HOST.pack(*values.host(cell, self._aliases)), "V16")
+        self._processes = Memo(lambda cell: values.process(cell, self._aliases), "u8")
+        self._qtypes = Memo(lambda cell: _or_meaningless(values.qtype(cell)), "i8")
+        self._labels = Memo(lambda cell: _or_meaningless(values.label(cell)), "i8")
+        self._rcodes = Memo(values.rcode, "i1")
 
     def save(self) -> dict[str, Any]:
         """What, besides the format, it takes to make this reader again."""
@@ -63,7 +64,7 @@ class Reader:
         self._trim_memos()
         for role, convert in self.format.convert.items():
             if role in rows.columns:
-                rows.columns[role] = list(map(convert, rows[role]))
+                rows.columns[role] = rows[role].converted(~rows[role].among(UNSET), convert)
         if self.format.responses:
             return self._paired(rows, self.format.responses)
         self._filter(rows, np.ones(len(rows), bool))
@@ -73,21 +74,20 @@ class Reader:
         raise NotImplementedError
 
     def _trim_memos(self) -> None:
-        for memo in (self._qtypes, self._labels, self._rcodes):
-            memo.trim()
-        if self._hosts.trim() or self._processes.trim():
-            self._hosts.clear()
-            self._processes.clear()
+        memos = (self._hosts, self._processes, self._qtypes, self._labels, self._rcodes)
+        if any(memo.is_full for memo in memos):
+            for memo in memos:
+                memo.clear()
             self._aliases = {}
 
     def _filter(self, rows: Rows, subject: Mask) -> None:
         for rule in self.format.filters:
-            matches = among(rows[rule.role], rule.values)
+            matches = rows[rule.role].among(*rule.values)
             rows.ignore((matches == rule.skips_matches) & subject, rule.reason)
-        rows.ignore(among(rows["qname"], [UNSET]) & subject, NO_NAME)
+        rows.ignore(rows["qname"].among(UNSET) & subject, NO_NAME)
 
     def _paired(self, rows: Rows, responses: Responses) -> Batch:
-        is_response = among(rows["kind"], responses.kinds)
+        is_response = rows["kind"].among(*responses.kinds)
         self._filter(rows, ~is_response | responses.count_alone)
         key = [rows[role] for role in responses.key]
         numbers, answered = self.pairing.match(key, rows.good & ~is_response, rows.good & is_response)
@@ -95,7 +95,7 @@ class Reader:
         is_paired = answered != NONE
         outcomes = Outcomes(answered[is_paired], rcode[is_paired], answer_bytes[is_paired])
         if not is_response.all():  # a record that calls itself a query says nothing of a response
-            rcode[~is_response & ~among(rows["kind"], values.MISSING)] = NOT_SHOWN
+            rcode[~is_response & ~rows["kind"].among(*values.MISSING)] = NOT_SHOWN
         rows.ignore(is_paired if responses.count_alone else is_response, RESPONSE)
         numbers = numbers[rows.good]
         batch = self._batch(rows, rcode, answer_bytes)
@@ -106,9 +106,9 @@ class Reader:
         rcode = np.full(len(rows), NOT_SHOWN, np.int8)
         size = np.zeros(len(rows), np.uint16)
         if "rcode" in rows.columns:
-            rcode = np.fromiter(self._rcodes.of(rows["rcode"]), np.int8, len(rows))
+            rcode = self._rcodes.of(rows["rcode"])
         if "awaited" in rows.columns:  # a field that shows that the sensor waited for the response
-            rcode[(rcode == NOT_SHOWN) & ~among(rows["awaited"], [UNSET])] = UNANSWERED
+            rcode[(rcode == NOT_SHOWN) & ~rows["awaited"].among(UNSET)] = UNANSWERED
         if "answers" in rows.columns:
             size = answers.sizes(rows["answers"])
         for row, message in enumerate(rows.columns.get("message", ())):
@@ -124,10 +124,8 @@ class Reader:
         columns["ts"] = time_column.read(rows, self._times, self._report, self.format.time_hint)
         for role in ("client", "server"):
             if role == "client" or role in rows.columns:
-                hosts = bytearray(b"".join(self._hosts.of(rows[role])))
-                columns[role] = np.frombuffer(hosts, np.uint64).reshape(-1, 2)
-        if not columns["client"][:, 1].all():
-            rows.reject(among(rows["client"], values.MISSING), NO_CLIENT)
+                columns[role] = self._hosts.of(rows[role]).view(np.uint64).reshape(-1, 2)
+        rows.reject(rows["client"].among(*values.MISSING), NO_CLIENT)
         strays = self._strays(rows, columns["ts"], columns["client"])
         names, offsets = self._names(rows)
         if "qtype" in rows.columns:
@@ -138,7 +136,7 @@ class Reader:
             labels = self._meanings(rows, "label", self._labels, UNLABELLED, complaint)
             columns["label"] = labels.astype(np.int8)
         if "process" in rows.columns:
-            columns["process"] = np.fromiter(self._processes.of(rows["process"]), np.uint64, len(rows))
+            columns["process"] = self._processes.of(rows["process"])
         batch = Batch(**columns, names=names, offsets=offsets)
         if not rows.good.all():
             batch = batch.take(rows.good)
@@ -146,9 +144,9 @@ class Reader:
         return replace(batch, strays=strays, aliases=self._aliases or {}).with_own_aliases()
 
     def _strays(self, rows: Rows, ts: NDArray[np.float64], client: NDArray[np.uint64]) -> NDArray[np.void]:
-        if not self.format.withheld or self.format.withheld not in rows["qname"]:
+        if not self.format.withheld:
             return np.zeros(0, STRAY)
-        is_withheld = among(rows["qname"], [self.format.withheld]) & rows.good
+        is_withheld = rows["qname"].among(self.format.withheld) & rows.good
         rows.ignore(is_withheld, WITHHELD)
         strays = np.zeros(np.count_nonzero(is_withheld), STRAY)
         strays["ts"] = ts[is_withheld]
@@ -157,18 +155,15 @@ class Reader:
         return strays
 
     def _names(self, rows: Rows) -> tuple[Bytes, Numbers]:
-        text, spans = packed(rows["qname"])
-        names, offsets, valid = name_text.to_wire(text, spans)
-        is_odd = ~valid
-        is_odd[np.searchsorted(spans[:, 1], np.flatnonzero(np.isin(text, escapes.ODD)), side="right")] = True
-        is_odd &= rows.good
+        cells = rows["qname"]
+        names, offsets, valid = name_text.to_wire(cells.text, cells.spans)
         if self.format.spelling is None:
-            rows.reject(spans[:, 0] == spans[:, 1], NO_NAME)
-        elif is_odd.any():
-            respelled = list(rows["qname"])
-            for row in np.flatnonzero(is_odd).tolist():
-                respelled[row] = self._respell(respelled[row])
-            names, offsets, valid = name_text.list_to_wire(respelled)
+            rows.reject(cells.is_empty(), NO_NAME)
+        else:
+            is_odd = (~valid | cells.containing(*escapes.ODD)) & rows.good
+            if is_odd.any():
+                cells = cells.converted(is_odd, self._respell)
+                names, offsets, valid = name_text.to_wire(cells.text, cells.spans)
         rows.reject(~valid, BAD_NAME, "qname")
         return names, offsets
 
@@ -181,7 +176,7 @@ class Reader:
 
     def _meanings(self, rows: Rows, role: str, memo: Memo[int], default: int, complaint: str) -> Numbers:
         """Each row's cell as a number. A cell with no meaning gets the default, and a warning."""
-        found = np.fromiter(memo.of(rows[role]), np.int64, len(rows))
+        found = memo.of(rows[role])
         unknown = np.flatnonzero((found == _MEANINGLESS) & rows.good)
         if len(unknown):
             place = f"{self._report.unit} {rows.numbers[unknown[0]]}"

@@ -73,7 +73,7 @@ class Recogniser:
         form = _marked(line, catalog.TEXT, MAX_MARK if brace < 0 else brace)
         if form:
             self.suspect = form
-            is_record = form.pattern and form.pattern.match(line.rstrip(PADDING))
+            is_record = form.pattern and form.pattern.match(line.strip(PADDING))
             return TextReader(form, self._report, self._times) if is_record else None
         if brace < 0 or (self.suspect and not self._has_word(line)):
             return None

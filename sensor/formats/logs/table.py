@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from exfilwatch.sensor.formats.logs.catalog.schemas import PLAIN
-from exfilwatch.sensor.formats.logs.columns import UNSET, Cells, Mask, first_given
+from exfilwatch.sensor.formats.logs.columns import Cells, first_given
 from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING
 from exfilwatch.sensor.formats.logs.log_format import REQUIRED, LogFormat
 from exfilwatch.sensor.formats.logs.reader import Reader
-from exfilwatch.sensor.formats.logs.rows import Lines, Rows
+from exfilwatch.sensor.formats.logs.rows import LINE, Rows
 from exfilwatch.sensor.formats.logs.skips import HEADER, SourceReport
+from exfilwatch.sensor.formats.logs.text_reader import groups_of
 from exfilwatch.sensor.formats.logs.times import TimeReader
 
 SEPARATORS = b"\t,;|"
@@ -54,19 +55,30 @@ def _content(cell: bytes) -> bytes:
 
 
 def _contents(cells: Cells) -> Cells:
-    joined = b"\n".join(cells)
-    if b'"' in joined:
-        inner = joined[1:-1].replace(b'"\n"', b"\n")
-        is_simple = len(inner) == len(joined) - 2 * len(cells) and joined[0] == joined[-1] == ord('"')
-        if not is_simple or b'"' in inner:
-            return list(map(_content, cells))
-        joined = inner
-        cells = inner.split(b"\n")
-    if not any(byte in joined for byte in _PADDING):
-        return cells
-    if b"\\ " in joined:
-        return list(map(_content, cells))
-    return list(map(bytes.strip, cells, repeat(_PADDING)))
+    """The same for a column. Python reads only the cells that have a quote inside, or an escaped space."""
+    padded = cells.trimmed(_PADDING)
+    inner = padded.trimmed(b'"')
+    quotes = np.abs(inner.spans - padded.spans)  # at each end
+    is_plain = (quotes[:, 0] == quotes[:, 1]) & (quotes[:, 0] <= 1) | padded.among(b'""')
+    is_odd = ~is_plain | inner.containing(b'"') | cells.containing(b"\\ ")
+    return inner.trimmed(_PADDING).replaced(is_odd, Cells.from_list(list(map(_content, cells.take(is_odd)))))
+
+
+class _Separated:
+    """Lines that have no quotes, cut at each separator."""
+
+    def __init__(self, lines: Cells, separator: int) -> None:
+        self._lines = lines
+        self._separators = np.append(np.flatnonzero(lines.text == separator), len(lines.text))
+        self._firsts = np.searchsorted(self._separators, lines.starts)
+        self.widths = np.searchsorted(self._separators, lines.stops) - self._firsts + 1
+
+    def column(self, place: int, to_the_end: bool = False) -> Cells:
+        """A line that is too short has an empty cell."""
+        lines = self._lines
+        starts = self._separators.take(self._firsts + place - 1, mode="clip") + 1 if place else lines.starts
+        stops = lines.stops if to_the_end else self._separators.take(self._firsts + place, mode="clip")
+        return Cells.between(lines.data, np.minimum(starts, lines.stops), np.minimum(stops, lines.stops))
 
 
 def _plain(heading: bytes) -> bytes:
@@ -137,41 +149,33 @@ class Table(Reader):
         return re.compile(b"".join(parts), re.DOTALL)
 
     def _rows(self, block: bytes, first_line: int) -> Rows:
-        separator = bytes([self.separator])
-        blank = _PADDING + separator + b'"'
-        lines = Lines(block.split(b"\n")[:-1], first_line, blank, self._report)
-        if not lines.text:
-            return Rows({}, lines.numbers, self._report)
-        beyond: Cells = ()
-        if b'"' not in block and _has_width(lines.text, separator, self.width).all():
-            cells = separator.join(lines.text).split(separator)
-            found: list[Cells] = [cells[place :: self.width] for place in self._wanted]
+        blank = _PADDING + bytes([self.separator]) + b'"'
+        rows = Rows.from_lines(block, first_line, blank, self._report)
+        lines = rows.good_lines()
+        if b'"' in block:
+            attempts = map(self._row.match, repeat(block), lines.starts.tolist(), lines.stops.tolist())
+            *found, beyond = groups_of(list(filter(None, attempts)), self._row, b"")
         else:
-            matches = filter(None, map(self._row.match, lines.text))
-            found = list(zip(*map(re.Match.groups, matches), strict=True))
-            beyond = found.pop()
+            separated = _Separated(lines, self.separator)
+            found = list(map(separated.column, self._wanted))
+            beyond = separated.column(self.width, to_the_end=True)
         by_place = dict(zip(self._wanted, map(_contents, found), strict=True))
         columns = {
             role: first_given(by_place[place] for place in places)
             for role, places in self._header.places.items()
         }
-        rows = Rows(columns, lines.numbers, self._report)
-        if any(beyond) and not self._is_open:
-            rows.reject(np.array([bool(rest.strip(blank)) for rest in beyond]), TOO_WIDE)
+        rows = Rows(columns, rows.numbers, self._report)
+        if not self._is_open:
+            rows.reject(~beyond.trimmed(blank).is_empty(), TOO_WIDE)
         self._ignore_headers(rows)
         return rows
 
     def _ignore_headers(self, rows: Rows) -> None:
         """Those of further files, joined to the first."""
-        if max(rows["ts"])[:1] > b"9":  # some time starts with no digit
-            heading = self._header.headings[self._header.places["ts"][0]]
-            cells = (_plain(cell.removeprefix(codecs.BOM_UTF8)) for cell in rows["ts"])
-            rows.ignore(np.array([cell == heading for cell in cells]), HEADER)
-
-
-def _has_width(lines: list[bytes], separator: bytes, width: int) -> Mask:
-    separators = np.fromiter(map(bytes.count, lines, repeat(separator)), np.int64, len(lines))
-    return np.asarray(separators == width - 1)
+        heading = self._header.headings[self._header.places["ts"][0]]
+        is_word = ~rows["ts"].starting_with(b"0123456789")
+        plain = rows["ts"].converted(is_word, lambda cell: _plain(cell.removeprefix(codecs.BOM_UTF8)))
+        rows.ignore(plain.among(heading), HEADER)
 
 
 class ZeekTable(Reader):
@@ -191,23 +195,15 @@ class ZeekTable(Reader):
     def _rows(self, block: bytes, first_line: int) -> Rows:
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n")
-        lines = Lines(block.split(b"\n")[:-1], first_line, b"\r ", self._report)
-        if b"#" in block:
-            lines.ignore(np.array([line.startswith(b"#") for line in lines.text], bool), HEADER)
+        rows = Rows.from_lines(block, first_line, b"\r ", self._report)
+        rows.ignore(rows[LINE].starting_with(b"#"), HEADER)
         if not self.is_dns:
-            reason = "no #fields line with a field named query, as dns.log has"
-            lines.reject(np.ones(len(lines.text), bool), reason)
-        width = len(self._headings)
-        lines.reject(~_has_width(lines.text, self._separator, width), "not as many fields as #fields names")
-        if not lines.text:
-            return Rows({}, lines.numbers, self._report)
-        cells = self._separator.join(lines.text).split(self._separator)
-        columns = {
-            role: first_given(cells[place::width] for place in places)
-            for role, places in self._places.items()
-        }
-        rows = Rows(columns, lines.numbers, self._report)
-        for role, empty in (("qname", b""), ("answers", UNSET)):
-            if b"(empty)" in rows[role]:
-                rows.columns[role] = [empty if cell == b"(empty)" else cell for cell in rows[role]]
+            rows.reject(rows.good, "no #fields line with a field named query, as dns.log has")
+        separated = _Separated(rows[LINE], self._separator[0])
+        rows.reject(separated.widths != len(self._headings), "not as many fields as #fields names")
+        for role, places in self._places.items():
+            cells = first_given(map(separated.column, places))
+            assert cells is not None
+            rows.columns[role] = cells.converted(cells.among(b"(empty)"), lambda _: b"")
+        rows.keep_good(*self._places)
         return rows

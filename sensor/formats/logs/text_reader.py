@@ -1,14 +1,13 @@
 """Lines of text, read by a pattern whose groups are named by role."""
 
 import re
-from itertools import repeat
+from itertools import chain, repeat
 
 import numpy as np
 
-from exfilwatch.sensor.formats.logs.columns import UNSET, Cells, among
-from exfilwatch.sensor.formats.logs.log_format import REQUIRED
+from exfilwatch.sensor.formats.logs.columns import UNSET, Cells
 from exfilwatch.sensor.formats.logs.reader import Reader
-from exfilwatch.sensor.formats.logs.rows import Lines, Rows
+from exfilwatch.sensor.formats.logs.rows import LINE, Rows
 
 MAX_PREFIX = 256  # bytes of a line in which its time is sought
 PADDING = b"\r "
@@ -36,33 +35,32 @@ class TextReader(Reader):
     def _rows(self, block: bytes, first_line: int) -> Rows:
         pattern = self.format.pattern
         assert pattern
-        text = list(map(bytes.rstrip, block.split(b"\n")[:-1], repeat(PADDING)))
-        lines = Lines(text, first_line, PADDING, self._report)
+        rows = Rows.from_lines(block, first_line, PADDING, self._report)
         if self.format.word:
-            lines.ignore(lines.lacking(self.format.word), self.format.other)
-        attempts = list(map(pattern.match, lines.text))
+            rows.ignore(~rows[LINE].containing(self.format.word), self.format.other)
+        lines = rows.good_lines().trimmed(PADDING)
+        attempts = list(map(pattern.match, repeat(block), lines.starts.tolist(), lines.stops.tolist()))
         matches = list(filter(None, attempts))
         if len(matches) < len(attempts):
-            lines.ignore(~np.fromiter(map(bool, attempts), bool), self.format.other)
-        if not matches:
-            return Rows({}, lines.numbers, self._report)
-        groups = list(zip(*map(re.Match.groups, matches, repeat(UNSET)), strict=True))
-        columns: dict[str, Cells] = {
-            role: groups[group - 1]
-            for role, group in pattern.groupindex.items()
-            if role in REQUIRED or groups[group - 1].count(UNSET) < len(matches)
-        }
-        columns["ts"] = _with_later_times(groups[pattern.groupindex["ts"] - 1], matches)
-        return Rows(columns, lines.numbers, self._report)
+            rows.ignore(~np.fromiter(map(bool, attempts), bool), self.format.other)
+        columns = dict(zip(pattern.groupindex, groups_of(matches, pattern, UNSET), strict=True))
+        columns["ts"] = _with_later_times(columns["ts"], matches)
+        return Rows(columns, rows.numbers[rows.good], self._report)
+
+
+def groups_of(matches: list[re.Match[bytes]], pattern: re.Pattern[bytes], default: bytes) -> list[Cells]:
+    """A column for each group. No group holds a line feed."""
+    groups = map(b"\n".join, map(re.Match.groups, matches, repeat(default)))
+    cells = Cells.from_lines(b"\n".join(chain(groups, [b""])))
+    return [cells.take(slice(group, None, pattern.groups)) for group in range(pattern.groups)]
 
 
 def _with_later_times(times: Cells, matches: list[re.Match[bytes]]) -> Cells:
     """Where a line doesn't begin with its time, the first time before the program's own words."""
-    if UNSET not in times:
-        return times
-    found = list(times)
-    for row in np.flatnonzero(among(times, [UNSET])).tolist():
+    is_unset = times.among(UNSET)
+    found = []
+    for row in np.flatnonzero(is_unset).tolist():
         match = matches[row]
-        if time := _TIME.search(match.string, 0, min(match.start("words"), MAX_PREFIX)):
-            found[row] = time[0]
-    return found
+        time = _TIME.search(match.string, match.pos, min(match.start("words"), match.pos + MAX_PREFIX))
+        found.append(time[0] if time else UNSET)
+    return times.replaced(is_unset, Cells.from_list(found))

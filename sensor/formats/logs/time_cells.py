@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.columns import Bytes, Mask, Numbers
+from exfilwatch.sensor.formats.logs.spans import Bytes, Mask, Numbers, same
 from exfilwatch.sensor.formats.logs.times import FIRST_SECOND, LAST_SECOND, MAX_TIME_TEXT
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
@@ -39,15 +39,18 @@ def read_times(text: Bytes, spans: Numbers, zone_is_utc: bool, times: NDArray[np
 @checked_kernel
 def split_seconds(text: Bytes, spans: Numbers, seconds: NDArray[np.float64], is_first: Mask) -> None:
     """Read each time's seconds, or NaN, and mark the times that differ in more from the one before."""
-    before = after = text[:0]
+    last_start = last_stop = 0  # of the seconds of the time before, in `text`
     for row in range(len(spans)):
-        cell = text[spans[row, 0] : spans[row, 1]]
-        seconds[row], start, stop = _seconds(cell)
-        is_first[row] = row == 0 or np.isnan(seconds[row]) or np.isnan(seconds[row - 1])
-        if not _equal(cell[:start], before) or not _equal(cell[stop:], after):
-            is_first[row] = True
-        before = cell[:start]
-        after = cell[stop:]
+        first, end = spans[row, 0], spans[row, 1]
+        seconds[row], start, stop = _seconds(text[first:end])
+        is_first[row] = (
+            row == 0
+            or np.isnan(seconds[row] + seconds[row - 1])
+            or not same(text, first, first + start, text, spans[row - 1, 0], last_start)
+            or not same(text, first + stop, end, text, last_stop, spans[row - 1, 1])
+        )
+        last_start = first + start
+        last_stop = first + stop
 
 
 @checked_kernel
@@ -63,14 +66,6 @@ def _seconds(cell: Bytes) -> tuple[float, int, int]:
             if is_whole and len(cell) <= MAX_TIME_TEXT and cell[stop - 1] != DOT:
                 return _field(cell, start, 0, 59) + part, start, stop
     return np.nan, 0, 0
-
-
-@checked_kernel
-def _equal(one: Bytes, other: Bytes) -> bool:
-    at = 0
-    while at < min(len(one), len(other)) and one[at] == other[at]:
-        at += 1
-    return at == len(one) == len(other)
 
 
 @checked_kernel

@@ -33,7 +33,7 @@ DEBUG_LOG = LogFormat(
     pattern=re.compile(
         rb"(?>(?P<ts>.{0,256}?)(?P<words>)" + _PACKET + rb")"
         rb"(?: *+(?P<client>\S++) ++(?P<id>[0-9a-fA-F]{4}) ++(?=(?P<kind>.))(?:R ++)?(?P<opcode>[QNU?]) ++"
-        rb"\[[^]]*?(?P<rcode>\w*+)\] ++(?:(?P<qtype>\w++) ++)?(?P<qname>\(.*))?",
+        rb"\[[^]]{0,64}?(?P<rcode>\w{0,16}+)\] ++(?:(?P<qtype>\w++) ++)?(?P<qname>\(.*))?",
         re.DOTALL,
     ),
     mark=re.compile(_PACKET + rb"|^DNS Server log file creation"),

@@ -60,6 +60,11 @@ def test_a_record_that_never_ends_is_refused(start):
         read(start + b'"' + b"x" * 5_000_000)
 
 
+def test_a_document_of_nothing_but_damage_is_refused():
+    with pytest.raises(InputError, match="too damaged"):
+        read(b"[" + b"{" * 5_000_000)
+
+
 def test_an_xml_entity_is_never_expanded():
     events = written("sysmon-xml", [(START, "h", "a"), (START, "h", "&big;")], header=False)
     batch, tally = read(b'<!DOCTYPE x [<!ENTITY big "expanded">]>' + events)

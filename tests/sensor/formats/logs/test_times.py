@@ -19,9 +19,7 @@ def utc(*fields):
 
 def compiled(text):
     ts = np.zeros(1)
-    time_cells.read_times(
-        np.frombuffer(bytearray(text.encode()), np.uint8), np.array([[0, len(text)]]), True, ts
-    )
+    time_cells.read_times(np.frombuffer(text.encode(), np.uint8), np.array([[0, len(text)]]), True, ts)
     return ts[0]
 
 
