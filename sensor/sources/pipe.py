@@ -29,10 +29,13 @@ class Pipe:
             self._descriptor = os.dup(0) if path == STANDARD_INPUT else os.open(path, os.O_RDWR)
         except OSError as error:
             raise InputError(f"{self.name}: can't follow it: {error.strerror}") from None
+        self._is_closed = False
         self._poll = select.poll()
         self._poll.register(self._descriptor, select.POLLIN)
 
     def poll(self, timeout: float) -> Batch | None:
+        if self._is_closed:
+            return None
         chunk = b""
         has_ended = False
         while len(chunk) < MAX_LINE and self._poll.poll(0 if chunk else timeout * 1000):
@@ -50,4 +53,6 @@ class Pipe:
         return batch.in_time_order() if len(batch) or len(batch.strays) else None
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        if not self._is_closed:
+            os.close(self._descriptor)
+        self._is_closed = True

@@ -57,6 +57,7 @@ class SyslogListener:
         self.name = f"syslog {self.address}"
         self.tally = Tally()
         self._udp = socket.socket(self._tcp.socket.family, socket.SOCK_DGRAM)
+        self._is_closed = False
         self._selector = selectors.DefaultSelector()
         self._connections: dict[socket.socket, _Connection] = {}
         try:
@@ -78,6 +79,8 @@ class SyslogListener:
         self._lost_at = 0.0
 
     def poll(self, timeout: float) -> Batch | None:
+        if self._is_closed:
+            return None
         self._gathered = 0
         deadline = time.monotonic() + timeout
         while self._gathered < MAX_GATHERED:
@@ -95,6 +98,7 @@ class SyslogListener:
         return batch.in_time_order() if len(batch) or len(batch.strays) else None
 
     def close(self) -> None:
+        self._is_closed = True
         for connection in self._connections:
             connection.close()
         self._selector.close()

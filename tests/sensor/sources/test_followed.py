@@ -13,6 +13,7 @@ from exfilwatch.sensor.sources import files
 from exfilwatch.sensor.sources.followed import open_path
 from exfilwatch.sensor.tally import Tally
 from support.logs import START, drain, made_up, written
+from support.resolvers import free_port
 from support.service import stepped, tunnel_names
 
 
@@ -103,3 +104,17 @@ def test_the_service_opens_a_case_from_a_file_that_arrives_in_a_folder(tmp_path)
         (tmp_path / "in/one.log").write_bytes(written("route53", rows))
         assert service.await_case("evil.com").clients == ["10.0.0.7"]
         service.stop()
+
+
+def test_the_service_stops_cleanly_with_a_pipe_and_a_syslog_listener(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with stepped(tmp_path, follow=[tmp_path / "pipe"], syslog=[str(free_port())]) as service:
+        service.stop()
+        assert "failed" not in service.log()
+
+
+def test_a_pipe_may_be_polled_and_closed_once_it_is_closed(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with opened(tmp_path / "pipe") as source:
+        source.close()
+        assert source.poll(0) is None

@@ -46,7 +46,7 @@ UNBOUND = LogFormat(
     time_hint="keep the time that Unbound or syslog puts first",
 )
 
-_DNSMASQ_PROGRAM = rb"\b(?:dnsmasq|pihole-FTL)(?:\[\d++\]: |: | \d++ - (?:-|\[[^]]*+\]) )"
+_DNSMASQ_PROGRAM = rb"\b(?:dnsmasq|pihole-FTL)(?:\[\d++\]: |: | (?:\d++|-) - (?:-|(?:\[[^]]*+\])++) )"
 
 # Names and answers are logged with their spaces, so they can imitate any of these words. Hence a
 # query must come straight after the program's name, and its client is the last on the line.

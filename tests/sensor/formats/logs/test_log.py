@@ -34,6 +34,7 @@ def windows(name, date="14/11/2023 22:13:20", what="Rcv 10.0.0.1   d07e   Q"):
         f"{ISO} gw dnsmasq[7]: 12 10.0.0.1/4000 query[A] a.example from 10.0.0.1",
         f"{ISO} gw dnsmasq[7]: UDP 12 10.0.0.1/4000 query[type=1] a.example from 10.0.0.1",
         f"<30>1 {ISO} gw dnsmasq 7 - - query[A] a.example from 10.0.0.1",
+        f'<13>1 {ISO} gw dnsmasq - - [timeQuality tzKnown="1"] query[A] a.example from 10.0.0.1',
         "Tue Nov 14 22:13:20 2023 daemon.info dnsmasq[1]: auth[A] a.example from 10.0.0.1",
         f'{{"ts":"{ISO}","id_orig_h":"10.0.0.1","id_resp_p":53.0,"query":"a.example","qtype":1}}',
         f'{{"ts":{START}000,"id":{{"orig_h":"10.0.0.1","resp_p":53}},"query":"a.example","qtype_name":"A"}}',
