@@ -63,7 +63,7 @@ _SLOT = np.dtype(
 _STATE = np.dtype(
     [
         ("waiting", "i8"),  # slots that keep bytes
-        ("looked", "f8"),  # when those were last looked over
+        ("looked", "f8"),  # when none of those was last known to be overdue
         ("row", "i8"),  # of the input
         ("rows", "i8"),  # of the output
         ("bytes", "i8"),
@@ -124,7 +124,9 @@ def _join(payloads: Payloads, table: _Slots, states: Table, out: Payloads, count
     for row in range(len(payloads.rows)):
         payload = payloads.rows[row]
         state["row"] = row
-        if state["waiting"] and abs(payload["ts"] - state["looked"]) > _PATIENCE:
+        if not state["waiting"]:
+            state["looked"] = payload["ts"]  # which spares a look for bytes that have only just come
+        elif abs(payload["ts"] - state["looked"]) > _PATIENCE:
             state["looked"] = payload["ts"]
             for place in range(len(table.slots)):
                 if table.slots[place]["kept"] and abs(payload["ts"] - table.latest[place]["ts"]) > _PATIENCE:
