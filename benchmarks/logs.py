@@ -7,6 +7,7 @@ dnsmasq two more lines for each query.
 
 import argparse
 import json
+import re
 import resource
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ TARGET = 250_000  # queries a second
 QUERIES = 2_000_000
 SERVER = "10.0.0.53"
 ANSWER = "192.0.2.1"
+
+_ESCAPE = re.compile(r"\\(?:\d{3}|.)")  # of an odd byte in a name, which each log would spell its own way
 
 
 def zeek_row(number: int, ts: float, client: str, name: str) -> dict[str, object]:
@@ -111,7 +114,7 @@ def queries_in(table: Path) -> Iterator[tuple[int, float, str, str]]:
         headings = next(lines).rstrip().split("\t")
         for number, line in enumerate(lines):
             row = dict(zip(headings, line.rstrip("\n").split("\t"), strict=True))
-            yield number, float(row["ts"]), row["client"], row["qname"]
+            yield number, float(row["ts"]), row["client"], _ESCAPE.sub("x", row["qname"])
 
 
 def log_of(title: str, queries: int) -> Path:
