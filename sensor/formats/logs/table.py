@@ -8,7 +8,6 @@ it as part of the cell. Rows may also be short, padded with spaces, or not UTF-8
 import codecs
 import re
 from collections.abc import Iterable, Mapping
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -153,8 +152,7 @@ class Table(Reader):
         rows = Rows.from_lines(block, first_line, blank, self._report)
         lines = rows.good_lines()
         if b'"' in block:
-            attempts = map(self._row.match, repeat(block), lines.starts.tolist(), lines.stops.tolist())
-            *found, beyond = groups_of(list(filter(None, attempts)), self._row, b"")
+            *found, beyond = groups_of(lines, self._row, b"")
         else:
             separated = _Separated(lines, self.separator)
             found = list(map(separated.column, self._wanted))

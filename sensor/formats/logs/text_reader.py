@@ -1,9 +1,9 @@
 """Lines of text, read by a pattern whose groups are named by role."""
 
 import re
+from collections.abc import Iterator
 from itertools import chain, repeat
-
-import numpy as np
+from typing import Any
 
 from exfilwatch.sensor.formats.logs.columns import UNSET, Cells
 from exfilwatch.sensor.formats.logs.reader import Reader
@@ -39,28 +39,31 @@ class TextReader(Reader):
         if self.format.word:
             rows.ignore(~rows[LINE].containing(self.format.word), self.format.other)
         lines = rows.good_lines().trimmed(PADDING)
-        attempts = list(map(pattern.match, repeat(block), lines.starts.tolist(), lines.stops.tolist()))
-        matches = list(filter(None, attempts))
-        if len(matches) < len(attempts):
-            rows.ignore(~np.fromiter(map(bool, attempts), bool), self.format.other)
-        columns = dict(zip(pattern.groupindex, groups_of(matches, pattern, UNSET), strict=True))
-        columns["ts"] = _with_later_times(columns["ts"], matches)
-        return Rows(columns, rows.numbers[rows.good], self._report)
+        always = re.compile(pattern.pattern + b"|", pattern.flags)
+        rows.columns = dict(zip(pattern.groupindex, groups_of(lines, always, UNSET), strict=True))
+        rows.ignore(rows["words"].among(UNSET), self.format.other)
+        is_untimed = rows["ts"].among(UNSET) & rows.good
+        later = [_later_time(line, pattern) for line in lines.take(is_untimed)]
+        rows.columns["ts"] = rows["ts"].replaced(is_untimed, Cells.from_list(later))
+        rows.keep_good(*pattern.groupindex)
+        return rows
 
 
-def groups_of(matches: list[re.Match[bytes]], pattern: re.Pattern[bytes], default: bytes) -> list[Cells]:
-    """A column for each group. No group holds a line feed."""
+def groups_of(lines: Cells, pattern: re.Pattern[bytes], default: bytes) -> list[Cells]:
+    """A column for each group of a pattern that matches any line.
+
+    Each match is dropped at once: thousands kept alive would set off Python's garbage collector.
+    """
+    matches: Iterator[Any] = map(
+        pattern.match, repeat(lines.data), lines.starts.tolist(), lines.stops.tolist()
+    )
     groups = map(b"\n".join, map(re.Match.groups, matches, repeat(default)))
     cells = Cells.from_lines(b"\n".join(chain(groups, [b""])))
     return [cells.take(slice(group, None, pattern.groups)) for group in range(pattern.groups)]
 
 
-def _with_later_times(times: Cells, matches: list[re.Match[bytes]]) -> Cells:
-    """Where a line doesn't begin with its time, the first time before the program's own words."""
-    is_unset = times.among(UNSET)
-    found = []
-    for row in np.flatnonzero(is_unset).tolist():
-        match = matches[row]
-        time = _TIME.search(match.string, match.pos, min(match.start("words"), match.pos + MAX_PREFIX))
-        found.append(time[0] if time else UNSET)
-    return times.replaced(is_unset, Cells.from_list(found))
+def _later_time(line: bytes, pattern: re.Pattern[bytes]) -> bytes:
+    """Of a line that doesn't begin with its time, the first time before the program's own words."""
+    match = pattern.match(line)
+    time = match and _TIME.search(line, 0, min(match.start("words"), MAX_PREFIX))
+    return time[0] if time else UNSET
