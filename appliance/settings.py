@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.appliance.blocking.settings import BlockSettings
 from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.outputs.settings import OutputSettings
@@ -76,6 +77,7 @@ class Settings(BaseSettings):
     daily_reviews: int = Field(10, ge=0, le=1000)
     thresholds: list[Threshold] = []
     outputs: OutputSettings = OutputSettings()
+    archive: ArchiveSettings = ArchiveSettings()
     blocking: BlockSettings = BlockSettings()
     console: ConsoleSettings = ConsoleSettings()
     fleet: FleetSettings = FleetSettings()

@@ -14,6 +14,7 @@ from exfilwatch.appliance.cli.commands.cases import cases
 from exfilwatch.appliance.cli.commands.demo import demo
 from exfilwatch.appliance.cli.commands.drift import drift
 from exfilwatch.appliance.cli.commands.evaluate import evaluate
+from exfilwatch.appliance.cli.commands.hunt import hunt
 from exfilwatch.appliance.cli.commands.label import label
 from exfilwatch.appliance.cli.commands.models import models
 from exfilwatch.appliance.cli.commands.move import move
@@ -35,7 +36,7 @@ TASKS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo, simulate],
     "Investigate files": [replay, drift],
     "Run the appliance": [run, status, outputs],
-    "Respond": [cases, reviews, label, allow, block, blocks, unblock],
+    "Respond": [cases, hunt, reviews, label, allow, block, blocks, unblock],
     "Train and measure models": [models, train, evaluate, study],
     "Administer": [users, tokens, backup],
     "Run a fleet": [sensor, worker, move],

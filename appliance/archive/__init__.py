@@ -1,0 +1,20 @@
+"""Every recent query with its score, as Parquet by hour in the state folder. See docs/archive.md.
+
+    hunt         `Archive` and `Hunt`: all that commands and pages call. Each search is audited
+    search       which queries are wanted; `answers` has what comes back, and how complete it is
+    engine       one folder's answer to a question, from DuckDB; `statements` has the SQL
+    relay        in a fleet, the same questions and replies as bytes, by way of the hub
+    writer       takes batches from the scoring thread, and writes them in a thread of its own
+    columns      the files' columns, from a batch and back; `domain_column` spells the domains
+    files        the folder's layout; `parquet` reads and writes one file
+    rereading    leaves out what is archived already, when a log is read again after a crash
+    upkeep       a second thread, for `compaction`, `retention` and the search for damage
+    losses       what was not archived, and why
+
+A file is never changed, and appears whole or not at all. Its name holds the serial numbers of its first
+and last query, and a checksum. So the folder needs no index and a search needs no lock: a file whose
+serials lie within another's has been compacted, and is passed over.
+
+Nothing here may slow or stop scoring. What can't be written is dropped, counted, and named in the
+status and in the answer to each search of that time.
+"""

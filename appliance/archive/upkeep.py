@@ -1,0 +1,94 @@
+"""Compaction, retention and the search for damage, in a thread that writing never waits for."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from exfilwatch.appliance.archive import compaction, files, parquet, retention
+from exfilwatch.appliance.archive.retention import Cases
+from exfilwatch.appliance.archive.settings import ArchiveSettings
+from exfilwatch.sensor.errors import ExfilwatchError
+
+_PERIOD = 10.0  # seconds between rounds
+_CHECKED_BYTES = 8 << 20  # in a round; 10 GB take about four hours
+_CHECK_AGAIN = 86_400.0  # seconds
+
+log = logging.getLogger(__name__)
+
+
+class Upkeep:
+    """`cases` gives those that keep their queries. While it raises ExfilwatchError, nothing is deleted."""
+
+    def __init__(
+        self,
+        root: Path,
+        settings: ArchiveSettings,
+        cases: Callable[[], Cases],
+        traffic_time: Callable[[], float | None],
+    ) -> None:
+        self.failure = ""
+        self.damaged = 0  # files that are set aside
+        self._root = root
+        self._settings = settings
+        self._cases = cases
+        self._traffic_time = traffic_time
+        self._checked: dict[files.File, float] = {}  # when
+        self._stopping = threading.Event()
+        self._lock = threading.Lock()
+        self._thread = threading.Thread(target=self._run, name="archive upkeep", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def tidy(self, now: float) -> None:
+        """One round. A step that fails doesn't hold up the others."""
+        failure = ""
+        with self._lock:
+            for step in (self._check, self._delete, self._compact):
+                try:
+                    step(now)
+                except Exception as error:  # the thread must outlive it, or the disk would fill
+                    if not self.failure and not isinstance(error, OSError | ExfilwatchError):
+                        log.exception("the archive's upkeep failed")
+                    failure = failure or parquet.cause(error)
+        self.failure = failure
+
+    def _run(self) -> None:
+        while not self._stopping.wait(_PERIOD):
+            self.tidy(time.time())
+
+    def _check(self, now: float) -> None:
+        hourly = files.under(self._root)
+        every = hourly + files.kept_by_cases(self._root, hourly)
+        self.damaged = sum(file.is_damaged for file in every)
+        self._checked = {file: self._checked.get(file, 0) for file in every if not file.is_damaged}
+        size = 0
+        for file in sorted(self._checked, key=self._checked.__getitem__):
+            if size >= _CHECKED_BYTES or now - self._checked[file] < _CHECK_AGAIN:
+                break
+            with suppress(FileNotFoundError):  # a search has set it aside
+                if not files.check(file):
+                    self.damaged += 1
+            self._checked[file] = now
+            size += file.size
+
+    def _delete(self, now: float) -> None:
+        expired = retention.expired(self._root, self._settings, now, self._traffic_time())
+        if not expired and not files.case_folders(self._root):
+            return
+        cases = self._cases()
+        retention.release(self._root, cases)
+        deletion = retention.Deletion(self._root, self._settings, cases)
+        for file in expired:
+            if not self._stopping.is_set():
+                deletion.delete(file)
+
+    def _compact(self, now: float) -> None:
+        for folder in files.hour_folders(self._root):
+            if not self._stopping.is_set():
+                compaction.compact(self._root, folder, now)
