@@ -66,7 +66,13 @@ class _Commands(TyperGroup):
             raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
-app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    cls=_Commands,
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # some versions show local variables, and so passwords
+)
 for functions in TASKS.values():
     for function in functions:
         app.command()(function)

@@ -43,3 +43,16 @@ def test_a_locked_store_is_an_outage(tmp_path, monkeypatch):
         done = run("allow", "example.com", "--state", tmp_path)
     assert done.returncode == 1
     assert done.stderr == f"exfilwatch: {tmp_path / database.FILE_NAME}: database is locked\n"
+
+
+@pytest.mark.process
+def test_a_bug_gives_a_plain_traceback_with_no_local_variables():
+    script = (
+        "from exfilwatch.appliance.cli.main import app\n"
+        "@app.command()\n"
+        "def bug(): password = 'hunter' + '2'; raise KeyError\n"
+        "app(['bug'])"
+    )
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert done.stderr.startswith("Traceback (most recent call last):")
+    assert "hunter2" not in done.stderr
