@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from exfilwatch.appliance.atomic_file import replacing
@@ -49,6 +50,14 @@ def write(path: Path, blocked: Iterable[str], after: int) -> int:
     with replacing(path, mode=_READABLE) as file:
         file.write(text.encode())
     return serial
+
+
+def has_blocks(path: Path) -> bool:
+    """Whether the file is a zone that exfilwatch wrote, and blocks any name."""
+    with suppress(OSError):
+        text = path.read_bytes() if path.is_file() else b""
+        return bool(_OUR_SOA.search(text[:_HEAD])) and b" CNAME " in text
+    return False
 
 
 def _checked(text: str) -> bytes:

@@ -1,6 +1,7 @@
 """The running appliance. `service.Service` only wires these parts together.
 
     ports            what the service is given: an `Input` and a `CheckpointStore`
+    state_folder     the folder's lock and its store; `startup` finds the model and the checkpoint
     local_input      the input of one appliance; `sources` reads each source in a thread of its own
     state            the pipeline, and all else that is learned from traffic; `checkpoint` is its file
     schedule         the periodic jobs, on the clock that the service is given

@@ -87,6 +87,15 @@ def pack(file: BinaryIO, snapshot: Snapshot) -> None:
                 npy.write_array(member, array, allow_pickle=False)
 
 
+def is_whole(path: Path) -> bool:
+    """Whether every part of the file matches its checksum."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except DAMAGE:
+        return False
+
+
 class Saved(Arrays):
     """The arrays of a checkpoint, each read when it is wanted. Any step may raise one of DAMAGE."""
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections import deque
 from collections.abc import Sequence
 from typing import Protocol
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.appliance.service.schedule import Monotonic
-from exfilwatch.appliance.service.sources import OVERFLOW
+from exfilwatch.appliance.service.sources import OVERFLOW, SKEW
 from exfilwatch.appliance.store import status
 from exfilwatch.detector.drift.diagnosis import quality
 from exfilwatch.detector.formatting import duration
@@ -35,6 +36,8 @@ class Watched(Protocol):
     def heard(self) -> float: ...
     @property
     def offset(self) -> float: ...
+    @property
+    def skew(self) -> float: ...
     @property
     def failure(self) -> str: ...
 
@@ -89,13 +92,15 @@ class Health:
         self._warnings[topic] = text, self._clock()
 
     def watch_clock(self, ts: NDArray[np.float64]) -> None:
-        """`ts` are the settled times of a batch. A gap as long as the wait for it is only silence."""
+        """`ts` are the settled times of a batch. A gap is only silence if it is as long as the wait
+        for it, or if it ends in the past, as a quiet night in a backlog does."""
         if not len(ts):
             return
         now = self._clock()
         steps = np.diff(ts, prepend=ts[0] if math.isnan(self._last_ts) else self._last_ts)
         if steps[0] > 0:
             steps[0] = max(steps[0] - (now - self._last_scored), 0)
+        steps[(steps > 0) & (ts < time.time() + SKEW)] = 0
         leap = float(steps[np.argmax(np.abs(steps))])
         if abs(leap) > LATENESS:
             way = "forward" if leap > 0 else "back"
@@ -115,14 +120,12 @@ class Health:
             del self._counts[gone]
             self.set_problem(f"source {gone}", "")
         for feed, source in zip(feeds, found, strict=True):
-            problem = feed.failure
+            problem = source.problem
             if not problem and self.is_silent(source):
                 problem = f"{source.name}: no query for {duration(source.silent_seconds)}"
             self.set_problem(f"source {source.name}", problem)
-            if source.clock_offset:
-                way = "behind" if source.clock_offset > 0 else "ahead of"
-                off = f"its clock is {duration(abs(source.clock_offset))} {way} this machine's"
-                self.warn(f"clock {source.name}", f"{source.name}: {off}, so its times are corrected")
+            if feed.skew:
+                self.warn(f"clock {source.name}", _wrong_clock(feed))
             if source.dropped and source.name not in self._said:
                 self._said.add(source.name)
                 self.warn(
@@ -143,5 +146,21 @@ class Health:
         dropped = sum(tally.skipped[reason] for reason in _DROPS)
         skipped = {reason: count for reason, count in tally.skipped.items() if count > 0}
         return status.Source(
-            feed.name, tally.queries, rate, dropped, skipped, now - feed.heard, feed.offset, tally.warnings
+            name=feed.name,
+            queries=tally.queries,
+            rate=rate,
+            dropped=dropped,
+            skipped=skipped,
+            silent_seconds=now - feed.heard,
+            clock_offset=feed.offset,
+            warnings=tally.warnings,
+            problem=feed.failure or tally.problem,
         )
+
+
+def _wrong_clock(feed: Watched) -> str:
+    way = "behind" if feed.skew > 0 else "ahead of"
+    fact = f"{feed.name}: its clock is {duration(abs(feed.skew))} {way} this machine's"
+    if feed.offset:
+        return f"{fact}, so its times are corrected"
+    return f"{fact}, and so are the times of its cases and alerts; check that clock, and the setting timezone"

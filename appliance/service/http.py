@@ -13,6 +13,7 @@ from exfilwatch.appliance.web.console.app import create_app
 from exfilwatch.sensor.errors import InputError
 
 _GRACE_SECONDS = 2  # that a stop waits for requests under way
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 
 
 @contextmanager
@@ -39,10 +40,15 @@ def serving(database: Database, settings: Settings) -> Iterator[str]:
         thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
         thread.start()
         try:
-            yield f"{'https' if config.is_ssl else 'http'}://{host}:{listener.getsockname()[1]}"
+            yield f"{'https' if config.is_ssl else 'http'}://{reachable(host)}:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
             thread.join()
+
+
+def reachable(host: str) -> str:
+    """The address that stands for all of a machine's is no destination (RFC 1122, section 3.2.1.3)."""
+    return _LOOPBACK.get(host.strip("[]"), host)
 
 
 def _listening(host: str, port: str) -> socket.socket:

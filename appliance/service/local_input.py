@@ -21,13 +21,12 @@ _BRIEF_DOUBT = 0.25  # at the start, or after a silence as long as a leap
 
 
 class LocalInput:
-    """An `Input`. `sources` are read beside those of the settings."""
-
-    needs_checkpoint = False
+    """An `Input`. `sources` are simulated ones, which are read beside those of the settings."""
 
     def __init__(
         self, settings: Settings, sources: Sequence[Source] = (), clock: Monotonic = time.monotonic
     ) -> None:
+        self.needs_checkpoint = False
         self._settings = settings
         self._given = sources
         self._clock = clock
@@ -48,10 +47,11 @@ class LocalInput:
                 on_failure.callback(source.close)
             on_failure.pop_all()
         aligned = len(sources) > 1
-        self._feeds = [
-            Feed(source, arrived, aligned, traffic.bookmarks.get(source.name), self._clock)
-            for source in sources
-        ]
+        for source in sources:
+            bookmark = traffic.bookmarks.get(source.name)
+            is_simulated = source in self._given
+            self._feeds.append(Feed(source, arrived, aligned, bookmark, self._clock, is_simulated))
+        self.needs_checkpoint = any(feed.is_new for feed in self._feeds)
 
     def score(self) -> Iterator[Scored]:
         for batch in take_turn(self._feeds):
@@ -67,6 +67,7 @@ class LocalInput:
 
     def bookmarks(self) -> dict[str, Bookmark]:
         """A log that is not followed now keeps its place, in case it is followed again."""
+        self.needs_checkpoint = False
         return self._traffic.bookmarks | {feed.name: feed.bookmark for feed in self._feeds}
 
     def release(self, bookmarks: Mapping[str, Bookmark]) -> None:

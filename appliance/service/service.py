@@ -4,14 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.blocking.publisher import Publisher
 from exfilwatch.appliance.outputs.delivery import Delivery
-from exfilwatch.appliance.service import http, startup
+from exfilwatch.appliance.service import http, startup, state_folder
 from exfilwatch.appliance.service.background_task import BackgroundTask
 from exfilwatch.appliance.service.case_writer import CaseWriter
 from exfilwatch.appliance.service.checkpoint import FileCheckpoints
@@ -26,7 +26,7 @@ from exfilwatch.appliance.service.status_report import StatusReport
 from exfilwatch.appliance.service.store_access import StoreAccess, log_unstored
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import allowed, retention, status
-from exfilwatch.appliance.store.database import Database, StoreError
+from exfilwatch.appliance.store.database import StoreError
 from exfilwatch.appliance.web.console.access import first_link
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Scored
@@ -72,6 +72,7 @@ class Service:
         self._health = Health(settings.silence_seconds, clock)
         self._arrived = threading.Event()
         self._is_stopping = False
+        self._are_settings_stored = False
         with ExitStack() as stack:
             self._open_state(stack, model, base)
             if guard:
@@ -80,6 +81,9 @@ class Service:
             self.input.open(self._traffic, self._arrived)
             stack.callback(self.input.close)
             self._schedule_jobs(stack)
+            if self.input.needs_checkpoint:
+                self._checkpointer.start()
+                self._checkpointer.wait()
             self._report()
             self._stack = stack.pop_all()
 
@@ -141,24 +145,21 @@ class Service:
 
     def _open_state(self, stack: ExitStack, first: Model | None, base: TrainingSet | None) -> None:
         settings = self._settings
-        policy = settings.policy()
+        self._policy = settings.policy()
         settings.text_options()  # refuses a wrong time zone before anything is made
-        stack.enter_context(startup.locked(self._folder))
-        url = settings.database.get_secret_value() if settings.database else None
-        self.database = Database.create(self._folder, url)
-        stack.callback(self.database.close)
+        stack.enter_context(state_folder.locked(self._folder))
+        self.database = stack.enter_context(state_folder.opened_store(self._folder, settings))
         with self.database.writing() as connection:
             model = startup.whole_model(connection, self._health, first)
-            startup.audit_settings(connection, settings)
-            allowed.note_policy(connection, policy)
         startup.warm_up(model)
 
         self._checkpoints.fetch()
-        self._traffic = startup.restored_traffic(self._folder, model, policy, self._health)
+        self._traffic = startup.restored_traffic(self._folder, model, self._policy, self._health)
         self._case_writer = CaseWriter(self.database, self._traffic, self._clock)
         self._store = StoreAccess(self.database, self._health, self._case_writer.notices, self._clock)
+        self._store.attempt(self._store_settings)
         self._loop_runner = LoopRunner(
-            self.database, self._traffic.pipeline, policy, settings.daily_reviews, base, self._clock
+            self.database, self._traffic.pipeline, self._policy, settings.daily_reviews, base, self._clock
         )
         stack.callback(self._loop_runner.stop)
         self.loop = self._loop_runner.loop
@@ -170,9 +171,11 @@ class Service:
 
     def _open_outputs(self, stack: ExitStack) -> None:
         self.url = stack.enter_context(http.serving(self.database, self._settings))
-        self.link = first_link(self.database, self.url)
+        self.link = None
+        with suppress(StoreError):  # as on a full disk; `exfilwatch users` makes a link later
+            self.link = first_link(self.database, self.url)
         self._publisher = Publisher(self.database, self._settings.blocking, self._folder)
-        self._publisher.tick(self._traffic.pipeline)  # blocked cases are watched from the first query
+        self._store.attempt(self._publish_blocks)  # blocked cases are watched from the first query
         self._delivery = Delivery(
             self.database, self._settings.outputs, self._folder, self.url, self._health.set_problem
         )
@@ -214,14 +217,25 @@ class Service:
             self._loop_runner.listen()
             self._diagnoses.work()
             self._case_writer.judge_again()
-            self._publisher.tick(self._traffic.pipeline)
 
+        self._store.attempt(self._store_settings)
         self._store.attempt(take_requests)
+        self._store.attempt(self._publish_blocks)
         self._loop_runner.train()
         self._case_writer.collect()
         self._store.attempt(self._case_writer.write_due)
         self._store.attempt(self._loop_runner.commit)
         self._send_unstored()
+
+    def _store_settings(self) -> None:
+        if not self._are_settings_stored:
+            with self.database.writing() as connection:
+                startup.audit_settings(connection, self._settings)
+                allowed.note_policy(connection, self._policy)
+            self._are_settings_stored = True
+
+    def _publish_blocks(self) -> None:
+        self._publisher.tick(self._traffic.pipeline)
 
     def _send_unstored(self) -> None:
         """Alerts don't wait for a store that fails."""

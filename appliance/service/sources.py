@@ -29,6 +29,8 @@ SKEW = 120.0  # seconds by which a source's times may differ from this machine's
 MUTE_SECONDS = 10.0  # after which a log that has lines, and has given no query, gets a warning
 _BATCH_OVERHEAD = 8  # a batch's arrays take as much memory as this many of the longest queries
 _PATIENCE = 0.1  # seconds that one poll waits for a query
+_FEW = MOST_TAKEN // 8  # queries of one poll, below which the next poll can wait
+_END_POLLS = 2  # in a row that read nothing, at a file's end; a single one may only be between two files
 _PAUSE = 0.02  # seconds between polls, so that batches aren't tiny
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,7 @@ def open_sources(settings: Settings, bookmarks: Mapping[str, Bookmark]) -> Itera
 
 class Feed:
     """A source and its queue. With `aligned`, a source whose clock is off gets this machine's time, so
-    that its queries merge with those of other sources."""
+    that its queries merge with those of other sources. A simulated source has no clock to be off."""
 
     def __init__(
         self,
@@ -62,17 +64,23 @@ class Feed:
         aligned: bool,
         bookmark: Bookmark | None = None,
         clock: Monotonic = time.monotonic,
+        is_simulated: bool = False,
     ) -> None:
         self.name = source.name
         self.can_wait = hasattr(source, "position")
-        self.bookmark = bookmark or Bookmark(None, 0.0)  # of what has been taken
-        self.offset = self.bookmark.offset if aligned else 0.0
+        # Until its first bookmark is saved, a restart would take a log's rotated copy for an old one.
+        self.is_new = self.can_wait and not (bookmark and bookmark.position)
+        self.offset = bookmark.offset if bookmark and aligned else 0.0  # seconds added to its times
+        self.skew = self.offset  # seconds by which its clock is behind this machine's
+        self.bookmark = Bookmark(getattr(source, "position", None), self.offset)  # of what has been taken
         self.tally = Tally()  # replaced, never changed, so that any thread may read it
         self.heard = clock()  # when the last query came
         self.failure = ""
         self._source = source
         self._arrived = arrived
         self._aligned = aligned
+        self._is_simulated = is_simulated
+        self._idle_polls = 0  # in a row
         self._clock = clock
         self._queue: deque[tuple[Batch, Bookmark]] = deque()
         self._queued = 0
@@ -119,13 +127,15 @@ class Feed:
             while not self._stopping.is_set():
                 with self._room:
                     if self.can_wait and not self._room.wait_for(self._is_short, _PATIENCE):
+                        self._idle_polls = 0
                         continue
-                if self._read() < MOST_TAKEN // 8:
+                if self._read(_PATIENCE) < _FEW:
+                    self._seek_end()
                     self._stopping.wait(_PAUSE)
             if not self.can_wait:
-                self._read()
+                self._read(_PATIENCE)
                 self._source.close()
-                self._read()  # the queries that were waiting for their responses
+                self._read(_PATIENCE)  # the queries that were waiting for their responses
         except InputError as error:
             self.failure = str(error)
         except Exception as error:  # the other sources go on, and /healthz fails
@@ -137,14 +147,23 @@ class Feed:
     def _is_short(self) -> bool:
         return self._queued < 2 * MOST_TAKEN
 
-    def _read(self) -> int:
-        backlog = self._source.poll(0) if self.can_wait else None
-        batch = self._source.poll(_PATIENCE) if backlog is None else backlog
+    def _seek_end(self) -> None:
+        """Even a busy log is at its end for a moment, and the lines that follow have just been written."""
+        if self.can_wait:
+            for _ in range(_END_POLLS):
+                self._read(0)
+
+    def _read(self, timeout: float) -> int:
+        is_fresh = not self.can_wait or self._idle_polls >= _END_POLLS
+        bytes_before = self._source.tally.bytes_read
+        batch = self._source.poll(timeout)
+        is_idle = batch is None and self._source.tally.bytes_read == bytes_before
+        self._idle_polls = self._idle_polls + 1 if is_idle else 0
         if batch is not None:
             if len(batch):
                 self.heard = self._clock()
-                if self._aligned and backlog is None:
-                    self._align(batch)
+                if is_fresh and not self._is_simulated:
+                    self._check_clock(batch)
             self._put(_shifted(batch, self.offset))
         self._publish_tally()
         return len(batch or ())
@@ -157,13 +176,15 @@ class Feed:
             tally.warnings.append(f"{self.name}: no query in what was read; `exfilwatch replay` says why")
         self.tally = tally
 
-    def _align(self, batch: Batch) -> None:
+    def _check_clock(self, batch: Batch) -> None:
         """Only queries that have just happened tell how a clock stands."""
         first = typical(batch.ts[:WITNESSES])
         last = typical(batch.ts[-WITNESSES:])
         lag = time.time() - last
-        if last - first <= SKEW and abs(lag - self.offset) > SKEW:
-            self.offset = round(lag) if abs(lag) > SKEW else 0.0
+        if last - first <= SKEW and abs(lag - self.skew) > SKEW:
+            self.skew = round(lag) if abs(lag) > SKEW else 0.0
+            if self._aligned:
+                self.offset = self.skew
 
     def _put(self, batch: Batch) -> None:
         with self._room:

@@ -1,12 +1,8 @@
-"""Taking over a state folder: its lock, its model, its checkpoint, and the record of its settings."""
+"""What the service starts from: its model, its checkpoint, and the record of its settings."""
 
-import fcntl
 import hashlib
-import os
 import random
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,26 +26,6 @@ from exfilwatch.trainer.loop.ports import Version
 _SETTINGS = "settings"
 _HIDDEN = "hidden "
 _WARMING_QUERIES = 30
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder if need be. The kernel lets the lock go however the process ends."""
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-        handle = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-    except OSError as error:
-        raise InputError(f"{folder}: can't be the state folder: {error.strerror}") from None
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{folder}: another exfilwatch is running on this state folder") from None
-        for leftover in folder.glob(".*.part"):  # see `atomic_file.replacing`
-            leftover.unlink()
-        yield
-    finally:
-        os.close(handle)
 
 
 def whole_model(connection: Connection, health: Health, first: Model | None) -> Model:

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,9 @@ BUSY_SECONDS = 10.0  # that a write to SQLite waits for another writer
 _BRIEF_SECONDS = 0.05  # the same, inside `Database.impatient`
 _WAL_LIMIT = 8 << 20  # bytes that the log shrinks to after a burst
 _WRITERS_LOCK = 0x6578_6669  # any number that is ours
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_DENIED = ("42501", "3F000")  # PostgreSQL's codes for a lack of privilege, and for no usable schema
+_RECOVERY = "restore a backup (see docs/operating.md)"
 _LOCAL_HOSTS = (None, "localhost", "127.0.0.1", "::1")
 # libpq's own defaults wait for a silent server for many minutes, and a frozen client keeps its lock.
 _POSTGRESQL = {
@@ -37,7 +40,7 @@ class StoreError(OutageError):
 
 
 class _UnusableFile(StoreError):
-    """SQLite can't open the file, or the file is no database. At the first opening, that is bad input."""
+    """SQLite can't open the file, or the file is damaged. At the first opening, that is bad input."""
 
 
 class Database:
@@ -60,26 +63,25 @@ class Database:
             event.listen(self._engine, "connect", _prepare_sqlite)
 
     @classmethod
-    def create(cls, state: Path, url: str | None = None) -> "Database":
+    def create(cls, state: Path, url: str | None = None, traces: Sequence[Path] = ()) -> "Database":
         """The store of a state folder, made or brought up to date if need be.
 
         With a URL it is there instead, and the folder keeps the URL for the shell's commands.
+        `traces` are files which show that there has been a store. With any, no new one is made.
         """
         if not url and (state / URL_FILE).exists():
             raise InputError(
                 f"setting database: must be given, since {state} has its store there; "
                 f"to start an empty one in the folder, delete its {URL_FILE}"
             )
-        try:
-            if not url:
-                (state / FILE_NAME).touch(0o600)  # SQLite gives its other files the same mode
-        except OSError as error:
-            raise InputError(f"{state / FILE_NAME}: {error.strerror}") from None
+        if not url:
+            _provide_file(state / FILE_NAME, traces)
         database = cls(url or URL.create("sqlite", database=str(state / FILE_NAME)))
+        if not database._revision():
+            _refuse_loss(database.name, traces)
         database.migrate()
         if url:
-            with replacing(state / URL_FILE) as file:
-                file.write(url.encode())
+            _keep_url(state / URL_FILE, url)
         return database
 
     @classmethod
@@ -96,7 +98,10 @@ class Database:
         except OSError as error:
             raise InputError(f"{state}: {error.strerror}; run this as the service's user") from None
         database = cls(url)
-        if database._revision() != REVISION:
+        found = database._revision()
+        if not found:
+            raise InputError(f"{database.name}: is empty; if it has held a store, {_RECOVERY}")
+        if found != REVISION:
             raise InputError(f"{database.name}: has an older schema; `exfilwatch run` brings it up to date")
         return database
 
@@ -159,8 +164,13 @@ class Database:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
+    def check(self) -> None:
+        """Read all of a SQLite store, and raise InputError if any of it is damaged."""
+        if self._is_sqlite and (damage := _damage_in(Path(self.name))):
+            raise InputError(f"{self.name}: is damaged ({damage}); {_RECOVERY}")
+
     def back_up(self, path: Path) -> None:
-        """A whole copy of a SQLite store, taken while it is in use."""
+        """A whole copy of a SQLite store, taken while it is in use, and then read back."""
         if not self._is_sqlite:
             raise InputError(f"{self.name}: is not SQLite; back it up with pg_dump")
         try:
@@ -169,6 +179,9 @@ class Database:
                 source.backup(target)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"{path}: can't write the backup: {error}") from None
+        if damage := _damage_in(path):
+            path.unlink()
+            raise StoreError(f"{self.name}: no backup was made, since the copy is damaged ({damage})")
 
     def _lock_sqlite(self, connection: Connection) -> None:
         if not getattr(self._thread, "is_impatient", False):
@@ -199,14 +212,16 @@ class Database:
         try:
             with self._engine.connect() as connection:
                 yield connection
-        except (IntegrityError, ProgrammingError):
-            raise  # our mistakes, which no operator can put right
         except DBAPIError as error:
             message = f"{self.name}: {str(error.orig).splitlines()[0]}"
-            if getattr(error.orig, "sqlite_errorcode", None) in (
-                sqlite3.SQLITE_CANTOPEN,
-                sqlite3.SQLITE_NOTADB,
-            ):
+            if getattr(error.orig, "sqlstate", None) in _DENIED:
+                raise StoreError(f"{message}; make this user the database's owner") from None
+            if isinstance(error, IntegrityError | ProgrammingError):
+                raise  # our mistakes, which no operator can put right
+            code = getattr(error.orig, "sqlite_errorcode", None)
+            if code in _DAMAGED:
+                raise _UnusableFile(f"{message}; {_RECOVERY}") from None
+            if code == sqlite3.SQLITE_CANTOPEN:
                 raise _UnusableFile(message) from None
             raise StoreError(message) from None
 
@@ -216,6 +231,43 @@ def put(connection: Connection, table: Table, **row: Any) -> None:
     same = [column == row[column.name] for column in table.primary_key]
     if not connection.execute(table.update().where(*same).values(row)).rowcount:
         connection.execute(table.insert(), row)
+
+
+def _provide_file(path: Path, traces: Sequence[Path]) -> None:
+    """The refusal comes before SQLite sees an empty file, since it would delete that file's log."""
+    try:
+        if not path.exists() or not path.stat().st_size:
+            _refuse_loss(str(path), [*traces, *path.parent.glob(f"{path.name}-wal")])
+            path.touch(0o600)  # SQLite gives its other files the same mode
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _refuse_loss(name: str, traces: Sequence[Path]) -> None:
+    if traces:
+        raise InputError(
+            f"{name}: is missing or empty, though there has been a store; {_RECOVERY}, "
+            f"or to start with no cases, labels or blocks, move away {', '.join(map(str, traces))}"
+        )
+
+
+def _keep_url(path: Path, url: str) -> None:
+    """Written only when it changes, so that a full disk stops no start."""
+    if not path.exists() or path.read_bytes() != url.encode():
+        with replacing(path) as file:
+            file.write(url.encode())
+
+
+def _damage_in(path: Path) -> str:
+    """The first fault in a SQLite file, or nothing."""
+    try:
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as connection:
+            (verdict,) = connection.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.Error as error:
+        if error.sqlite_errorcode & 0xFF not in _DAMAGED:  # the higher bits only add detail
+            raise StoreError(f"{path}: {error}") from None
+        return str(error)
+    return "" if verdict == "ok" else str(verdict).splitlines()[-1]
 
 
 def _completed(given: str | URL) -> URL:

@@ -24,6 +24,7 @@ class Source:
     silent_seconds: float  # since its last query, or the start
     clock_offset: float  # seconds added to its times, to bring them in line with other sources
     warnings: list[str]
+    problem: str = ""  # why it can't be read, or has lost queries; among the status's problems too
 
 
 @dataclass(frozen=True)

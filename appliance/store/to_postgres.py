@@ -18,6 +18,7 @@ def move(state: Path, url: str) -> tuple[int, str]:
     if not url.startswith("postgresql"):
         raise InputError("setting database: give a URL such as postgresql://USER@HOST/NAME")
     with closing(Database(url)) as target, closing(Database(f"sqlite:///{state / FILE_NAME}")) as source:
+        source.check()
         source.migrate()
         target.migrate()
         with source.reading() as old, target.writing() as new:

@@ -13,10 +13,10 @@ def stores_on_postgresql():
     create = Database.create
     urls = {}
 
-    def create_there(state, url=None):
+    def create_there(state, url=None, traces=()):
         if state not in urls:
             urls[state] = new_database(os.environ["TEST_POSTGRESQL"])
-        return create(state, url or urls[state])
+        return create(state, url or urls[state], traces)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Database, "create", create_there)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from exfilwatch.appliance.fleet.hub.overview import Overview
 from exfilwatch.appliance.fleet.transport import heartbeats, streams
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog
-from exfilwatch.appliance.service.startup import locked
+from exfilwatch.appliance.service.state_folder import locked, opened_store
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import audit, keyvalue
 from exfilwatch.appliance.store.database import Database, StoreError
@@ -40,17 +40,13 @@ class Lease:
         self.sender = heartbeats.HeartbeatSender(self.link, heartbeats.HUBS, lambda: self.heartbeat)
         self.is_lost = False
         self.on_loss: Callable[[], None] = lambda: None
-        self._url = settings.database.get_secret_value()
+        self._settings = settings
 
     def take(self, folder: Path) -> None:
         """Returns when this hub leads."""
-        with locked(folder):
-            database = Database.create(folder, self._url)
-            try:
-                self._await_vacancy()
-                self._claim(database)
-            finally:
-                database.close()
+        with locked(folder), opened_store(folder, self._settings) as database:
+            self._await_vacancy()
+            self._claim(database)
 
     def refuse_if_lost(self, connection: Connection) -> None:
         """The store's guard, which is called in every transaction that writes."""

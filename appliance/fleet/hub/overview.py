@@ -26,6 +26,11 @@ class RemoteFeed:
     offset: float
     failure: str
 
+    @property
+    def skew(self) -> float:
+        """A sensor corrects every clock that is off."""
+        return self.offset
+
 
 class Overview:
     def __init__(self, link: Link) -> None:

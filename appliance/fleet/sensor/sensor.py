@@ -17,7 +17,7 @@ from exfilwatch.appliance.fleet.sensor.spool import Spool, SpooledBatch
 from exfilwatch.appliance.fleet.transport import heartbeats, streams
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog, RefusedError, store
 from exfilwatch.appliance.service.sources import MOST_TAKEN, Bookmark, Feed, open_sources, take_turn
-from exfilwatch.appliance.service.startup import locked
+from exfilwatch.appliance.service.state_folder import locked
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.detector.drift.diagnosis.quality import NO_ROOM, UNREADABLE
 from exfilwatch.sensor.batch import Batch
@@ -87,6 +87,11 @@ class Sensor:
             # Its queries merge with other sites', so even a lone source is held to this machine's clock.
             self.feeds.append(Feed(source, self._arrived, True, bookmarks.get(source.name)))
             self._stack.callback(self.feeds[-1].stop)
+        if any(feed.is_new for feed in self.feeds):
+            try:
+                self._spool(Batch.empty())
+            except InputError as error:
+                self._disk.note(error)
 
     def watch(self) -> None:
         while self._goes_on():
@@ -148,14 +153,16 @@ class Sensor:
                 taken = [(feed, batch) for feed, batch in taken if feed.can_wait]
             try:
                 if taken or self._disk.text:
-                    batch = self._settled(Batch.join([batch for _, batch in taken]))
-                    self.spool.add(batch, {feed.name: feed.bookmark for feed in self.feeds})
+                    self._spool(Batch.join([batch for _, batch in taken]))
                 return self._disk.note(None)
             except InputError as error:
                 self._disk.note(error)
                 if self._is_stopping:
                     raise
                 time.sleep(_RETRY)
+
+    def _spool(self, batch: Batch) -> None:
+        self.spool.add(self._settled(batch), {feed.name: feed.bookmark for feed in self.feeds})
 
     def _drop(self, queries: int) -> None:
         if queries and not self.lost[NO_ROOM]:
@@ -217,7 +224,7 @@ def _source_state(
         queries=tally.queries,
         skipped=dict(tally.skipped),
         warnings=[*map(heartbeats.plain, tally.warnings[:20])],
-        failure=heartbeats.plain(failure),
+        failure=heartbeats.plain(failure or tally.problem),
         silent_seconds=silence,
         clock_offset=min(max(offset, -LATEST), LATEST),
     )

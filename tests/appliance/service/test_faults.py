@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from exfilwatch.appliance.store import labels, models, schema
+from exfilwatch.appliance.store import audit, labels, models, schema
 from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop.ports import Version
 from support.service import append, running, stepped, tunnel_names
@@ -60,6 +60,30 @@ def test_a_full_disk(tmp_path, small_disk):
         assert len(service.events("opened")) == 2
         assert [entry.verdict for entry in service.read(labels.history, before.id)] == ["exfil"]
         assert service.stop() == 0
+
+
+@pytest.mark.system
+def test_restarts_on_a_full_disk_go_on_detecting(tmp_path, small_disk):
+    log = tmp_path / "dns.csv"
+    state = small_disk / "state"
+    domains = ["first.com", "second.com"]
+    with stepped(tmp_path, state=state, follow=[log]) as service:
+        service.stop()
+    for domain in domains:
+        fill(small_disk / "filler")
+        with stepped(tmp_path, "daily_reviews = 3", state=state, follow=[log]) as service:
+            fill(small_disk / "filler")
+            append(log, tunnel_names(domain))
+            service.wait(lambda domain=domain: f"not stored yet: 10.0.0.7 to {domain}" in service.log())
+            service.stop()
+    fill(small_disk / "filler")
+    with stepped(tmp_path, "daily_reviews = 3", state=state, follow=[log]) as service:
+        (small_disk / "filler").unlink()
+        for domain in domains:
+            service.await_case(domain)
+        service.wait(lambda: not service.status().problems)
+        assert len(service.events("opened")) == 2
+        assert "daily_reviews: from 10 to 3" in [one.detail for one in service.read(audit.latest, 100)]
 
 
 @pytest.mark.process

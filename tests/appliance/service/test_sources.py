@@ -83,6 +83,29 @@ def test_backlogs_keep_their_times_and_the_earliest_goes_first(feed):
     assert [batch.ts[0] for _ in files for batch in take_turn(files)] == [2, 9]
 
 
+class Busy(File):
+    """A log that has a new line whenever its reader has paused."""
+
+    def poll(self, timeout):
+        if not timeout:
+            return None
+        return Batch.from_queries([Query(time.time() - 3600, "::1", "a.com")])
+
+
+def test_the_clock_of_a_busy_log_is_checked(feed):
+    file = feed(Busy([]))
+    wait(lambda: file.skew)
+    assert file.skew == pytest.approx(3600, abs=60)
+    assert file.offset == 0
+
+
+def test_a_pause_between_two_files_of_a_backlog_is_no_sign_of_a_wrong_clock(feed):
+    old = Batch.from_queries([Query(5, "::1", "a.com")])
+    file = feed(File([old, None, old]), aligned=True)
+    wait(lambda: file.tally.queries == 2)
+    assert file.skew == 0
+
+
 def test_a_log_with_lines_and_no_query_gets_a_warning_until_it_has_one(feed, tmp_path):
     log = tmp_path / "dns.csv"
     log.write_text("when,who,what\n")
