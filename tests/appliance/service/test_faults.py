@@ -81,7 +81,7 @@ def test_restarts_on_a_full_disk_go_on_detecting(tmp_path, small_disk):
         (small_disk / "filler").unlink()
         for domain in domains:
             service.await_case(domain)
-        service.wait(lambda: not service.status().problems)
+        service.wait(lambda: service.status().is_running and not service.status().problems, "health")
         assert len(service.events("opened")) == 2
         assert "daily_reviews: from 10 to 3" in [one.detail for one in service.read(audit.latest, 100)]
 

@@ -7,6 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import dns.message
 import pytest
 
 from exfilwatch.datasets.network.days import Network
@@ -69,6 +70,11 @@ def test_tcpreplay_opens_the_same_cases_as_replay(veth, tmp_path):
     assert essence(live) == essence(expected)
 
 
+def response_to(name):
+    """Without one, a query waits for two seconds."""
+    return dns.message.make_response(dns.message.make_query(name, "TXT", id=1)).to_wire()
+
+
 def test_sources_whose_clocks_disagree_make_one_stream(tmp_path):
     log = tmp_path / "dns.csv"
     with stepped(tmp_path, follow=[log], dnstap=["127.0.0.1:0"]) as service:
@@ -80,7 +86,8 @@ def test_sources_whose_clocks_disagree_make_one_stream(tmp_path):
             for turn in range(6):
                 append(log, tunnel_names(f"{turn}.right.com", 10))
                 late = time.time() - 30 * 86_400
-                resolver.sendall(b"".join(frame(name, late) for name in tunnel_names(f"{turn}.late.com", 10)))
+                for name in tunnel_names(f"{turn}.late.com", 10):
+                    resolver.sendall(frame(name, late) + frame(response_to(name), late, kind=6))
                 service.await_scored(20 * (turn + 1))
         service.stop()
         status = service.status()
