@@ -58,6 +58,42 @@ case_records = Table(
     Column("evidence", LargeBinary, nullable=False),
 )
 
+findings = Table(
+    "findings",
+    metadata,
+    Column("case_id", Text, ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True),
+    Column("details", JSON, nullable=False),
+)
+
+# The only table that holds what was stolen.
+payloads = Table(
+    "payloads",
+    metadata,
+    Column("case_id", Text, ForeignKey("cases.id", ondelete="CASCADE"), primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),  # from 1, the most urgent first
+    Column("details", JSON, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# Those that users listed. The others are derived from labels.
+indicators = Table(
+    "indicators",
+    metadata,
+    Column("zone", Text, primary_key=True),
+    Column("who", Text, nullable=False),
+    Column("comment", Text, nullable=False),
+    Column("ts", Double, nullable=False),
+    Column("is_checked", Boolean, nullable=False),  # against the whole archive
+)
+
+hosts = Table(
+    "hosts",
+    metadata,
+    Column("address", Text, primary_key=True),  # a client or a network, perhaps with @site
+    Column("name", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+)
+
 reviews = Table(
     "reviews",
     metadata,

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.cli.output import terminal
-from exfilwatch.appliance.store import guide, queue, status
+from exfilwatch.appliance.store import guide, hosts, queue, status
 from exfilwatch.appliance.web import formatting
 from exfilwatch.detector.formatting import figure, percent
 from exfilwatch.detector.model import explain
@@ -40,6 +40,7 @@ _TEMPLATES.filters |= {
     "counted": terminal.counted,
     "duration": explain.duration,
     "figure": figure,
+    "host": lambda client, directory: directory.describe(client),  # `client | host(directory)`
     "moment": formatting.moment,
     "number": "{:,.0f}".format,
     "percent": percent,
@@ -64,6 +65,7 @@ def page(request: Request, connection: Connection, template: str, **values: Any)
         "service": status.read(connection),
         "waiting": queue.waiting(connection),
         "guide": guide.read(connection),
+        "directory": hosts.Directory(connection),
         "steps": guide.STEPS,
     }
     return fragment(template, **frame, **values)
