@@ -4,10 +4,11 @@
     search       which queries are wanted; `answers` has what comes back, and how complete it is
     engine       one folder's answer to a question, from DuckDB; `statements` has the SQL
     relay        in a fleet, the same questions and replies as bytes, by way of the hub
-    writer       takes batches from the scoring thread, and writes them in a thread of its own
+    writer       takes batches, and writes them in a thread of its own; a `keeper` pairs it with upkeep
     columns      the files' columns, from a batch and back; `domain_column` spells the domains
     files        the folder's layout; `parquet` reads and writes one file
-    rereading    leaves out what is archived already, when a log is read again after a crash
+    rereading    after a crash, leaves out what a log brings again since the checkpoint's `mark`
+    recovery     and gives back what other sources can't
     upkeep       a second thread, for `compaction`, `retention` and the search for damage
     losses       what was not archived, and why
 

@@ -100,6 +100,10 @@ def under(root: Path) -> list[File]:
     return [file for folder in hour_folders(root) for file in current(folder)]
 
 
+def next_serial(root: Path) -> int:
+    return max((file.last + 1 for file in under(root)), default=0)
+
+
 def kept_by_cases(root: Path, hourly: Iterable[File]) -> list[File]:
     """Without the copies from a file that is still among the `hourly` ones."""
     originals = {(file.hour, file.first) for file in hourly}

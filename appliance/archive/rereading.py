@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from exfilwatch.appliance.archive import files, parquet
+from exfilwatch.appliance.archive.mark import Span
 from exfilwatch.appliance.archive.schema import SCHEMA
-
-Span = tuple[int, int]  # serials: the first, and the one after the last
 
 _FOLDERS_REMEMBERED = 16  # logs are read in the order of time, so earlier hours don't come back
 

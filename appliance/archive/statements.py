@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import pyarrow as pa
+
 from exfilwatch.appliance.archive.files import MICROSECONDS
-from exfilwatch.appliance.archive.search import Question, Search, network_of
+from exfilwatch.appliance.archive.schema import SCHEMA
+from exfilwatch.appliance.archive.search import Kind, Question, Search, network_of
 from exfilwatch.sensor import hosts, names
 
 # Whole labels in wire form, as hexadecimal. A label may hold bytes that look like the start of another.
@@ -53,6 +56,18 @@ _SELECTS = {
         FROM found GROUP BY 1 ORDER BY queries DESC, 1""",
     "zones": _ZONES,
 }
+
+
+def reply_schema(kind: Kind) -> pa.Schema:
+    """The columns that the kind's statement gives."""
+    if kind in ("newest", "oldest"):
+        left_out = ("ts", "has_domain", "address", "live")
+        return pa.schema([("ts", pa.int64()), *(one for one in SCHEMA if one.name not in left_out)])
+    if kind == "timeline":
+        return pa.schema([("step", pa.int64()), ("queries", pa.int64()), ("score", pa.float32())])
+    keys = {"hosts": ["client"], "domains": ["domain"], "zones": ["zone", "client"]}[kind]
+    counts = [(name, pa.int64()) for name in ("queries", "first", "last")]
+    return pa.schema([*((key, pa.string()) for key in keys), *counts, ("score", pa.float32())])
 
 
 class Statement:

@@ -39,11 +39,14 @@ class Upkeep:
         self._stopping = threading.Event()
         self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._run, name="archive upkeep", daemon=True)
+
+    def start(self) -> None:
         self._thread.start()
 
     def close(self) -> None:
         self._stopping.set()
-        self._thread.join()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def tidy(self, now: float) -> None:
         """One round. A step that fails doesn't hold up the others."""

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,8 @@ from exfilwatch.appliance.archive import columns, files, parquet
 from exfilwatch.appliance.archive.columns import Entry
 from exfilwatch.appliance.archive.files import HOUR, MICROSECONDS
 from exfilwatch.appliance.archive.losses import Losses
-from exfilwatch.appliance.archive.rereading import Rereading, Span
+from exfilwatch.appliance.archive.mark import Mark, Span
+from exfilwatch.appliance.archive.rereading import Rereading
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.clock import typical
@@ -33,13 +33,6 @@ _OTHER_TIMES = -1  # in place of an hour
 log = logging.getLogger(__name__)
 
 
-class Mark(NamedTuple):
-    """Where the archive stood at a checkpoint."""
-
-    serial: int = 0  # of the next query
-    spans: tuple[Span, ...] = ()  # earlier queries that a log may yet bring again
-
-
 class Writer:
     """`mark` is that of the checkpoint from which reading goes on. One thread calls `add` and `mark`."""
 
@@ -53,7 +46,7 @@ class Writer:
         with suppress(OSError):  # the first write fails too, and says why
             root.mkdir(0o700, exist_ok=True)
             parquet.remove_unfinished(root)
-            self._serial = max([mark.serial, *(file.last + 1 for file in files.under(root))])
+            self._serial = max(mark.serial, files.next_serial(root))
         self.losses.save()
         self.unsaved: Span = mark.serial, self._serial  # archived after the checkpoint
         spans = [(start, end) for start, end in (*mark.spans, self.unsaved) if start < end]

@@ -45,6 +45,8 @@ class Checkpointer:
 
     def _write(self, snapshot: Snapshot, bookmarks: dict[str, Bookmark]) -> None:
         problem = ""
+        if self._traffic.archive:  # what the checkpoint covers is not read again
+            self._traffic.archive.flush()
         try:
             self._checkpoints.write(snapshot)
             self._input.release(bookmarks)

@@ -54,10 +54,11 @@ class LocalInput:
         self.needs_checkpoint = any(feed.is_new for feed in self._feeds)
 
     def score(self) -> Iterator[Scored]:
-        for batch in take_turn(self._feeds):
-            self._unflushed_since = self._clock()
-            for part in by_hour(batch):
-                yield self._noted(self._traffic.score(part))
+        for is_live in (False, True):
+            for batch in take_turn([feed for feed in self._feeds if feed.can_wait != is_live]):
+                self._unflushed_since = self._clock()
+                for part in by_hour(batch):
+                    yield self._noted(self._traffic.score(part, is_live))
         if self._is_flush_due():
             self._unflushed_since = None
             yield self._noted(self._traffic.flush())

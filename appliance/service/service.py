@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from exfilwatch.appliance.blocking.publisher import Publisher
 from exfilwatch.appliance.outputs.delivery import Delivery
 from exfilwatch.appliance.service import http, startup, state_folder
+from exfilwatch.appliance.service.archiving import Archiving
 from exfilwatch.appliance.service.background_task import BackgroundTask
 from exfilwatch.appliance.service.case_writer import CaseWriter
 from exfilwatch.appliance.service.checkpoint import FileCheckpoints
@@ -80,6 +81,7 @@ class Service:
             self._open_outputs(stack)
             self.input.open(self._traffic, self._arrived)
             stack.callback(self.input.close)
+            self._open_archive(stack)
             self._schedule_jobs(stack)
             if self.input.needs_checkpoint:
                 self._checkpointer.start()
@@ -182,6 +184,16 @@ class Service:
         self._delivery.start()
         stack.callback(self._delivery.stop)
 
+    def _open_archive(self, stack: ExitStack) -> None:
+        settings = self._settings.archive
+        if self._settings.fleet.servers:  # each sensor keeps its own site's
+            settings = settings.model_copy(update={"enabled": False})
+        self.archiving = Archiving(self._folder, settings, self.database, self._traffic, self._health)
+        stack.callback(self.archiving.keeper.close)
+        for scored in self.archiving.recover():
+            self._follow(scored)
+        self.archiving.keeper.upkeep.start()
+
     def _schedule_jobs(self, stack: ExitStack) -> None:
         self._status = StatusReport(
             self.url, self._health, self._loop_runner, self._diagnoses, self._case_writer
@@ -249,6 +261,7 @@ class Service:
 
     def _report(self, stopped: bool = False) -> None:
         self._health.set_problem("zone", self._publisher.problem)
+        self.archiving.report()
         latest = self._status.gather(self.input.status(), stopped)
 
         def write_status() -> None:

@@ -4,9 +4,11 @@ import math
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from exfilwatch.appliance.archive.mark import Mark
 from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.domain_context import DomainContext
@@ -17,6 +19,9 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.batch import Batch
+
+if TYPE_CHECKING:
+    from exfilwatch.appliance.archive.writer import Writer
 
 _DAYS_KEPT = 3
 _MOST_CUTS = 1000  # of one batch
@@ -30,6 +35,9 @@ class TrafficState:
         self.days = [Window(0)]  # the last few, today's last
         self.day: int | None = None  # today, in days since the epoch
         self.bookmarks: dict[str, Bookmark] = {}  # by source; those of the last checkpoint
+        self.archive: Writer | None = None  # takes all that `score` and `flush` settle
+        self.archive_mark = Mark()  # that of the last checkpoint
+        self._is_live = False  # of the last batch, to which the queries that `flush` settles belong
 
     @classmethod
     def restore(cls, folder: Path, model: Model, policy: Policy) -> "TrafficState":
@@ -43,6 +51,7 @@ class TrafficState:
             traffic.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
         traffic.day = about["day"]
         traffic.bookmarks = {name: Bookmark(*fields) for name, fields in about["bookmarks"].items()}
+        traffic.archive_mark = Mark.from_json(about.get("archive"))
         if about["model"] != model.checksum:
             traffic.pipeline.swap(model)
         return traffic
@@ -51,14 +60,22 @@ class TrafficState:
         arrays = self.pipeline.save() | self.survey.save() | self.domain_context.save()
         for at, window in enumerate(self.days):
             arrays |= {f"day{at}_{name}": array for name, array in window.save().items()}
-        about = {"model": self.pipeline.model.checksum, "bookmarks": dict(self.bookmarks)}
+        if self.archive:
+            self.archive_mark = self.archive.mark
+        about = {
+            "model": self.pipeline.model.checksum,
+            "bookmarks": dict(self.bookmarks),
+            "archive": self.archive_mark,
+        }
         return checkpoint.take(about | {"day": self.day, "days": len(self.days)}, arrays)
 
-    def score(self, batch: Batch) -> Scored:
-        return self.note(self.pipeline.process(batch))
+    def score(self, batch: Batch, is_live: bool = False) -> Scored:
+        """`is_live` says that the batch's source can't be read again after a crash."""
+        self._is_live = is_live
+        return self.note(self._archived(self.pipeline.process(batch)))
 
     def flush(self) -> Scored:
-        return self.note(self.pipeline.flush())
+        return self.note(self._archived(self.pipeline.flush()))
 
     def note(self, scored: Scored, thinned: Thinned | None = None) -> Scored:
         if len(scored.batch):
@@ -66,6 +83,11 @@ class TrafficState:
         self.days[-1].add(scored, thinned)
         self.survey.note(scored, self.pipeline, is_whole=thinned is None)
         self.domain_context.note(scored)
+        return scored
+
+    def _archived(self, scored: Scored) -> Scored:
+        if self.archive:
+            self.archive.add(scored.batch, self._is_live, scored.scores, scored.facts["copy"].copy())
         return scored
 
     def _turn_day(self, day: int, queries: int) -> None:

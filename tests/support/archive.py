@@ -6,9 +6,10 @@ import numpy as np
 
 from exfilwatch.appliance.archive import files
 from exfilwatch.appliance.archive.hunt import Hunt
+from exfilwatch.appliance.archive.mark import Mark
 from exfilwatch.appliance.archive.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
-from exfilwatch.appliance.archive.writer import Mark, Writer
+from exfilwatch.appliance.archive.writer import Writer
 from exfilwatch.sensor.batch import Batch
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from exfilwatch.appliance.fleet.hub.checkpoints import JetStreamCheckpoints
 from exfilwatch.appliance.fleet.hub.lease import DEPOSED, Lease
 from exfilwatch.appliance.fleet.hub.report_input import ReportInput
+from exfilwatch.appliance.fleet.hub.site_searches import answering
 from exfilwatch.appliance.fleet.transport import object_store
-from exfilwatch.appliance.fleet.transport.link import LinkError, OutageLog
+from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog
 from exfilwatch.appliance.service.service import Service
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.sensor.errors import OutageError
@@ -28,6 +29,7 @@ def leading(folder: Path, settings: Settings) -> Iterator[Service]:
         with (
             Service(folder, settings, reports, checkpoints, guard=lease.refuse_if_lost) as service,
             _handing_out_models(service, lease),
+            answering(folder, Link(settings.fleet), service.database, lease.overview.sensors, reports.sites),
         ):
             lease.on_loss = service.stop
             yield service

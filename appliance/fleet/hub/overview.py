@@ -57,14 +57,16 @@ class Overview:
             for source in heartbeat.sources
         ]
 
+    def sensors(self) -> list[status.Sensor]:
+        """Any thread may ask."""
+        found = (_sensor(*one, self._lease_seconds) for one in self._sensors.heard())
+        return sorted(found, key=lambda one: (one.site, one.name))
+
     def fleet(self, name: str, lags: Sequence[float], failure: str) -> status.Fleet:
         """`name` is this hub's, and `failure` its collector's."""
         present = sorted(self._workers.present(), key=lambda heartbeat: heartbeat.name)
         self._scored = {one.name: self._scored.get(one.name, deque(maxlen=_RATE_READINGS)) for one in present}
-        sensors = sorted(
-            (_sensor(*one, self._lease_seconds) for one in self._sensors.heard()),
-            key=lambda one: (one.site, one.name),
-        )
+        sensors = self.sensors()
         standbys = sorted(
             heartbeat.name
             for heartbeat in self.hubs.present()

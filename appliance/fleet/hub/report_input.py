@@ -34,6 +34,10 @@ class ReportInput:
     def needs_checkpoint(self) -> bool:
         return self._lacks_checkpoint or self._collector.unsaved_bytes >= self._settings.most_unsaved_bytes
 
+    def sites(self) -> list[str]:
+        """Every one that has sent a query. Any thread may ask."""
+        return self._stage.sites
+
     def open(self, traffic: TrafficState, arrived: threading.Event) -> None:
         bookmark = traffic.bookmarks.get(_BOOKMARK)
         if bookmark and self._checkpoints.is_resumed:

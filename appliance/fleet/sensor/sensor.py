@@ -13,6 +13,7 @@ from pathlib import Path
 from nats.aio.client import Client
 
 from exfilwatch.appliance.fleet.sensor import partitioner
+from exfilwatch.appliance.fleet.sensor.site_archive import BOOKMARK, SiteArchive
 from exfilwatch.appliance.fleet.sensor.spool import Spool, SpooledBatch
 from exfilwatch.appliance.fleet.transport import heartbeats, streams
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog, RefusedError, store
@@ -49,6 +50,7 @@ class Sensor:
         self.lost: Counter[str] = Counter(dict.fromkeys((NO_ROOM, UNREADABLE), 0))
         self._settings = settings
         self._clock = Clock()
+        self._archive_clock = Clock()
         self._is_stopping = False
         self._name = heartbeats.own_name(hashlib.sha256(bytes(folder.resolve())).hexdigest()[:4])
         self._done = threading.Event()
@@ -60,6 +62,11 @@ class Sensor:
             self.spool = Spool(folder, settings.fleet.spool_megabytes << 20)
             partitioner.partition_of(Batch.empty(), 1)  # compile while no query waits
             stack.callback(self.link.close)
+            saved = self.spool.bookmarks.get(BOOKMARK)
+            self.archive = SiteArchive(
+                folder, settings.archive, self.link, self._name, saved and Bookmark(*saved)
+            )
+            stack.callback(self.archive.close)
             stack.enter_context(
                 heartbeats.HeartbeatSender(
                     self.link, heartbeats.SENSORS.format(self.site), self._heartbeat
@@ -118,7 +125,9 @@ class Sensor:
                 time.sleep(_PAUSE)
             if not self._goes_on():
                 break
-            self.spool.add(self._settled(batch), self.spool.bookmarks)
+            settled = self._settled(batch)
+            self.archive.add(settled, is_of_log=True)
+            self.spool.add(settled, self.spool.bookmarks | self.archive.bookmarks())
         while len(self.spool) and self._goes_on():
             time.sleep(_PAUSE)
 
@@ -147,6 +156,9 @@ class Sensor:
 
     def _keep(self, taken: list[tuple[Feed, Batch]]) -> None:
         """While the disk refuses a log's queries, the other sources' own queues overflow."""
+        if taken:  # the archive also takes what the spool has no room for
+            whole = self._archive_clock.admit(Batch.join([batch for _, batch in taken]), flush=True)
+            self.archive.add(whole, is_of_log=any(feed.can_wait for feed, _ in taken))
         while taken:
             if self.spool.is_full or self._disk.text:
                 self._drop(sum(len(batch) for feed, batch in taken if not feed.can_wait))
@@ -162,7 +174,8 @@ class Sensor:
                 time.sleep(_RETRY)
 
     def _spool(self, batch: Batch) -> None:
-        self.spool.add(self._settled(batch), {feed.name: feed.bookmark for feed in self.feeds})
+        bookmarks = {feed.name: feed.bookmark for feed in self.feeds}
+        self.spool.add(self._settled(batch), bookmarks | self.archive.bookmarks())
 
     def _drop(self, queries: int) -> None:
         if queries and not self.lost[NO_ROOM]:
@@ -210,6 +223,11 @@ class Sensor:
             sources.append(_source_state(heartbeats.FILES, self._files))
         if self.lost.total() or self._disk.text:
             sources.append(_source_state("spool", Tally(skipped=self.lost), self._disk.text))
+        keeper = self.archive.keeper
+        if keeper.problem or keeper.warnings:
+            sources.append(
+                _source_state("archive", Tally(warnings=[*keeper.warnings.values()]), keeper.problem)
+            )
         is_behind = len(self.spool) > _BEHIND
         return heartbeats.SensorHeartbeat(
             name=self._name, spooled=self.spool.queries, is_behind=is_behind, sources=sources[:64]
