@@ -36,8 +36,8 @@ def test_a_search_covers_every_site_and_names_those_that_do_not_answer(tmp_path)
             sensors[site].archive.add(Batch.from_queries(queries), is_of_log=True)
             sensors[site].archive.keeper.writer.flush()
         hunt = hunted(tmp_path, domain="example.com")
-        wait(lambda: len(overview.sensors()) == 2, "their heartbeats")
         wait(lambda: hunt.hosts().coverage.sites == ("oslo", "paris"), "both sites")
+        wait(lambda: len(overview.sensors()) == 2, "their heartbeats")
 
         hosts = [(one.name, one.queries, one.score) for one in hunt.hosts().found]
         assert hosts == [("10.0.0.1@paris", 20_000, None), ("10.0.0.1@oslo", 3, None)]
