@@ -74,6 +74,9 @@ class ArchivedQuery(NamedTuple):
 
     @property
     def type_text(self) -> str:
+        """Empty if the source doesn't say."""
+        if not self.qtype:
+            return ""
         return dns.rdatatype.to_text(dns.rdatatype.RdataType(self.qtype))
 
     @property
