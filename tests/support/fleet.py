@@ -79,9 +79,11 @@ class Fleet:
         self.processes[name].kill()
         self.processes.pop(name).wait()
 
-    def stop(self, name):
-        self.processes[name].terminate()
-        assert self.processes.pop(name).wait(PATIENCE) == 0, self.logs()
+    def stop(self, *names):
+        for name in names:
+            self.processes[name].terminate()
+        for name in names:
+            assert self.processes.pop(name).wait(PATIENCE) == 0, self.logs()
 
     def wait(self, condition, what):
         return wait(condition, what, self.logs)

@@ -13,6 +13,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from exfilwatch.appliance.fleet.transport.link import LinkError
 from support.resolvers import free_port, program
 from support.service import PATIENCE
 
@@ -30,6 +31,14 @@ def wait(condition, what, said=lambda: ""):
     return value
 
 
+def succeeds(function, *arguments):
+    try:
+        function(*arguments)
+    except LinkError:
+        return False
+    return True
+
+
 def certify(folder):
     """Returns a new certificate for 127.0.0.1 that is its own authority. Its key is beside it."""
     request = (
@@ -43,8 +52,9 @@ def certify(folder):
 class Nats:
     """A cluster of three."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, server):
         self.folder = folder
+        self._server = server
         self.ca_file = certify(folder)
         self.processes = {}
         ports = set()
@@ -67,7 +77,7 @@ class Nats:
         }
         with (self.folder / f"node{node}.log").open("ab") as sink:
             self.processes[node] = subprocess.Popen(
-                [program("nats-server"), "-c", DEPLOY / "nats.conf"],
+                [self._server, "-c", DEPLOY / "nats.conf"],
                 env={name: f'"{value}"' for name, value in variables.items()},
                 stdout=sink,
                 stderr=sink,
@@ -81,10 +91,15 @@ class Nats:
         return "".join(path.read_text() for path in sorted(self.folder.glob("*.log")))
 
 
+def newer_nats():
+    """The path of nats-server 2.10, which `.ci/newer-nats` unpacks."""
+    return os.environ.get("TEST_NATS_2_10") or pytest.skip("needs nats-server 2.10 at $TEST_NATS_2_10")
+
+
 @contextmanager
-def nats_cluster(folder):
+def nats_cluster(folder, server=None):
     folder.mkdir(parents=True)
-    cluster = Nats(folder)
+    cluster = Nats(folder, server or program("nats-server"))
     try:
         for node in range(3):
             cluster.start(node)

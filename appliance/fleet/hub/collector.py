@@ -30,7 +30,8 @@ class _ReportReader:
         self.number = number
         self.queue = ReportQueue(place)
         self.assembler = Assembler()
-        self.stream = streams.Reader(streams.reports(number), place.report)
+        self.stream = streams.Reader(streams.reports(number), place.report, place.report_epoch)
+        self.epochs = place.report_epoch, place.message_epoch  # of what the assembler holds
         self.pulled: list[streams.Message] = []
         self.marks: deque[tuple[int, float]] = deque()  # a message not taken yet, and when it was noticed
         self.unsaved_bytes = 0
@@ -46,15 +47,24 @@ class _ReportReader:
         self.queue.is_read_out = not self.pulled
         for message in self.pulled:
             self.unsaved_bytes += len(message.data)
+            self._enter_epochs(message.epoch, self.queue.received_epoch)
             try:
                 if report := self.assembler.add(message.number, message.data):
                     arrived = min(message.arrived, time.time())
-                    self.queue.add(report, self.assembler.settled(message.number), arrived)
+                    self.queue.add(report, self.assembler.settled(message.number), arrived, message.epoch)
             except wire.DAMAGE as error:  # its messages are then counted as missing
                 log.warning("a report of partition %d is damaged: %s", self.number, error)
         self.pulled = []
 
+    def _enter_epochs(self, of_reports: int, of_queries: int) -> None:
+        """Half a report of an earlier epoch will never be finished."""
+        if (of_reports, of_queries) != self.epochs:
+            self.epochs = of_reports, of_queries
+            self.assembler = Assembler()
+
     def mark(self, sent: int) -> None:
+        if sent < self.queue.sent:  # the stream was made anew
+            self.marks.clear()
         self.queue.sent = sent
         if sent > (self.marks[-1][0] if self.marks else 0) and len(self.marks) < _MARKS_KEPT:
             self.marks.append((sent, time.monotonic()))

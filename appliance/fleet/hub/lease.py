@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.fleet.hub.overview import Overview
-from exfilwatch.appliance.fleet.transport import heartbeats, streams
+from exfilwatch.appliance.fleet.transport import heartbeats, object_store, streams
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError, OutageLog
 from exfilwatch.appliance.service.state_folder import locked, opened_store
 from exfilwatch.appliance.settings import Settings
@@ -45,8 +45,8 @@ class Lease:
     def take(self, folder: Path) -> None:
         """Returns when this hub leads."""
         with locked(folder), opened_store(folder, self._settings) as database:
-            self._await_vacancy()
-            self._claim(database)
+            saved_term = self._await_vacancy()
+            self._claim(database, saved_term)
 
     def refuse_if_lost(self, connection: Connection) -> None:
         """The store's guard, which is called in every transaction that writes."""
@@ -55,8 +55,11 @@ class Lease:
             self.on_loss()
             raise StoreError(DEPOSED)
 
-    def _await_vacancy(self) -> None:
-        """Standbys try in the order of their names. Making the streams shows that JetStream works."""
+    def _await_vacancy(self) -> int:
+        """Returns the latest term in which a hub saved anything in JetStream.
+
+        Standbys try in the order of their names. Making the streams shows that JetStream works.
+        """
         outage = OutageLog("this hub waits")
         leader = ""
         vacant_since = time.monotonic()
@@ -79,13 +82,20 @@ class Lease:
             hubs_ahead = sum(one.name < self.heartbeat.name for one in others)
             if time.monotonic() - vacant_since > hubs_ahead * self.link.settings.lease_seconds:
                 try:
-                    return streams.create(self.link)
+                    streams.create(self.link)
+                    return self._saved_term()
                 except LinkError as error:
                     outage.note(error)
 
-    def _claim(self, database: Database) -> None:
+    def _saved_term(self) -> int:
+        of_checkpoint = object_store.rank_of(self.link, object_store.HUB)
+        of_model = object_store.rank_of(self.link, object_store.MODEL)
+        return max(of_checkpoint + of_model, default=0)
+
+    def _claim(self, database: Database, saved_term: int) -> None:
+        """The store's own term is the lower one after the store was restored from a backup."""
         with database.writing() as connection:
-            term = (keyvalue.get(connection, _TERM) or 0) + 1
+            term = max(keyvalue.get(connection, _TERM) or 0, saved_term) + 1
             keyvalue.put(connection, _TERM, term)
             audit.add(connection, audit.SERVICE, "hub started", self.heartbeat.name)
         self.heartbeat = self.heartbeat.model_copy(update={"term": term})

@@ -29,11 +29,14 @@ class Place(NamedTuple):
     report: int = 0  # in the stream of reports; reading goes on after it
     message: int = 0  # in the stream of queries
     rows: int = 0  # of the next report
+    report_epoch: int = 0  # of the stream of reports; see `streams`
+    message_epoch: int = 0  # of the stream of queries
 
 
 class _Waiting(NamedTuple):
     report: Report
     settled: int  # `Place.report` once it is taken
+    settled_epoch: int
     arrived: float
 
 
@@ -43,25 +46,30 @@ class ReportQueue:
     def __init__(self, place: Place) -> None:
         self.place = place
         self.received = place.message  # the last message that a report has covered
+        self.received_epoch = place.message_epoch
         self.sent = 0  # the last message that sensors are known to have sent
         self.is_read_out = False  # whether its stream of reports had no more
         self.waiting: deque[_Waiting] = deque()
         self.size = 0  # rows and messages waiting
 
-    def add(self, report: Report, settled: int, arrived: float) -> None:
-        if report.last > self.received:
-            self.waiting.append(_Waiting(report.after(self.received), settled, arrived))
+    def add(self, report: Report, settled: int, arrived: float, settled_epoch: int = 0) -> None:
+        if report.epoch > self.received_epoch:
+            self.received_epoch = report.epoch
+            self.received = 0
+        if report.epoch == self.received_epoch and report.last > self.received:
+            self.waiting.append(_Waiting(report.after(self.received), settled, settled_epoch, arrived))
             self.received = report.last
             self.size = self.size + _size(self.waiting[-1].report)
         elif not self.waiting:
-            self.place = self.place._replace(report=settled)
+            self.place = self.place._replace(report=settled, report_epoch=settled_epoch)
 
     def finish(self, counts: Counter[str]) -> None:
-        report, settled, _ = self.waiting.popleft()
+        report, settled, settled_epoch, _ = self.waiting.popleft()
+        had = self.place.message if report.epoch == self.place.message_epoch else 0
         counts.update(dict(zip(COUNTS, report.messages["counts"].sum(0).tolist(), strict=True)))
-        new = int(np.count_nonzero(report.messages["number"] > self.place.message))
-        counts[MISSING] += report.last - self.place.message - new
-        self.place = Place(settled, report.last)
+        new = int(np.count_nonzero(report.messages["number"] > had))
+        counts[MISSING] += report.last - had - new
+        self.place = Place(settled, report.last, 0, settled_epoch, report.epoch)
         self.size = self.size - _size(report)
 
 

@@ -70,7 +70,7 @@ class ReportInput:
         before = self._saved_places
         self._saved_places = bookmarks[_BOOKMARK].position["places"]
         for partition, place in enumerate(before):
-            streams.trim(self._lease.link, streams.reports(partition), place.report)
+            streams.trim(self._lease.link, streams.reports(partition), place.report_epoch, place.report)
 
     def stop(self) -> None:
         """A stop needn't wait for reports, which stay in their streams."""

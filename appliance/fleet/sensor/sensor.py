@@ -56,6 +56,7 @@ class Sensor:
         self._done = threading.Event()
         self._arrived = threading.Event()
         self._files: Tally | None = None
+        self._receipts: set[tuple[int, int]] = set()  # the oldest batch's stored messages: partition, place
         self._disk = OutageLog("logs wait, and other sources' queries are dropped and counted")
         with ExitStack() as stack:
             stack.enter_context(locked(folder))
@@ -195,6 +196,7 @@ class Sensor:
             try:
                 self._publish_batch(*self.spool.oldest())
                 self.spool.remove_oldest()
+                self._receipts.clear()
                 outage.note(None)
             except LinkError as error:
                 outage.note(error)
@@ -209,7 +211,9 @@ class Sensor:
         async def publish(partition: int, messages: list[bytes], client: Client) -> None:
             subject = streams.queries_subject(self.site, partition, count)
             for at, data in enumerate(messages):
-                await store(client, subject, data, f"{entry.sender}-{entry.number}-{at}")
+                if (partition, at) not in self._receipts:
+                    await store(client, subject, data, f"{entry.sender}-{entry.number}-{at}")
+                    self._receipts.add((partition, at))
 
         split = partitioner.messages(batch, count, entry.sender, entry.number)
         self.link.each(partial(publish, *one) for one in split.items())

@@ -13,6 +13,7 @@ import nats.js.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
+from nats.js.api import Header
 
 from exfilwatch.appliance import tls
 from exfilwatch.appliance.fleet.settings import FleetSettings
@@ -174,15 +175,32 @@ def jetstream(client: Client) -> JetStreamContext:
 
 
 async def store(client: Client, subject: str, data: bytes, message_id: str = "") -> None:
-    """Returns when JetStream has the message."""
-    headers = {"Nats-Msg-Id": message_id} if message_id else None
+    """Returns when JetStream has the message.
+
+    NATS 2.10 remembers the id of a message that it has refused, and answers a retry with the number 0,
+    storing nothing. Such a message goes again with no id; its reader knows a double.
+    """
+    if message_id and await _publish(client, subject, data, {Header.MSG_ID.value: message_id}):
+        return
+    if not await _publish(client, subject, data, None):
+        raise LinkError("the receipt names no stored message")
+
+
+async def replace(client: Client, subject: str, data: bytes, number: int) -> None:
+    """Store the message only if the subject's last one still has this number, which is 0 for none."""
+    await _publish(client, subject, data, {Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value: str(number)})
+
+
+async def _publish(client: Client, subject: str, data: bytes, headers: dict[str, str] | None) -> int:
+    """Returns the message's number in its stream."""
     timeout = TIMEOUT + SENDING_TIMEOUT * len(data) / (1 << 20)
     try:
-        await jetstream(client).publish(subject, data, timeout, headers=headers)
+        receipt = await jetstream(client).publish(subject, data, timeout, headers=headers)
     except TimeoutError:  # all that a site's account sees of a missing stream
         raise LinkError(
             f"no receipt in time: a server is slow, or no stream takes this ({_STREAMS})"
         ) from None
+    return receipt.seq
 
 
 def _refusal(error: Exception) -> str:

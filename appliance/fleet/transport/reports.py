@@ -47,6 +47,7 @@ class Report(NamedTuple):
     batch: Batch  # in time order
     rows: NDArray[Any]  # of ROW
     stray_messages: NDArray[np.uint16]
+    epoch: int = 0  # of the messages' stream
 
     @property
     def last(self) -> int:
@@ -62,11 +63,11 @@ class Report(NamedTuple):
         strays = ~had[self.stray_messages]
         messages["counts"][had] = 0
         batch = self.batch.take(rows).with_strays(self.batch.strays[strays])
-        return Report(messages, batch, self.rows[rows], self.stray_messages[strays])
+        return Report(messages, batch, self.rows[rows], self.stray_messages[strays], self.epoch)
 
     def to_pieces(self) -> list[bytes]:
         data = wire.pack(
-            {"history": HISTORY_FEATURES},
+            {"history": HISTORY_FEATURES, "epoch": self.epoch},
             self.batch,
             self.messages,
             self.rows,
@@ -79,7 +80,8 @@ class Report(NamedTuple):
     @classmethod
     def from_bytes(cls, data: bytes) -> "Report":
         """Raises one of `wire.DAMAGE`."""
-        history = wire.header(data)[0].get("history", _FIRST_HISTORY)
+        about = wire.header(data)[0]
+        history = about.get("history", _FIRST_HISTORY)
         _, batch, (messages, rows, strays) = wire.unpack(data, MESSAGE, _row_type(len(history)), _ORIGIN)
         if tuple(history) != HISTORY_FEATURES:
             rows = _with_todays_features(rows, history)
@@ -93,7 +95,7 @@ class Report(NamedTuple):
         )
         if not is_whole:
             raise ValueError("its parts don't agree")
-        return cls(messages, batch, rows, strays)
+        return cls(messages, batch, rows, strays, int(about.get("epoch", 0)))
 
 
 def _with_todays_features(sent: NDArray[Any], history: Sequence[str]) -> NDArray[Any]:

@@ -1,7 +1,12 @@
-"""The fleet's streams and subjects, and reading a stream in order from a known place."""
+"""The fleet's streams and subjects, and reading a stream in order from a known place.
+
+A stream that is made anew, as after NATS has lost its storage, numbers its messages from 1 again. So a
+number means something only together with its stream's epoch: the time at which the hub made the stream.
+"""
 
 import asyncio
 import json
+import time
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +15,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.js import JetStreamContext
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, DiscardPolicy, StreamConfig, StreamInfo
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError, NotFoundError
 
 from exfilwatch.appliance.fleet.settings import FleetSettings
 from exfilwatch.appliance.fleet.transport.link import TIMEOUT, Link, LinkError, jetstream
@@ -18,6 +23,7 @@ from exfilwatch.sensor.errors import InputError
 
 SAVED = "EXFILWATCH_SAVED"
 
+_EPOCH = "epoch "  # a stream's description, before the number
 _MOST_MESSAGES = 512  # of one pull
 _MOST_BYTES = 4 << 20  # of one pull
 _IDLE_SECONDS = 30  # after which the server forgets a reader
@@ -64,8 +70,26 @@ async def _create(settings: FleetSettings, context: JetStreamContext) -> None:
             num_replicas=settings.replicas,
         )
     for partition in range(count):
-        await _create_bounded(settings, context, reports(partition), reports_subject(partition, count))
-        await _create_bounded(settings, context, queries(partition), queries_subject("*", partition, count))
+        subjects = {
+            reports(partition): reports_subject(partition, count),
+            queries(partition): queries_subject("*", partition, count),
+        }
+        for name, subject in subjects.items():
+            try:
+                await _create_bounded(settings, context, name, subject)
+            except APIError as error:
+                if "insufficient" in (error.description or ""):
+                    raise _lack_of_room(settings) from None
+                raise
+
+
+def _lack_of_room(settings: FleetSettings) -> InputError:
+    """JetStream reserves all of a stream's size as it makes the stream."""
+    megabytes = 2 * settings.partitions * settings.stream_megabytes
+    return InputError(
+        f"setting fleet.stream_megabytes: NATS lacks the {megabytes:,} MiB that the streams reserve on each "
+        "server that has a copy; lower the setting, or give JetStream more storage"
+    )
 
 
 async def _create_bounded(
@@ -76,6 +100,7 @@ async def _create_bounded(
     if not config:
         await context.add_stream(
             name=name,
+            description=f"{_EPOCH}{time.time_ns()}",
             subjects=[subject],
             max_bytes=size,
             discard=DiscardPolicy.NEW,
@@ -96,9 +121,15 @@ def info(link: Link, stream: str) -> StreamInfo:
     return link.jetstream(lambda context: context.stream_info(stream))
 
 
-def trim(link: Link, stream: str, last: int) -> None:
-    """Delete the messages up to this one."""
-    if last > 0:
+def epoch_of(stream: StreamInfo) -> int:
+    """The streams of release 0.1.0 have the epoch 0."""
+    number = (stream.config.description or "").removeprefix(_EPOCH)
+    return int(number) if number.isdecimal() else 0
+
+
+def trim(link: Link, stream: str, epoch: int, last: int) -> None:
+    """Delete the messages up to this one, unless the stream is of another epoch."""
+    if last > 0 and epoch_of(info(link, stream)) == epoch:
         link.jetstream(lambda context: context.purge_stream(stream, seq=last + 1))
 
 
@@ -107,16 +138,19 @@ class Message(NamedTuple):
     subject: str
     arrived: float  # by the server's clock
     data: bytes
+    epoch: int = 0  # of its stream
 
 
 class Reader:
     """A pull consumer of its own, made anew from `position` whenever a delivery is in doubt.
+    A stream of another epoch is read from its start.
 
     The pull itself is not nats-py's `fetch`, which can't be limited in bytes.
     """
 
-    def __init__(self, stream: str, position: int) -> None:
+    def __init__(self, stream: str, position: int, epoch: int = 0) -> None:
         self.stream = stream
+        self.epoch = epoch
         self.position = position  # of the last message read
         self._consumer = ""
         self._delivered = 0
@@ -141,6 +175,10 @@ class Reader:
         return messages
 
     async def _create(self, client: Client) -> str:
+        epoch = epoch_of(await jetstream(client).stream_info(self.stream))
+        if epoch != self.epoch:
+            self.epoch = epoch
+            self.position = 0
         config = ConsumerConfig(
             deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
             opt_start_seq=self.position + 1,
@@ -174,5 +212,6 @@ class Reader:
         if about.sequence.consumer != self._delivered:
             raise LinkError(f"a message of {self.stream} went astray, and is asked for again")
         # A replica that lags may start before the place that was asked for.
-        message = Message(about.sequence.stream, reply.subject, about.timestamp.timestamp(), reply.data)
+        arrived = about.timestamp.timestamp()
+        message = Message(about.sequence.stream, reply.subject, arrived, reply.data, self.epoch)
         return [message] if message.number > self.position else []

@@ -26,16 +26,16 @@ class HeldPartition:
                 self.partition = Partition.restore(data, model, link.settings)
         except checkpoint.DAMAGE as error:
             log.warning("partition %d: its checkpoint can't be used (%s); it starts afresh", number, error)
-        self.reader = streams.Reader(streams.queries(number), self.partition.position)
+        self.reader = streams.Reader(streams.queries(number), self.partition.position, self.partition.epoch)
         self.unsent: list[bytes] = []  # pieces of the last report
-        self.saved_position = self.partition.position
+        self.saved_progress = self.partition.progress
         self.saved_at = time.monotonic()
         self.unsaved_bytes = 0
 
     @property
     def can_be_saved(self) -> bool:
         """Never with a report unsent, since what a checkpoint covers isn't scored again."""
-        return self.partition.position > self.saved_position and not self.unsent
+        return self.partition.progress > self.saved_progress and not self.unsent
 
     def send(self) -> None:
         subject = streams.reports_subject(self._number, self._link.settings.partitions)
@@ -43,9 +43,9 @@ class HeldPartition:
             self._link.call(partial(store, subject=subject, data=self.unsent[0]))
             del self.unsent[0]
 
-    def save(self, snapshot: checkpoint.Snapshot, position: int) -> None:
+    def save(self, snapshot: checkpoint.Snapshot, progress: tuple[int, int]) -> None:
         """The stream keeps what the checkpoint before needs, since a takeover may have begun from that."""
-        object_store.put_checkpoint(self._link, self._name, snapshot)
-        before = self.saved_position
-        self.saved_position = position
-        streams.trim(self._link, self.reader.stream, before)
+        object_store.put_checkpoint(self._link, self._name, snapshot, progress)
+        epoch, position = self.saved_progress
+        self.saved_progress = progress
+        streams.trim(self._link, self.reader.stream, epoch, position)

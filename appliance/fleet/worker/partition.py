@@ -37,9 +37,15 @@ _DAMAGED = reports.COUNTS.index(reports.DAMAGED)
 class Partition:
     def __init__(self, model: Model, settings: FleetSettings, seed: int | None = None) -> None:
         self.position = 0  # the last message scored
+        self.epoch = 0  # of that message's stream
         self._stage = FirstStage(model, secrets.randbits(31) if seed is None else seed)
         self._filter = ReportFilter(2 * CHANNELS // settings.partitions + 1, settings.lean)
         self._serials: dict[str, dict[str, int]] = {}  # the last of each site's senders
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """It only ever rises."""
+        return self.epoch, self.position
 
     def score(self, messages: Sequence[Message], model: Model) -> Report:
         about = np.zeros(len(messages), reports.MESSAGE)
@@ -72,12 +78,13 @@ class Partition:
         for name in reports.FACTS:
             rows[name] = facts[name]
         self.position = messages[-1].number
+        self.epoch = messages[-1].epoch
         strays = places.repeat([len(one.strays) for one in batches])
-        return Report(about, batch.take(chosen).with_strays(batch.strays), rows, strays)
+        return Report(about, batch.take(chosen).with_strays(batch.strays), rows, strays, self.epoch)
 
     def snapshot(self) -> checkpoint.Snapshot:
         serials = {site: dict(senders) for site, senders in self._serials.items()}
-        about = {"position": self.position, "seed": self._stage.seed, "serials": serials}
+        about = {"position": self.position, "epoch": self.epoch, "seed": self._stage.seed, "serials": serials}
         return checkpoint.take(about, self._stage.save() | self._filter.tables())
 
     @classmethod
@@ -89,6 +96,7 @@ class Partition:
             partition._stage.restore(saved)
             restore_together(partition._filter.tables(), saved)
         partition.position = saved.about["position"]
+        partition.epoch = saved.about.get("epoch", 0)  # release 0.1.0 saved none
         partition._serials = saved.about["serials"]
         return partition
 

@@ -85,7 +85,7 @@ class Worker:
             return
         heartbeats.check_partitions(hub, self._settings.fleet.partitions)
         if not self._model or self._model.checksum != hub.model:
-            data = object_store.get(self._link, "model")
+            data = object_store.get(self._link, object_store.MODEL)
             if data:
                 self._model = Model.from_bytes(data, "the hub's model")
         if self._model and self._model.checksum == hub.model and self._version != hub.version:
@@ -144,9 +144,9 @@ class Worker:
                 return self._start_saving(held)
 
     def _start_saving(self, held: HeldPartition) -> None:
-        def save(snapshot: checkpoint.Snapshot, position: int) -> None:
+        def save(snapshot: checkpoint.Snapshot, progress: tuple[int, int]) -> None:
             try:
-                held.save(snapshot, position)
+                held.save(snapshot, progress)
             except LinkError as error:
                 held.saved_at = -math.inf
                 self._saving_outage.note(error)
@@ -156,7 +156,7 @@ class Worker:
 
         held.saved_at = time.monotonic()
         held.unsaved_bytes = 0
-        self._saving = self._saver.submit(save, held.partition.snapshot(), held.partition.position)
+        self._saving = self._saver.submit(save, held.partition.snapshot(), held.partition.progress)
 
     def _end_saving(self) -> None:
         if self._saving:

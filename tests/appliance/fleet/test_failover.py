@@ -3,6 +3,7 @@
 Each test leaves the fleet as it found it, with two sensors, two workers and a hub, so any can run first.
 """
 
+import shutil
 import signal
 import threading
 import time
@@ -11,8 +12,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from exfilwatch.appliance.fleet.transport import streams
+from exfilwatch.appliance.fleet.transport import object_store, streams
 from exfilwatch.appliance.fleet.transport.link import Link
+from exfilwatch.appliance.fleet.transport.reports import MISSING
 from support.fleet import PARTITIONS, fleet_in, link_settings
 from support.fleet_servers import PASSWORDS, postgres_server
 from support.service import PATIENCE, append, exfilwatch, tunnel_names
@@ -193,10 +195,23 @@ def test_sensors_spool_while_nats_is_down_even_through_a_crash(fleet, traffic):
     assert "leak" in fleet.hub.shell("block", fleet.hub.cases()[0].id)
 
 
+def test_the_fleet_goes_on_by_itself_after_nats_has_lost_its_storage(fleet, traffic):
+    with traffic.flowing():
+        pass
+    for node in range(3):
+        fleet.nats.kill(node)
+        shutil.rmtree(fleet.nats.folder / f"store{node}")
+    for node in range(3):
+        fleet.nats.start(node)
+    with traffic.flowing(), closing(Link(link_settings(fleet.nats, "fleet"))) as link:
+        for name in (object_store.MODEL, object_store.HUB):
+            fleet.wait(lambda name=name: object_store.get(link, name), f"the {name} to be saved again")
+    assert not fleet.hub.status().counts.get(MISSING)
+
+
 def test_all_stop_cleanly_and_go_on_where_they_stopped(fleet, traffic):
     with traffic.flowing():
         said = fleet.hub.shell("status", "--json")
         assert not any(password in said for password in PASSWORDS.values())
-        for name in [name for name, process in fleet.processes.items() if process.poll() is None]:
-            fleet.stop(name)
+        fleet.stop(*[name for name, process in fleet.processes.items() if process.poll() is None])
         start_all(fleet)

@@ -11,7 +11,8 @@ from functools import partial
 
 import pytest
 
-from exfilwatch.appliance.fleet.sensor.sensor import Sensor
+from exfilwatch.appliance.fleet.sensor.sensor import Sensor, _source_state
+from exfilwatch.appliance.fleet.sensor.spool import Spool
 from exfilwatch.appliance.fleet.transport import streams
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError, store
 from exfilwatch.appliance.service.sources import Feed
@@ -20,7 +21,7 @@ from exfilwatch.detector.drift.diagnosis.quality import NO_ROOM
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.tally import Tally
 from support.fleet import PARTITIONS, link_settings
-from support.fleet_servers import PASSWORDS, certify, nats_cluster, wait
+from support.fleet_servers import PASSWORDS, certify, nats_cluster, succeeds, wait
 from support.fleet_traffic import traffic
 from support.resolvers import free_port
 
@@ -45,14 +46,6 @@ def paris(nats, inside):
     with closing(Link(link_settings(nats, "paris"))) as link:
         wait(lambda: succeeds(publish, link, "paris"), "a first message")
         yield link
-
-
-def succeeds(function, *arguments):
-    try:
-        function(*arguments)
-    except LinkError:
-        return False
-    return True
 
 
 def publish(link, site, partitions=PARTITIONS):
@@ -169,8 +162,8 @@ class Flood:
         pass
 
 
-@pytest.mark.system  # a stop waits five seconds for the link
-def test_the_spool_is_bounded_and_counts_what_it_drops(tmp_path):
+def test_the_spool_is_bounded_and_counts_what_it_drops(tmp_path, monkeypatch):
+    monkeypatch.setattr("exfilwatch.appliance.fleet.sensor.sensor._DRAIN", 0.1)  # there is no link
     fleet = {"servers": [f"127.0.0.1:{free_port()}"], "site": "paris", "spool_megabytes": 1}
     with Sensor(tmp_path, Settings(fleet=fleet)) as sensor:
         sensor.feeds.append(Feed(Flood(), threading.Event(), False))
@@ -183,6 +176,21 @@ def test_the_spool_is_bounded_and_counts_what_it_drops(tmp_path):
             thread.join()
     assert 0 < sensor.spool.queries < 80_000
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 7 << 20
+
+
+def test_a_logs_first_position_is_saved_before_any_query(tmp_path, monkeypatch):
+    monkeypatch.setattr(Link, "say", lambda *_: None)
+    log = tmp_path / "dns.csv"
+    log.touch()
+    fleet = {"servers": [f"127.0.0.1:{free_port()}"], "site": "paris"}
+    with Sensor(tmp_path / "state", Settings(fleet=fleet, follow=[log])) as sensor:
+        sensor.open_sources()
+    position, _ = Spool(tmp_path / "state", 1 << 20).bookmarks[str(log)]
+    assert position["place"][0] == log.stat().st_ino
+
+
+def test_a_sources_problem_goes_to_the_hub():
+    assert _source_state("dns.log", Tally(problem="lines are lost")).failure == "lines are lost"
 
 
 @pytest.mark.parametrize("command", [["worker"], ["sensor", "--state", "x"], ["run", "--state", "x"]])

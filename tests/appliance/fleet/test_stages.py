@@ -208,3 +208,17 @@ def test_a_lean_worker_finds_a_tunnel_under_a_popular_domain_but_cannot_vouch_fo
     (case,) = fleet.run(paris=Batch.join([browsing("www.leak.com", 200), asked(TUNNEL)]))
     assert case.queries == len(TUNNEL)
     assert ("overflowed" in fleet.refusal("leak.com")) == lean
+
+
+def test_the_hub_takes_all_of_a_stream_that_was_made_anew_and_nothing_late_of_the_old_one():
+    stages = Stages(partitions=1)
+    for number in range(3):
+        stages.run(paris=asked([f"old{number}.example.com"]))
+    late = stages.reports[0][-1]
+    stages.queries[0].clear()
+    stages.publish("paris", asked(["new.example.com"] * 2, start=NOW + 60))
+    remade = [message._replace(epoch=1) for message in stages.queries[0]]
+    stages.reports[0] += [*stages.partitions[0].score(remade, starter()).to_pieces(), late]
+    stages.pool()
+    assert stages.pipeline.counts()["scored"] == 5
+    assert stages.pipeline.counts()[reports.MISSING] == 0

@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 from sqlalchemy import select
 
@@ -105,6 +106,15 @@ def test_a_wrong_connection_is_refused_without_the_password(postgres, tmp_path, 
     with pytest.raises(StoreError) as refusal:
         Database.create(tmp_path, postgres.url("postgres").replace(right, wrong))
     assert PASSWORDS["exfilwatch"] not in str(refusal.value)
+
+
+@pytest.mark.system
+def test_a_user_who_may_make_no_tables_is_told_so_in_one_line(postgres, tmp_path):
+    url = postgres.new_database()
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("CREATE ROLE guest")
+    with pytest.raises(StoreError, match=r"permission denied .* make this user the database's owner$"):
+        Database.create(tmp_path, f"{url}&options=-c%20role%3Dguest")
 
 
 def test_another_machine_must_show_a_certificate_by_default():
