@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import typer
 
 from exfilwatch.appliance import settings
 from exfilwatch.appliance.cli.main import app
+from support.resolvers import program
 
 TOP = Path(__file__).parents[2]
 
@@ -41,3 +43,13 @@ def test_the_settings_in_the_docs_are_valid(page, tmp_path):
     for example in examples:
         (tmp_path / "exfilwatch.toml").write_text(example)
         assert settings.load(tmp_path / "exfilwatch.toml") != settings.load(None)
+
+
+@pytest.mark.system
+def test_the_ssh_tunnel_in_the_docs_can_bind_again_after_a_break():
+    page = (TOP / "docs" / "operating.md").read_text()
+    arguments = re.search(r"```sh\nssh (.*?)```", page, re.DOTALL)[1].replace("\\\n", "").split()
+    command = [program("ssh"), "-G", "-F", "none", *arguments]  # which only prints its settings
+    found = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert "streamlocalbindunlink yes" in found
+    assert "exitonforwardfailure yes" in found

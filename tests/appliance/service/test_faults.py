@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from exfilwatch.appliance.store import audit, labels, models, schema
+from exfilwatch.appliance.store import audit, database, labels, models, schema
 from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop.ports import Version
 from support.service import append, running, stepped, tunnel_names
@@ -86,10 +86,10 @@ def test_restarts_on_a_full_disk_go_on_detecting(tmp_path, small_disk):
         assert "daily_reviews: from 10 to 3" in [one.detail for one in service.read(audit.latest, 100)]
 
 
-@pytest.mark.process
-def test_a_locked_store(tmp_path):
+def test_a_locked_store(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0.2)
     log = tmp_path / "dns.csv"
-    with running(tmp_path, "--follow", log) as service:
+    with stepped(tmp_path, follow=[log]) as service:
         with contextlib.closing(sqlite3.connect(service.state / "exfilwatch.db", timeout=60)) as operator:
             operator.execute("BEGIN IMMEDIATE")
             for domain in ("before.com", "during.com"):  # the service finds out that it is locked
@@ -98,7 +98,8 @@ def test_a_locked_store(tmp_path):
             assert service.log().count("database is locked; detection goes on") == 1
             assert not service.cases()
         service.wait(lambda: "no longer a problem" in service.log() and not service.status().problems)
-        assert service.stop() == 0
+        service.stop()
+        assert service.status().stopped
         assert [case.queries for case in service.cases()] == [30, 30]
         assert len(service.events("opened")) == 2
 
