@@ -8,6 +8,7 @@ Retention is at its shortest, so that the run is long enough to show it. Nobody 
 
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 
@@ -26,13 +27,23 @@ ATTACK_SHARE = 0.01
 JUDGED_DAYS = (30, DAYS)
 MOST_GROWTH = 0.05
 _SECONDS_A_DAY = 5.0  # at least, so that retention and checkpoints keep up
-_SETTINGS = 'follow = ["dns.csv"]\nretention_days = 8\ncheckpoint_seconds = 1.5\n'
+_SETTINGS = 'follow = ["dns.csv"]\nretention_days = 8\ncheckpoint_seconds = 1.5\narchive.days = 8\n'
 # A checkpoint that is being written has a name that starts with a dot.
-_FILES = {"Disk": "[!.]*", "The checkpoint": "checkpoint.zip", "The store": "*.db*", "Events": "events.*"}
+_FILES = {
+    "Disk": "**/[!.]*",
+    "The archive": "archive/**/[!.]*",
+    "The checkpoint": "checkpoint.zip",
+    "The store": "*.db*",
+    "Events": "events.*",
+}
 
 
 def megabytes(state: Path, pattern: str) -> float:
-    return sum(path.stat().st_size for path in state.glob(pattern)) / 1e6
+    size = 0
+    for path in state.glob(pattern):
+        with suppress(FileNotFoundError):  # the service has just deleted it
+            size += path.stat().st_size
+    return size / 1e6
 
 
 def live_through(service: Served) -> dict[str, list[float]]:
