@@ -25,6 +25,7 @@ ALIAS_PREFIX = 0x0100 << 48
 MAX_ALIAS = 253
 SITE = re.compile(r"[a-z0-9-]{1,15}")
 
+_UNPRINTABLE = re.compile(r"[^ -~]")
 _SITE_PREFIX = 0x0101
 _SITE_DIGITS = " abcdefghijklmnopqrstuvwxyz0123456789-"  # fifteen of these fit in 80 bits
 
@@ -36,7 +37,10 @@ def from_address(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> Host
 
 
 def from_text(text: str, aliases: MutableMapping[int, str]) -> Host:
-    """Text that is no address is added to `aliases`, with anything unprintable escaped."""
+    """Text that is no address is added to `aliases`, with all but printable ASCII escaped.
+
+    A backslash stays as it is, so the text that `to_text` gives names the same host again.
+    """
     try:
         return from_address(ipaddress.ip_address(text))
     except ValueError:
@@ -44,7 +48,7 @@ def from_text(text: str, aliases: MutableMapping[int, str]) -> Host:
         if address and address.version == 4:
             high, low = first_at(site)
             return high, low | int(address)
-        alias = text.lower().encode("unicode_escape")[:MAX_ALIAS].decode()
+        alias = _UNPRINTABLE.sub(_escaped, text.lower())[:MAX_ALIAS]
         aliases[number := alias_number(alias)] = alias
         return ALIAS_PREFIX, number
 
@@ -84,6 +88,10 @@ def without_site(host: Host, aliases: Mapping[int, str]) -> Host:
         return host
     address = address_of(to_text(host, aliases))
     return from_address(address) if address else host
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return character[0].encode("unicode_escape").decode().lower()
 
 
 def _site(number: int) -> str:

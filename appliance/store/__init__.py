@@ -12,7 +12,7 @@ The modules, by what they hold:
     What people decided       labels, misses, allowed, blocks, requests
     The service               status, models, loop_store, deliveries, guide
     Who may, and who did      users, audit
-    Underneath                schema, migrations, keyvalue, blobs, retention, to_postgres
+    Underneath                schema, migrations, keyvalue, blobs, typed, retention, to_postgres
 
 Bad input raises `InputError`. A store that can't be read or written raises `StoreError`, an outage.
 

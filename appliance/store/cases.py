@@ -7,11 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from exfilwatch.appliance.store import blobs, blocks, database
+from exfilwatch.appliance.store import blobs, blocks, database, typed
 from exfilwatch.appliance.store.schema import case_parties, case_records, cases, labels
 from exfilwatch.detector.cases.case import SEVERITIES, Case, CaseEvent, Notice
 from exfilwatch.detector.evidence.record import Evidence
-from exfilwatch.sensor import hosts
 
 TIMELINE_POINTS = 128
 UNLABELLED = "none"  # as a filter's verdict
@@ -52,8 +51,8 @@ class Filter:
     state: str = ""
     verdict: str = ""
     domain: str = ""  # the domain, or any name under it
-    client: str = ""
-    text: str = ""  # part of a domain or client, or an id
+    client: str = ""  # or a network
+    text: str = ""  # either of those, part of a domain or client, or an id
     since: float | None = None  # it had queries between these times
     until: float | None = None
     waiting: bool = False  # only those in To do
@@ -61,8 +60,7 @@ class Filter:
     @property
     def domains(self) -> list[str]:
         """The name in `domain` and each name above it, since any of those may be a case's domain."""
-        labels = self.domain.strip().strip(".").lower().split(".")
-        return [".".join(labels[at:]) for at in range(len(labels))]
+        return typed.name_and_parents(self.domain)
 
     @property
     def search_text(self) -> str:
@@ -81,15 +79,15 @@ class Filter:
         if self.domain:
             found.append(_with_party(connection, (party.role == "domain") & party.name.in_(self.domains)))
         if self.client:
-            is_client = (party.role == "client") & (party.name == client_text(self.client))
+            is_client = (party.role == "client") & typed.is_client(connection, party.name, self.client)
             found.append(_with_party(connection, is_client))
         if self.search_text:
-            has_text = party.name.contains(self.search_text, autoescape=True)
+            has_text = typed.has_text(connection, party.name, self.text)
             found.append(_with_party(connection, has_text) | (cases.c.id == self.search_text))
         if self.since is not None:
             found.append(cases.c.last >= self.since)
         if self.until is not None:
-            found.append(cases.c.opened <= self.until)
+            found.append(cases.c.details["first"].as_float() <= self.until)
         return found
 
 
@@ -120,12 +118,6 @@ def survivor(connection: Connection, case_id: str) -> str:
         passed.add(case_id)
         stored = get(connection, case_id)
     return case_id
-
-
-def client_text(typed: str) -> str:
-    """A client as cases spell it."""
-    aliases: dict[int, str] = {}
-    return hosts.to_text(hosts.from_text(typed.strip(), aliases), aliases)
 
 
 def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) -> Case:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from sqlalchemy import Connection, Row, func, select
 
-from exfilwatch.appliance.store import audit, blobs, cases, events, misses, reviews, schema
+from exfilwatch.appliance.store import audit, blobs, cases, events, misses, reviews, schema, typed
 from exfilwatch.appliance.store.schema import comments, labels
 from exfilwatch.detector.drift.likeness import looks
 from exfilwatch.detector.evidence.record import Evidence
@@ -65,7 +65,7 @@ def add(
         raise InputError(f"{verdict!r} is no verdict; give one of {', '.join(get_args(Verdict))}")
     _check_comment(comment)
     of_case, evidence = _subject(connection, subject)
-    only_clients = tuple(sorted({cases.client_text(client) for client in clients}))
+    only_clients = tuple(sorted({typed.client_text(client) for client in clients}))
     label = Label(
         0, subject, of_case, verdict, who, time.time(), tuple(evidence), only_clients, _zone_text(zone)
     )

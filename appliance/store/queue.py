@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, false, func, select
 
-from exfilwatch.appliance.store import blobs, cases, schema, status
+from exfilwatch.appliance.store import blobs, schema, status, typed
 from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.store.reviews import is_waiting
 from exfilwatch.appliance.store.schema import case_records, reviews
@@ -58,7 +58,7 @@ def find(connection: Connection, view: View, wanted: Filter, limit: int, offset:
         narrowed = replace(wanted, **_CASES_OF_VIEW.get(view, {"verdict": view}))
         ranks |= _case_ranks(connection, narrowed, by_urgency, end)
     level = _review_level(latest) if by_urgency else 0
-    query = select(reviews.c.id, reviews.c.asked).where(*_review_conditions(view, wanted, latest))
+    query = select(reviews.c.id, reviews.c.asked).where(*_review_conditions(connection, view, wanted, latest))
     for review in connection.execute(query.order_by(reviews.c.asked.desc(), "id").limit(end)):
         ranks[review.id] = (level, review.asked)
     page = items(connection, sorted(ranks, key=ranks.__getitem__, reverse=True)[offset:end])
@@ -115,7 +115,9 @@ def _case_ranks(connection: Connection, wanted: Filter, by_urgency: bool, limit:
     return {row.id: (row.severity, row.bytes) if by_urgency else (0, row.last) for row in rows}
 
 
-def _review_conditions(view: View, wanted: Filter, latest: status.Status | None) -> list[ColumnElement[bool]]:
+def _review_conditions(
+    connection: Connection, view: View, wanted: Filter, latest: status.Status | None
+) -> list[ColumnElement[bool]]:
     found: list[ColumnElement[bool]] = []
     if view in _WAITING_VIEWS:
         found.append(is_waiting(latest))
@@ -126,15 +128,15 @@ def _review_conditions(view: View, wanted: Filter, latest: status.Status | None)
     if wanted.domain:
         found.append(reviews.c.domain.in_(wanted.domains))
     if wanted.client:
-        found.append(reviews.c.client == cases.client_text(wanted.client))
+        found.append(typed.is_client(connection, reviews.c.client, wanted.client))
     if wanted.search_text:
-        in_domain = reviews.c.domain.contains(wanted.search_text, autoescape=True)
-        in_client = reviews.c.client.contains(wanted.search_text, autoescape=True)
+        in_domain = typed.has_text(connection, reviews.c.domain, wanted.text)
+        in_client = typed.has_text(connection, reviews.c.client, wanted.text)
         found.append(in_domain | in_client | (reviews.c.id == wanted.search_text))
     if wanted.since is not None:
-        found.append(reviews.c.asked >= wanted.since)
+        found.append(reviews.c.last >= wanted.since)
     if wanted.until is not None:
-        found.append(reviews.c.asked <= wanted.until)
+        found.append(reviews.c.first <= wanted.until)
     return found
 
 

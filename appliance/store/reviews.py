@@ -18,7 +18,7 @@ class StoredReview(NamedTuple):
 def add(connection: Connection, asked: Iterable[Review]) -> None:
     for review in asked:
         if not connection.scalar(select(reviews.c.id).where(reviews.c.id == review.id)):
-            channel = {"client": review.evidence.client, "domain": review.evidence.domain}
+            channel = {name: getattr(review.evidence, name) for name in ("client", "domain", "first", "last")}
             row = vars(review) | channel | {"evidence": blobs.pack_evidence([review.evidence])}
             connection.execute(reviews.insert(), row)
 

@@ -104,6 +104,8 @@ reviews = Table(
     Column("domain", Text),
     Column("verdict", Text),
     Column("evidence", LargeBinary, nullable=False),
+    Column("first", Double),  # the times of its queries
+    Column("last", Double),
 )
 
 labels = Table(

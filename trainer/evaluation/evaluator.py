@@ -149,8 +149,7 @@ class _Trial:
 
     def _claim(self, case: Case) -> Claim:
         """From the case as an analyst sees it. Only its samples tell that some names have no domain."""
-        clients = [text.encode().decode("unicode_escape", "replace") for text in case.clients]
-        _, roots = self._read(Query(0, client, ".") for client in clients)
+        _, roots = self._read(Query(0, client, ".") for client in case.clients)
         _, listed = self._read(Query(0, "::", domain) for domain in case.domains)
         domains = listed["name"].tolist()
         samples, facts = self._read(Query(0, "::", name) for name in case.samples)

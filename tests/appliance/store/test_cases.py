@@ -36,7 +36,8 @@ def test_a_pipeline_that_knows_less_takes_nothing_away(connection):
         (Filter(text="%"), 0),
         (Filter(since=START + 59), 1),
         (Filter(since=START + 60), 0),
-        (Filter(until=START), 0),
+        (Filter(until=START), 1),
+        (Filter(until=START - 1), 0),
     ],
 )
 def test_filters(connection, wanted, count):
