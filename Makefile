@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip --quiet --disable-pip-version-check
-FOLDERS := sensor detector datasets trainer appliance
+FOLDERS := api sensor detector datasets trainer appliance
 
 # The editable install links each file, so it is made again when the list of files changes.
 FILES := $(shell find $(FOLDERS) -type f ! -name '*.pyc' | sort | cksum | cut -d' ' -f1)
@@ -31,7 +31,7 @@ test-all: test
 lint: $(LINKED) .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --package exfilwatch
 	$(BIN)/lint-imports
 
 # Every benchmark runs, and the target fails at the end if any missed its figure.

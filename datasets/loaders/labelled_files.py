@@ -66,7 +66,7 @@ def read_labelled(
 
     `ziza.is_antivirus` tells which queries are that data set's anti-virus lookups.
     """
-    zones = [b"" if text == ALL_TUNNEL else _zone(text) for text in tunnels if text != NO_TUNNEL]
+    zones = _zones(tunnels)
     ledger = SourceReport(files.source_name(path), tally)
     head = _head(path)
     separator = ziza.separator_of(head)
@@ -76,6 +76,17 @@ def read_labelled(
     if tunnels:
         return _label_by_zone(batches, zones, ledger)
     return _require_labels(batches, head, ledger)
+
+
+def with_tunnels(
+    batches: Iterable[Batch], tunnels: Sequence[str], name: str, tally: Tally
+) -> Iterator[Batch]:
+    """As `read_labelled`, for a stream that is no file."""
+    return _label_by_zone(batches, _zones(tunnels), SourceReport(name, tally))
+
+
+def _zones(tunnels: Sequence[str]) -> list[bytes]:
+    return [b"" if text == ALL_TUNNEL else _zone(text) for text in tunnels if text != NO_TUNNEL]
 
 
 def _zone(text: str) -> bytes:
