@@ -16,7 +16,7 @@ from exfilwatch.sensor.errors import InputError, OutageError
 
 FILE_NAME = "exfilwatch.db"
 URL_FILE = "database.url"
-REVISION = "0006"  # the latest migration; named here so that opening a current store needs no Alembic
+REVISION = "0007"  # the latest migration; named here so that opening a current store needs no Alembic
 BUSY_SECONDS = 10.0  # that a write to SQLite waits for another writer
 _BRIEF_SECONDS = 0.05  # the same, inside `Database.impatient`
 _WAL_LIMIT = 8 << 20  # bytes that the log shrinks to after a burst

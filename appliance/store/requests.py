@@ -42,11 +42,13 @@ def roll_back(connection: Connection, who: str, number: int | None = None) -> in
 
 
 def get(connection: Connection, request_id: int) -> Request:
-    return Request(*connection.execute(select(requests).where(requests.c.id == request_id)).one())
+    return Request(
+        *connection.execute(select(*requests.c[Request._fields]).where(requests.c.id == request_id)).one()
+    )
 
 
 def pending(connection: Connection) -> list[Request]:
-    query = select(requests).where(requests.c.answer.is_(None)).order_by(requests.c.id)
+    query = select(*requests.c[Request._fields]).where(requests.c.answer.is_(None)).order_by(requests.c.id)
     return [Request(*row) for row in connection.execute(query)]
 
 

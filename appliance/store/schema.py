@@ -25,7 +25,7 @@ cases = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("state", Text, nullable=False),
-    Column("verdict", Text),  # of the label in force on the whole case
+    Column("verdict", Text),  # see `verdicts`
     Column("severity", Integer, nullable=False),  # an index into SEVERITIES
     Column("bytes", BigInteger, nullable=False),
     Column("opened", Double, nullable=False),
@@ -33,6 +33,7 @@ cases = Table(
     Column("details", JSON, nullable=False),
     Column("news", Text),  # the latest of `cases.NEWS`
     Column("news_recorded", Double),  # by the wall clock, as labels are
+    Column("labelled", Double),  # when the latest of its labels in force was given
     Index("cases_by_urgency", "severity", "bytes", "id"),
     Index("cases_in_queue", "state", "verdict", "severity", "bytes", "id"),
     Index("cases_by_last", "last", "opened"),
@@ -123,6 +124,8 @@ labels = Table(
     Column("replaces", BigInteger),
     Column("looks", JSON, nullable=False),  # see `likeness.looks`; empty with no evidence
     Column("evidence", LargeBinary, nullable=False),
+    Column("restores", BigInteger),  # of an undo: the label that is in force again
+    Column("queries", BigInteger, nullable=False, server_default="0"),  # of its case then
     sqlite_autoincrement=True,
 )
 
@@ -212,6 +215,7 @@ requests = Table(
     Column("ts", Double, nullable=False),
     Column("answer", Text),
     Column("refused", Boolean, nullable=False),
+    Column("model", LargeBinary),  # to be imported; dropped with the answer
     sqlite_autoincrement=True,
 )
 
