@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from dns.rdatatype import AAAA
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from exfilwatch.datasets.exfil.dialects import (
     BOOKS,
@@ -18,7 +19,9 @@ from exfilwatch.datasets.exfil.dialects import (
     obfuscated,
     one_label,
 )
+from exfilwatch.datasets.exfil.tactics import any_tactic
 from exfilwatch.datasets.network.days import Network
+from exfilwatch.datasets.network.grammar import SHARED_SUFFIXES
 from exfilwatch.datasets.network.population import DAY, HOUR, Floats, resolvers
 from exfilwatch.datasets.network.visits import positions
 from exfilwatch.datasets.patterns.draws import between, log_uniform, pick, weighted
@@ -30,6 +33,7 @@ Rhythm = Literal["steady", "poisson", "bursty"]
 Kind = Literal["loud", "obfuscated", "mixed"]
 
 # Random campaigns
+_TACTIC_SHARE = 0.5  # of campaigns
 _FEWEST_QUERIES = 5
 _FEWEST_BOOK_QUERIES = 40  # a book's names carry a few bits each, so fewer would say nothing
 _MOST_SMALL_QUERIES = 300
@@ -72,8 +76,21 @@ class Campaign:
 
     def traffic(self, seed: int = 0) -> Batch:
         """The queries, in time order."""
+        return self.marked_traffic(seed)[0]
+
+    def data_traffic(self, seed: int = 0) -> Batch:
+        """The queries of `traffic` that are neither polls between data names nor padding."""
+        batch, carries_data = self.marked_traffic(seed)
+        return batch.take(carries_data)
+
+    def marked_traffic(self, seed: int = 0) -> tuple[Batch, NDArray[np.bool_]]:
+        """The queries of `traffic`, and for each whether it belongs to `data_traffic`."""
         rng = np.random.default_rng(seed)
-        sent = self._names(rng)
+        sent, idle = self._names(rng)
+        if self.dialect.repeats > 1:
+            original = np.arange(len(sent)) // self.dialect.repeats
+            sent = replace(sent.take(original), ts=sent.ts)
+            idle = idle[original]
         types = 2 if self.dialect.paired else 1
         tries = np.minimum(rng.geometric(1 - self.dialect.retry_share, len(sent)), _MAX_TRIES)
         row, place = positions(tries * types)
@@ -85,23 +102,39 @@ class Campaign:
         batch.ts[:] += retry_wait + pair_wait
         batch.ts[:] = batch.ts.round(6)
         batch.qtype[is_aaaa] = AAAA
-        return batch.in_time_order()
+        order = np.argsort(batch.ts, kind="stable")
+        return batch.take(order), ~idle[row[order]]
 
-    def _names(self, rng: Generator) -> Batch:
-        """As many new names as there are queries, each asked for once."""
+    def _idle(self, rng: Generator) -> NDArray[np.bool_]:
+        """For each name, whether it is a poll or padding."""
+        dialect = self.dialect
+        size = self.queries
+        if dialect.data_run is None:
+            is_idle_streak = rng.random(size) < dialect.idle_share
+            return is_idle_streak[np.arange(size) // between(rng, 1, _LONGEST_STREAK)]
+        is_idle_run = np.arange(size) % 2 == (0 if dialect.burst_gap else 1)
+        idle_runs = rng.integers(*dialect.idle_run, size, endpoint=True)
+        data_runs = rng.integers(*dialect.data_run, size, endpoint=True)
+        idle: NDArray[np.bool_] = is_idle_run.repeat(np.where(is_idle_run, idle_runs, data_runs))
+        return idle[:size]
+
+    def _names(self, rng: Generator) -> tuple[Batch, NDArray[np.bool_]]:
+        """As many names as there are queries, each asked for once, and which of them are idle."""
         dialect = self.dialect
         size = self.queries
         patterns = Patterns({"data": dialect.symbols})
         forms = np.array([patterns.add(dialect.pattern), patterns.add(dialect.idle_pattern)])
         zones = np.array([patterns.add(domain) for domain in self.domains] or [NOTHING])
-        is_idle_streak = rng.random(size) < dialect.idle_share
-        streak = np.arange(size) // between(rng, 1, _LONGEST_STREAK)
-        idle = is_idle_streak[streak]
+        idle = self._idle(rng)
         zone = np.arange(size) % len(zones) if self.in_turn else rng.integers(0, len(zones), size)
         client = rng.permutation(np.arange(size) % len(self.clients))
         campaign = random_keys(rng, 1).repeat(size)
         session = derive(campaign, client)
-        transfer, count = np.divmod(_counts(client), dialect.transfer or size + 1)
+        # Idle names that take turns have a counter of their own, so that no chunk of a payload is skipped.
+        stream = 2 * client + idle if dialect.data_run else client
+        if dialect.shared_count:
+            stream = np.zeros_like(client)
+        transfer, count = np.divmod(_counts(stream), dialect.transfer or size + 1)
         item = random_keys(rng, size)
         once = random_keys(rng, size)
         keys = np.stack([campaign, item, session, derive(session, transfer), once], axis=1)
@@ -111,8 +144,8 @@ class Campaign:
         addresses = np.array([hosts.from_text(text, aliases) for text in self.clients], np.uint64)[client]
         qtype = rng.choice(np.array(dialect.qtypes, np.uint16), size)
         label = np.full(size, EXFIL, np.int8)
-        return Batch(
-            ts=self._times(rng),
+        batch = Batch(
+            ts=self._times(rng, idle),
             client=addresses,
             server=resolvers(addresses),
             qtype=qtype,
@@ -121,14 +154,17 @@ class Campaign:
             offsets=offsets,
             aliases=aliases,
         )
+        return batch, idle
 
-    def _times(self, rng: Generator) -> Floats:
+    def _times(self, rng: Generator, idle: NDArray[np.bool_]) -> Floats:
         gaps = self.gap * (1 + self.jitter * rng.uniform(-1, 1, self.queries))
         if self.rhythm == "poisson":
             gaps *= rng.exponential(1, self.queries)
         elif self.rhythm == "bursty":
             stretch = np.where(rng.random(self.queries) < 1 / _BURST, _PAUSE, 1)
             gaps *= stretch * _BURST / (_PAUSE + _BURST - 1)  # scaled to keep the mean gap
+        if self.dialect.burst_gap:
+            gaps[~idle] *= self.dialect.burst_gap / self.gap
         gaps[:1] = 0
         return self.start + np.cumsum(gaps)
 
@@ -157,6 +193,8 @@ def fresh_domain(rng: Generator) -> str:
 
 def random_campaign(rng: Generator, network: Network, day: int) -> Campaign:
     """Any dialect, size, pace and placement. It starts on that day, and seldom runs into the next."""
+    if rng.random() < _TACTIC_SHARE:
+        return _tactical_campaign(rng, network, day)
     dialect = any_dialect(rng)
     gap = log_uniform(rng, _SHORTEST_GAP, _LONGEST_GAP)
     fewest = _FEWEST_BOOK_QUERIES if dialect.family in BOOKS else _FEWEST_QUERIES
@@ -178,6 +216,23 @@ def random_campaign(rng: Generator, network: Network, day: int) -> Campaign:
     return _placed(rng, network, campaign)
 
 
+def _tactical_campaign(rng: Generator, network: Network, day: int) -> Campaign:
+    tactic = any_tactic(rng)
+    gap = min(tactic.gap, _LONGEST_DURATION / tactic.queries)
+    campaign = Campaign(
+        tactic.dialect,
+        domains=tuple(fresh_domain(rng) for _ in range(tactic.domains)),
+        clients=(pick(rng, network.clients),),
+        start=_start(rng, network, day, tactic.queries * gap),
+        queries=tactic.queries,
+        gap=gap,
+        jitter=pick(rng, [0.002, 0.02, 0.1, 0.3, 0.5, 1]),
+        rhythm=weighted(rng, {"steady": 3, "poisson": 1}),
+        placement=tactic.placement or weighted(rng, {"": 82, "shared suffix": 10, "popular domain": 8}),
+    )
+    return _moved(rng, network, campaign)
+
+
 def _placed(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
     """The campaign as it is, or moved to unusual domains or clients."""
     dialect = campaign.dialect
@@ -194,6 +249,14 @@ def _placed(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
         if rng.random() < 0.25:
             return replace(campaign, dialect=one_label(rng), domains=(example("{tld}", rng),))
         return replace(campaign, dialect=domainless(rng), domains=())
+    return _moved(rng, network, campaign)
+
+
+def _moved(rng: Generator, network: Network, campaign: Campaign) -> Campaign:
+    """The campaign under somebody else's domain or on many hosts, if its placement says so."""
+    if campaign.placement == "shared suffix":
+        owner = example(pick(rng, ["{brand:2}", "{brand}{1-999}", "{word}-{host}", "{base36:6-12}"]), rng)
+        return replace(campaign, domains=(f"{owner}.{pick(rng, SHARED_SUFFIXES)}",))
     if campaign.placement == "popular domain":
         account = example(pick(rng, ["", "{brand:1-2}", "{brand}-{term}", "d{base36:13}"]), rng)
         return replace(campaign, domains=(f"{account}.{pick(rng, network.popular_domains)}".lstrip("."),))

@@ -1,4 +1,4 @@
-"""Dialects: the ways in which a tunnel spells its names. The data in them is random numbers."""
+"""Dialects: the ways in which a tunnel spells its names. The data in them is made up."""
 
 import base64
 import string
@@ -20,10 +20,10 @@ OBFUSCATED_LENGTH = 24  # most characters of data in an obfuscated name
 BOOKS = ("code book", "host book")  # families whose names carry only a few bits each
 
 _KEY = 25  # a query type
-_PRIVATE_USE = 65399  # the query type that iodine calls PRIVATE
+PRIVATE_USE = 65399  # the query type that iodine calls PRIVATE
 # The query types that one tunnel uses, and the weight of each choice.
 _QTYPES: dict[tuple[int, ...], float] = {(A,): 10, (TXT,): 6, (AAAA,): 1.5, (TXT, CNAME, MX): 1}
-_QTYPES |= {(qtype,): 0.3 for qtype in (CNAME, MX, NS, NULL, SRV, _KEY, _PRIVATE_USE)}
+_QTYPES |= {(qtype,): 0.3 for qtype in (CNAME, MX, NS, NULL, SRV, _KEY, PRIVATE_USE)}
 _EIGHT_BIT = ALPHABETS["base62"] + "".join(map(chr, range(0xBC, 0xFE)))
 _LEAST_DATA = 4  # characters
 
@@ -45,6 +45,12 @@ class Dialect:
     qtypes: tuple[int, ...] = (A,)
     paired: bool = False  # each name is asked for as A and as AAAA
     retry_share: float = 0
+    # If set, runs of data names and of idle names take turns, each from the least to the most names long.
+    data_run: tuple[int, int] | None = None
+    idle_run: tuple[int, int] = (1, 1)
+    burst_gap: float = 0  # if set, the seconds before a data name, and the idle names come first
+    shared_count: bool = False  # the clients share one counter, and so one payload
+    repeats: int = 1  # times that each name is sent, at the campaign's pace
 
 
 def loud(rng: Generator) -> Dialect:
@@ -78,8 +84,8 @@ def domainless(rng: Generator) -> Dialect:
     """For a server that is asked directly: after an optional tag, data up to the last label."""
     family = weighted(rng, {"hex": 5, "base32": 3, "base36": 1, "base64url": 1})
     tag = pick(rng, ["", "", "{brand@domain}.", "{brand@domain}.", "{host@domain}."])
-    session = pick(rng, ["", _session(rng), _nonce(rng) + _session(rng)])
-    counter = pick(rng, ["", _counter(rng)])
+    session = pick(rng, ["", any_session(rng), _nonce(rng) + any_session(rng)])
+    counter = pick(rng, ["", any_counter(rng)])
     header = tag + session + counter
     most = round(log_uniform(rng, 20, 170))
     least = max(20, round(most * pick(rng, [1, 0.3])))
@@ -168,7 +174,7 @@ def _wordy(rng: Generator) -> Dialect:
 
 def _beacon(rng: Generator) -> Dialect:
     """An idle implant, or a download: only a counter or a nonce changes."""
-    session = _session(rng)
+    session = any_session(rng)
     separator = pick(rng, ["", ".", "-"])
     return _with_habits(rng, "beacon", _poll(rng, session, separator, _zone(rng)))
 
@@ -205,10 +211,10 @@ def _framed(
     shortest: int = SHORTEST,
 ) -> Dialect:
     """Data among the fields that a protocol needs. `bare` is the chance that there are no such fields."""
-    session = _session(rng)
+    session = any_session(rng)
     separator = pick(rng, ["", "", ".", ".", "-", "-", "_"])
     zone = _zone(rng)
-    fields = {session: 0.6, _counter(rng): 0.7, _message_type(rng): 0.3, _nonce(rng): 0.25}
+    fields = {session: 0.6, any_counter(rng): 0.7, _message_type(rng): 0.3, _nonce(rng): 0.25}
     fields |= {"{1-999@visit}": 0.12, f"{{hex:{between(rng, 4, 8)}@visit}}": 0.12}  # a total, a file's id
     chosen = []
     if rng.random() > bare:
@@ -242,7 +248,7 @@ def _data(rng: Generator, symbols: tuple[str, ...], joint: str, characters: floa
 
 
 def _poll(rng: Generator, session: str, separator: str, zone: str) -> str:
-    changing = pick(rng, [[_counter(rng)], [_nonce(rng)], [_counter(rng), _nonce(rng)]])
+    changing = pick(rng, [[any_counter(rng)], [_nonce(rng)], [any_counter(rng), _nonce(rng)]])
     extra: list[str] = pick(rng, [[], [_message_type(rng)], ["{hex:8-30@client}"]])
     parts = [session, *changing, *extra]
     if len(example("".join(parts), rng)) < SHORTEST:
@@ -250,14 +256,14 @@ def _poll(rng: Generator, session: str, separator: str, zone: str) -> str:
     return under(separator.join(parts[index] for index in rng.permutation(len(parts))), zone)
 
 
-def _session(rng: Generator) -> str:
+def any_session(rng: Generator) -> str:
     alphabet = pick(rng, ["hex", "hex", "base32", "base36", "base62", "digit", "letter"])
     length = weighted(rng, {between(rng, 2, 8): 6, between(rng, 9, 20): 2, pick(rng, [24, 32, 40]): 1})
     host = pick(rng, ["desktop-{base36:7}", "{word}-pc", "{term}{01-20}", grammar.UUID])
     return grammar.scoped(f"{{{alphabet}:{length}}}" if rng.random() < 0.88 else host, "client")
 
 
-def _counter(rng: Generator) -> str:
+def any_counter(rng: Generator) -> str:
     alphabet = pick(rng, ["hex", "hex", "base32", "base36", "base64url"])
     encoded = f"{{#{alphabet}:{between(rng, 3, 8)}}}"
     return pick(rng, ["{#digit}", "{#digit}", f"{{#digit:{between(rng, 3, 8)}}}", "{#hex}", encoded, encoded])

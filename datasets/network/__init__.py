@@ -5,6 +5,8 @@ A `Network` is set up once from its seed:
     population   the hosts: addresses, roles, habits and working hours
     grammar      random patterns for the subdomains that services use
     services     what a service is, and the services that follow a real provider's or protocol's rules
+    servers      the services of cloud workloads, clusters, CI runners, mail servers and directories
+    lookalikes   the services of desks and homes that share a trait with tunnels
     catalogue    some 2,000 services, listed by the activity that leads a host to them
 
 A day is then made in whole columns. `days` draws visits: which host turns to which service, and when.

@@ -5,8 +5,8 @@ from dataclasses import replace
 from dns.rdatatype import SRV, TXT
 from numpy.random import Generator
 
-from exfilwatch.datasets.network import grammar, services
-from exfilwatch.datasets.network.grammar import scoped, under
+from exfilwatch.datasets.network import grammar, lookalikes, servers, services
+from exfilwatch.datasets.network.grammar import under
 from exfilwatch.datasets.network.services import ADDRESSES, ALIASES, CLOUD, MADE_UP, Service
 from exfilwatch.datasets.patterns.draws import log_uniform, pick, weighted
 from exfilwatch.datasets.patterns.pattern import example
@@ -26,15 +26,25 @@ def catalogue(rng: Generator, home: str) -> dict[str, list[Service]]:
         "tenant": _ranked(rng, [_platform(rng) for _ in range(40)]),
         "niche": [_niche(rng) for _ in range(300)],
         "walk": [_walk(rng) for _ in range(60)],
-        "survey": [_survey(rng) for _ in range(40)],
+        "survey": [_survey(rng) for _ in range(40)] + lookalikes.speed_tests(rng),
         "slip": services.slips(),
         "junk": services.junk(rng),
-        "probe": [Service((scoped("{letter:7-15}", "once"),), "", burst=3, gap=0.002, searched=True)],
+        "probe": lookalikes.probes(),
         "directory": services.directory(rng, home),
         "reverse": services.reverse(rng),
         "antivirus": services.antivirus(),
         "blocklist": services.blocklists(rng),
-        "mail": services.mail(),
+        "mail": services.mail() + servers.senders(rng),
+        "bulk mail": servers.bulk_senders(rng),
+        "workload": servers.workloads(rng),
+        "cluster": servers.cluster(rng),
+        "build": servers.builds(rng),
+        "record": servers.records(),
+        "discovery": servers.discovery(rng, home),
+        "proxy": lookalikes.proxies(rng),
+        "measurement": lookalikes.measurements(rng),
+        "subscriber": lookalikes.subscribers(rng),
+        "shared": lookalikes.shared_tenants(rng),
     }
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from exfilwatch.datasets.network.catalogue import catalogue, new_cdn
-from exfilwatch.datasets.network.population import DAY, MAX_HOSTS, Population
+from exfilwatch.datasets.network.population import DAY, MAX_HOSTS, ROLES, Population
 from exfilwatch.datasets.network.services import MADE_UP, POPULAR_DOMAINS, REPUTATION_ZONES, Service
 from exfilwatch.datasets.network.visits import Directory, Visits, positions, zipf
+from exfilwatch.datasets.patterns.draws import pick
 from exfilwatch.datasets.patterns.pattern import Keys, Numbers, derive, example, fraction, random_keys
 from exfilwatch.sensor import hosts as host_numbers
 from exfilwatch.sensor.batch import Batch
@@ -22,19 +23,28 @@ QUERIES_PER_HOST = 330  # a day
 MAX_QUERIES_PER_DAY = 20_000_000  # a day is made in memory
 
 # Activities that a person sets off, and so follow the clock and the week.
-_HUMAN = {"site", "tenant", "niche", "slip", "probe", "antivirus", "directory"}
+_HUMAN = {"site", "tenant", "niche", "slip", "probe", "antivirus", "directory", "proxy", "measurement"}
 _WEEK = (1.2, 1.25, 1.25, 1.2, 1.1, 0.5, 0.5)  # times the mean of those activities, from Monday on
 # Activities that range over all the world's domains, and the share of visits to one never seen before.
-_ROAMING = {"site": 0.03, "niche": 0.1, "walk": 0.5, "slip": 0.5, "mail": 0.1}
+_ROAMING = {"site": 0.03, "niche": 0.1, "walk": 0.5, "slip": 0.5, "mail": 0.1, "record": 0.1, "shared": 0.02}
 _WORLD = 2_000_000  # domains
 _FAVOURITES = 60  # domains that a host keeps returning to
 _LOYALTY = 0.55  # share of a host's visits that go to its favourites
 # How many services of an activity one host has; it may use any of those that are not listed.
-_HABITS = {"app": 40, "poll": 5, "tenant": 4, "survey": 3, "junk": 2, "antivirus": 1}
+_HABITS = {"app": 40, "poll": 5, "tenant": 4, "survey": 3, "junk": 2, "antivirus": 1, "workload": 25}
 _THIRD_PARTIES = 9  # on an average page
 _CACHED = 0.4  # share of third parties that need no query
 _MENU = 1 << 14  # places in the table from which an activity's services are drawn
 _PILOT = 3000  # visits from which an activity's queries per visit are estimated
+# Search suffixes that routers hand out. Some are, or look like, public domains.
+_ROUTER_SUFFIXES = (
+    "{lan|home|localdomain|local|home.arpa}",
+    "{lan|home|localdomain|local|home.arpa}",
+    "{brand}.{box|ip|home|router|hub}",
+    "{gateway|router|home|cpe|hsd1}.{brand}.{net|com}",
+    "{brand}{local|wifi|router}.{net|com}",
+)
+_CLOUD_SUFFIXES = ("ec2.internal", "{us-west-2|eu-west-1}.compute.internal", "c.{brand}-{digit:6}.internal")
 _SET_UP, _DAYS, _ADDED = range(3)  # streams of random numbers
 
 
@@ -48,10 +58,19 @@ class _Addition(NamedTuple):
 
 
 class Network:
-    """Hosts and the services that they use. `queries_per_day` is their total, as a weekly mean."""
+    """Hosts and the services that they use. `queries_per_day` is their total, as a weekly mean.
+
+    `role` is the first host's, from `population.ROLES`. By default that host is a desk, or at times
+    a server if it is alone.
+    """
 
     def __init__(
-        self, hosts: int, seed: int = 0, queries_per_day: float | None = None, start: float = START
+        self,
+        hosts: int,
+        seed: int = 0,
+        queries_per_day: float | None = None,
+        start: float = START,
+        role: str | None = None,
     ) -> None:
         self.seed = seed
         self.start = start
@@ -62,16 +81,22 @@ class Network:
             raise InputError(
                 f"a simulated day has at most {MAX_QUERIES_PER_DAY:,} queries, not {self.queries_per_day:,}"
             )
+        if role is not None and role not in ROLES:
+            raise InputError(f"a simulated host's role is one of {', '.join(ROLES)}, not {role!r}")
         rng = np.random.default_rng([seed, _SET_UP])
         self.popular_domains = list(POPULAR_DOMAINS)
         home = example("{brand:2}.{com|com|org|net|edu|local|lan}", rng)
         self.home_domain = home
-        self._people = Population(hosts, rng)
+        self._people = Population(hosts, rng, role)
+        self.roles = self._people.roles  # of each of `clients`
+        cloud_suffix = example(pick(rng, _CLOUD_SUFFIXES), rng)
+        namespace = example("{default|production|apps|monitoring}", rng)
         self._search_lists = [
             [home],
             [f"corp.{home}", home],
-            [example("{lan|home|localdomain|local|home.arpa}", rng)],
-            ["default.svc.cluster.local", "svc.cluster.local", "cluster.local", "ec2.internal"],
+            [example(pick(rng, _ROUTER_SUFFIXES), rng)],
+            [f"{namespace}.svc.cluster.local", "svc.cluster.local", "cluster.local", cloud_suffix],
+            [cloud_suffix],
         ]
         services: list[Service] = []
         self._menus: dict[str, Numbers] = {}
@@ -124,7 +149,7 @@ class Network:
 
     def _added(self, addition: _Addition, queries: float, day: int, rng: Generator) -> Batch:
         def visits(count: int) -> Visits:
-            client = self._clients("site", count, rng)
+            client = self._clients("site" if "site" in self._shares else "poll", count, rng)
             ts = self._people.working_times(client, rng)
             service = np.zeros(count, np.int64)
             return Visits(ts, client, service, addition.domain.repeat(count), random_keys(rng, count))

@@ -7,6 +7,19 @@ from exfilwatch.datasets.patterns.draws import between, pick, weighted
 UUID = "{hex:8}-{hex:4}-4{hex:3}-{8|9|a|b}{hex:3}-{hex:12}"
 OCTETS = ("{1-223}", "{0-255}", "{0-255}", "{1-254}")
 REVERSED = ".".join(reversed(OCTETS))
+DASHED = "-".join(OCTETS)
+DATE = "{2019-2025}{01-12}{01-28}"
+# Suffixes under which anybody can have a name. Benign services and tunnels both draw from them.
+SHARED_SUFFIXES = (
+    "duckdns.org",
+    "eu.org",
+    "com.ru",
+    "ddns.net",
+    "hopto.org",
+    "dynv6.net",
+    "dedyn.io",
+    "zapto.org",
+)
 FULL_NAME = "{www|www|www|cdn|api|static|images|assets|shop|secure|}.{brand:1-2}.{tld}"
 
 _TENANTS = (

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.datasets.patterns.draws import pick
 from exfilwatch.datasets.patterns.pattern import Keys, Numbers, derive, fraction, random_keys
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 
@@ -36,44 +37,77 @@ class _Role:
 
 
 _PERSON = {"site": 58, "app": 16, "poll": 8, "niche": 4, "tenant": 1.5, "survey": 1, "slip": 0.7, "junk": 0.3}
+_PERSON |= {"proxy": 0.4, "measurement": 0.4, "shared": 0.3, "record": 0.2, "subscriber": 0.1}
 _DESK = _PERSON | {"directory": 9, "probe": 1.5, "reverse": 1, "antivirus": 1}
 _RELAYED = {"site": 120, "app": 40, "probe": 10, "junk": 5, "slip": 3, "mail": 3, "reverse": 4, "walk": 1}
 _SERVER = {"poll": 40.0, "app": 20, "directory": 20, "reverse": 15, "niche": 5, "junk": 2}
-_ROLES = (
-    _Role(share=0.58, volume=1, mix=_DESK, resolves=0.08),
-    _Role(share=0.17, volume=0.6, mix=_PERSON | {"app": 45, "niche": 8}),  # phone
-    _Role(share=0.03, volume=2, mix=_DESK | {"walk": 20, "reverse": 12}, resolves=0.3),  # administrator
-    _Role(share=0.02, volume=6, mix=_DESK | _RELAYED, resolves=1),  # resolver, proxy
-    _Role(share=0.10, volume=1, mix=_SERVER, resolves=0.2),
-    _Role(share=0.01, volume=4, mix={"mail": 40, "blocklist": 35, "reverse": 20, "poll": 5}),  # mail server
-    _Role(share=0.09, volume=0.3, mix={"poll": 75, "app": 20, "niche": 5, "junk": 1}),  # printer, camera
-)
+_MAIL = {
+    "mail": 45.0,
+    "blocklist": 25,
+    "reverse": 14,
+    "bulk mail": 9,
+    "subscriber": 5,
+    "poll": 3,
+    "record": 2,
+}
+_CLOUD = {"workload": 60.0, "poll": 20, "app": 10, "reverse": 4, "discovery": 3, "build": 2, "record": 1}
+_CLUSTER = {"cluster": 50.0, "workload": 20, "poll": 12, "app": 10, "build": 5, "reverse": 3}
+_RUNNER = {"build": 60.0, "workload": 15, "app": 10, "site": 8, "poll": 5, "record": 2}
+_DIRECTORY = {"directory": 45.0, "discovery": 20, "reverse": 15, "record": 10, "poll": 10}
+_CLUSTER_LIST = 3  # places among a network's search lists
+_CLOUD_LIST = 4
+_ROLES = {
+    "desk": _Role(share=0.545, volume=1, mix=_DESK, resolves=0.08),
+    "phone": _Role(share=0.17, volume=0.6, mix=_PERSON | {"app": 45, "niche": 8}),
+    "administrator": _Role(0.03, 2, _DESK | {"walk": 20, "reverse": 12, "record": 3, "workload": 4}, 0.3),
+    "resolver": _Role(share=0.02, volume=6, mix=_DESK | _RELAYED | {"record": 10}, resolves=1),
+    "server": _Role(share=0.06, volume=1, mix=_SERVER | {"subscriber": 3, "record": 1}, resolves=0.2),
+    "mail": _Role(share=0.01, volume=4, mix=_MAIL),
+    "device": _Role(share=0.09, volume=0.3, mix={"poll": 75, "app": 20, "niche": 5, "junk": 1}),
+    "cloud": _Role(share=0.035, volume=1.2, mix=_CLOUD),
+    "kubernetes": _Role(share=0.02, volume=2.5, mix=_CLUSTER),
+    "ci": _Role(share=0.012, volume=2, mix=_RUNNER),
+    "directory": _Role(share=0.008, volume=2, mix=_DIRECTORY, resolves=0.3),
+}
+ROLES = tuple(_ROLES)
+_LONE_ROLES = ("mail", "cloud", "kubernetes", "ci", "directory")
+_LONE_SERVER_SHARE = 0.4  # of networks of one host
 
 
 class Population:
     """Columns with one row for each host."""
 
-    def __init__(self, size: int, rng: np.random.Generator) -> None:
+    def __init__(self, size: int, rng: np.random.Generator, first_role: str | None = None) -> None:
+        roles = list(_ROLES.values())
         self.keys = random_keys(rng, size)
         self.addresses = _addresses(self.keys, ipv6=rng.random(size) < _IPV6_SHARE)
-        role = rng.choice(len(_ROLES), size, p=[role.share for role in _ROLES])
-        role[0] = 0  # so that the smallest network has someone at a desk
-        volume = np.array([role.volume for role in _ROLES])[role] * rng.lognormal(0, 0.9, size)
+        role = rng.choice(len(_ROLES), size, p=[role.share for role in roles])
+        is_lone_server = size == 1 and rng.random() < _LONE_SERVER_SHARE
+        drawn_role = pick(rng, _LONE_ROLES) if is_lone_server else "desk"
+        role[0] = ROLES.index(first_role or drawn_role)
+        self.roles = [ROLES[index] for index in role]
+        volume = np.array([role.volume for role in roles])[role] * rng.lognormal(0, 0.9, size)
         self.shares: dict[str, Floats] = {}  # of the network's queries, by activity and host
-        for activity in sorted({activity for role in _ROLES for activity in role.mix}):
-            mix = np.array([role.mix.get(activity, 0) / sum(role.mix.values()) for role in _ROLES])
+        for activity in sorted({activity for role in roles for activity in role.mix}):
+            mix = np.array([role.mix.get(activity, 0) / sum(role.mix.values()) for role in roles])
             self.shares[activity] = mix[role] * volume * rng.lognormal(0, 0.6, size)
         total = sum(share.sum() for share in self.shares.values())
         self.shares = {activity: share / total for activity, share in self.shares.items()}
-        self.resolves = rng.random(size) < np.array([role.resolves for role in _ROLES])[role]
+        self.resolves = rng.random(size) < np.array([role.resolves for role in roles])[role]
         self.resolves[0] = rng.random() < 0.4  # a lone address is often a router that resolves for others
         self.scrambles = rng.random(size) < np.where(self.resolves, 0.2, 0.005)  # letter case
         # Each of these is the chance that it happens to one lookup.
         self.aaaa = rng.choice([0, 0.1, 1], size, p=[0.45, 0.2, 0.35])
         self.https = rng.choice([0, 0.8], size, p=[0.7, 0.3])
+        is_server = np.isin(role, [ROLES.index(name) for name in _LONE_ROLES])
+        self.https[is_server] = 0  # browsers ask for this type, and servers' libraries don't
         self.retries = rng.choice([0.005, 0.04, 0.4], size, p=[0.7, 0.25, 0.05])
         self.searches = rng.choice([0, 0.02, 0.6], size, p=[0.7, 0.28, 0.02])
-        self.search_list = rng.choice(4, size, p=[0.5, 0.3, 0.15, 0.05])
+        self.search_list = rng.choice(4, size, p=[0.42, 0.25, 0.3, 0.03])
+        self.search_list[role == ROLES.index("cloud")] = _CLOUD_LIST
+        nodes = role == ROLES.index("kubernetes")
+        self.search_list[nodes] = _CLUSTER_LIST
+        self.searches[nodes] = rng.uniform(0.3, 1, nodes.sum())  # pods try the search list first
         self._shift = rng.normal(0, HOUR, size)
 
     def working_times(self, clients: Numbers, rng: np.random.Generator) -> Floats:

@@ -38,7 +38,8 @@ def test_any_campaign_sends_what_it_says(network, seed):
     campaign = random_campaign(np.random.default_rng(seed), network, 2)
     assert campaign == random_campaign(np.random.default_rng(seed), network, 2)
     batch = campaign.traffic(seed)
-    assert len(batch) == campaign.queries >= 5
+    assert len(batch) == campaign.queries
+    assert campaign.queries >= (1 if campaign.dialect.family == "one secret" else 5)
     assert np.all(batch.label == EXFIL)
     assert np.all(np.diff(batch.ts) >= 0)
     assert network.midnight(2) <= batch.ts[0] < network.midnight(3)
@@ -52,9 +53,9 @@ def test_any_campaign_sends_what_it_says(network, seed):
 
 def test_random_campaigns_cover_every_family_and_placement(network):
     rng = np.random.default_rng(0)
-    campaigns = [random_campaign(rng, network, 0) for _ in range(1000)]
-    assert len({campaign.dialect.family for campaign in campaigns}) == 19
-    placements = {"", "rotation", "no domain", "popular domain", "many clients"}
+    campaigns = [random_campaign(rng, network, 0) for _ in range(2000)]
+    assert len({campaign.dialect.family for campaign in campaigns}) == 32
+    placements = {"", "rotation", "no domain", "popular domain", "many clients", "shared suffix"}
     assert {campaign.placement for campaign in campaigns} == placements
 
 

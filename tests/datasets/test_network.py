@@ -123,3 +123,25 @@ def test_an_added_service_starts_on_its_day_and_changes_nothing_else(network, mo
 def test_a_size_out_of_range_is_refused(hosts, queries):
     with pytest.raises(InputError, match="a simulated"):
         Network(hosts, queries_per_day=queries)
+
+
+@pytest.mark.parametrize(
+    ("role", "shape"),
+    [
+        ("mail", r"^[0-9a-z]{20,}\._domainkey\."),
+        ("cloud", r"\.amazonaws\.com$"),
+        ("kubernetes", r"\.com\.svc\.cluster\.local$"),
+        ("ci", r"\.(vercel|netlify)\.app$"),
+        ("directory", r"\._msdcs\."),
+    ],
+)
+def test_a_lone_server_asks_what_its_role_does(role, shape):
+    network = Network(1, queries_per_day=10_000, role=role)
+    network.add_service(first_day=0)
+    assert network.roles == [role]
+    assert any(re.search(shape, query.qname.lower()) for query in network.day(0).to_queries())
+
+
+def test_an_unknown_role_is_refused():
+    with pytest.raises(InputError, match="not 'toaster'"):
+        Network(1, role="toaster")
