@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, Self, get_args, get_origin
+from typing import Any, Literal, Self, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -11,8 +11,10 @@ from pydantic import (
     Field,
     FiniteFloat,
     IPvAnyAddress,
+    IPvAnyNetwork,
     SecretStr,
     ValidationError,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -25,7 +27,7 @@ from exfilwatch.appliance.outputs.settings import OutputSettings
 from exfilwatch.appliance.web.console.settings import ConsoleSettings
 from exfilwatch.detector.drift.diagnosis.result import MEASURES
 from exfilwatch.detector.evidence import allowlist
-from exfilwatch.detector.policy import Policy
+from exfilwatch.detector.policy import Policy, Sensitivity
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.logs.options import DateOrder, TextOptions
 
@@ -61,6 +63,7 @@ class Settings(BaseSettings):
     allow_reputation_services: bool = True
     watch: list[str] = []  # shipped reputation services that are not to be allowed
     forwarders: list[IPvAnyAddress] = []
+    sensitivity: Sensitivity | dict[Literal["default"] | IPvAnyNetwork, Sensitivity] = Sensitivity.NORMAL
     timezone: str | None = None
     date_order: DateOrder | None = None
     fields: dict[str, str] = {}
@@ -90,6 +93,15 @@ class Settings(BaseSettings):
             raise ValueError(f"give HOST:PORT, such as 127.0.0.1:8053, not {listen!r}")
         return listen
 
+    @field_validator("sensitivity", mode="wrap")
+    @classmethod
+    def _check_sensitivity(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            table = '{ default = "normal", "10.9.0.0/24" = "high" }'
+            raise ValueError(f"give low, normal or high, or a table such as {table}, not {value!r}") from None
+
     def policy(self) -> Policy:
         shipped = allowlist.reputation_services()
         watched = {entry.zone: entry for entry in allowlist.from_lines(self.watch, "setting watch")}
@@ -101,7 +113,13 @@ class Settings(BaseSettings):
         allowed += allowlist.from_lines(self.allow, "setting allow")
         if self.allow_file:
             allowed += allowlist.from_lines(_read(self.allow_file).splitlines(), str(self.allow_file))
-        return Policy(allowed, [str(address) for address in self.forwarders])
+        levels = self.sensitivity if isinstance(self.sensitivity, dict) else {"default": self.sensitivity}
+        return Policy(
+            allowed,
+            [str(address) for address in self.forwarders],
+            sensitivity=levels.get("default", Sensitivity.NORMAL),
+            sensitivity_by_network={key: level for key, level in levels.items() if not isinstance(key, str)},
+        )
 
     def text_options(self) -> TextOptions:
         return TextOptions(self.timezone, self.date_order, self.fields)

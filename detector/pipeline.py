@@ -19,7 +19,7 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.policy import Policy
 from exfilwatch.detector.second_stage import SecondStage
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.clock import Clock
+from exfilwatch.sensor.clock import Clock, Leap
 from exfilwatch.sensor.features.saved_tables import Arrays, with_feature_names
 
 STATE_FORMAT = 1
@@ -79,6 +79,11 @@ class Pipeline:
         """The time of the last query scored; not a number before the first."""
         return self._clock.now
 
+    @property
+    def trusted_time(self) -> float:
+        """The same, but before any long leap that the traffic has not borne out yet."""
+        return self._clock.trusted
+
     def process(self, batch: Batch) -> Scored:
         self.evidence.remember(batch.aliases)
         return self._both_stages(self._clock.admit(batch))
@@ -96,7 +101,7 @@ class Pipeline:
         """The second stage alone, for queries that a fleet's workers have scored; `count` takes their
         counts. A late site doesn't turn time back."""
         self.evidence.remember(batch.aliases)
-        self._clock.now = float(np.fmax.reduce(batch.ts, initial=self.now))
+        self._clock.advance(np.fmax.accumulate(np.fmax(batch.ts, self.now)))
         return self._second_stage(batch, scores, addresses)
 
     def swap(self, model: Model) -> None:
@@ -125,9 +130,11 @@ class Pipeline:
             "format": STATE_FORMAT,
             "seed": self.seed,
             "clock": [self._clock.now, self._clock.wild],
+            "leap": self._clock.leap,
             "counts": self._counts,
             "aliases": list(self.evidence.aliases.items()),
             "cases": cases,
+            "tipped": list(self.cases.flood_gauge.tipped),
         }
         arrays = self._first.save() | self.evidence.save() | case_tables | self._clock.held.to_arrays("held_")
         return with_feature_names(arrays | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)})
@@ -142,12 +149,14 @@ class Pipeline:
             )
         pipeline = cls(model, policy, rest["seed"])
         pipeline._clock.now, pipeline._clock.wild = rest["clock"]
+        pipeline._clock.leap = Leap(*rest["leap"]) if rest.get("leap") else None
         pipeline._clock.held = Batch.from_arrays(saved, "held_")
         pipeline._counts.update(rest["counts"])
         pipeline._first.restore(saved)
         pipeline.evidence.restore(saved)
         pipeline.evidence.remember(dict(rest["aliases"]))
         pipeline.cases.restore(rest["cases"], saved)
+        pipeline.cases.flood_gauge.tipped.extend(rest.get("tipped", ()))
         return pipeline
 
     def _both_stages(self, batch: Batch) -> Scored:
@@ -160,6 +169,6 @@ class Pipeline:
         self._second.judge(queries)
         if len(batch.strays):
             self._second.judge_strays(batch.strays, addresses.of_strays)
-        self.cases.close_idle(self.now)
+        self.cases.close_idle(self.trusted_time)
         notices = self.cases.take_notices()
         return Scored(batch, found.features, found.facts, found.scores, queries.evidence, notices)

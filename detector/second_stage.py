@@ -13,10 +13,12 @@ from exfilwatch.detector.evidence.store import EvidenceStore
 from exfilwatch.detector.evidence.suppression import Behaviour, Suppression
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.model.shapes import shape
+from exfilwatch.detector.model.suspicion import INPUTS
 from exfilwatch.detector.policy import Policy
 from exfilwatch.detector.rules import non_dns
 from exfilwatch.detector.rules.dispatch import NO_CHANNEL, Site, dispatch
 from exfilwatch.detector.rules.rescore import rescore
+from exfilwatch.detector.rules.sensitivity import gains_of
 from exfilwatch.detector.rules.signals import Signal
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.domains import scratch
@@ -63,17 +65,17 @@ class SecondStage:
         """Take the last week's samples through the rules again, in a blank store, and adopt its cases."""
         self._model = model
         self.cases.forest = model.forest
-        self._site = self._site._replace(known_shapes=model.known_shapes)
+        self._site = self._compile()
         rescored = rescore(self.evidence, model.forest, now)
         if not rescored:
             return
         trial = self.evidence.blank()
         trial_cases = CaseTracker(trial, model.forest)
         _judge(rescored.queries, self._site, trial, trial_cases)
-        suspicions = trial.suspicions()
+        progress = trial.progress()
         slots = {self.evidence.key(slot): slot for slot in rescored.scores}
         for key, slot in slots.items():
-            self.evidence.set_scores(slot, rescored.scores[slot], suspicions.get(key, 0.0))
+            self.evidence.set_scores(slot, rescored.scores[slot], progress.get(key, 0.0))
         for group in filter(None, trial_cases.groups()):
             found = [slots[key] for key in map(trial.key, group) if key in slots]
             if found:
@@ -85,7 +87,14 @@ class SecondStage:
         named = [Query(0, address + ending, ".") for address in self.policy.forwarders for ending in endings]
         self.evidence.named_forwarders = read_keys(Batch.from_queries(named), seed)["client"].copy()
         suppression = Suppression.of(self.policy.allowed, self._quiet, seed)
-        return Site(suppression, self.evidence.named_forwarders, self._model.known_shapes)
+        return Site(
+            suppression,
+            self.evidence.named_forwarders,
+            gains_of(self.policy),
+            self._model.known_shapes,
+            self._model.suspicion,
+            inputs=np.zeros(len(INPUTS)),
+        )
 
 
 def _judge(queries: Queries, site: Site, store: EvidenceStore, cases: CaseTracker) -> None:

@@ -1,4 +1,4 @@
-"""Every tuned number between a query's score and a case, with its unit and meaning.
+"""Every number between a query's score and a case that is set by hand, with its unit and meaning.
 
 Kernels compile these in. The monitor's and the reviews' numbers are in `drift.thresholds`, and the
 loop's in `trainer.loop.thresholds`, so that tuning those compiles nothing.
@@ -23,30 +23,23 @@ class Thresholds(NamedTuple):
     )
     idle: float = 7 * DAY  # seconds of quiet, after which a case closes and a channel's evidence starts over
 
-    # What one name adds to suspicion.
-    usual_bits: float = 300  # bits and fresh bits together, of a name whose size is 1
-    least_size: float = 0.35  # of any name
-    most_size: float = 3.0
-    digest_bytes: float = (
-        44  # an address lookup that carries no more, such as a SHA-256 and a tag, has size 1 at most
-    )
-    known_shape_score: float = 0.85  # above which a name of a known shape adds anything
-    known_shape_weight: float = 0.2  # suspicion that such a name adds at most
-    most_relief: float = 0.1  # suspicion that one ordinary name takes away, so that padding doesn't pay
+    # How much a name adds is fitted (see `model.suspicion`), and a sum of 1 opens a case.
+    channel_memory: float = 2 * DAY  # seconds in which a channel's sum fades to 1/e
+    longest_pause: float = (
+        3 * HOUR
+    )  # seconds of one pause that count for that, so that going slower gains nothing
+    pool_memory: float = 12 * HOUR  # the same, for a sum across channels
+    sensitivity_step: float = 3.0  # times the evidence that each lower level of sensitivity needs
+    fewest_members: int = 3  # clients or domains that make a pool's case
+    least_part: float = 0.08  # of a pool's case that a channel must have brought, to be in it
+    joining_part: float = 0.25  # of a case of its own that a channel needs, to join its domain's
+    fewest_names: int = 3  # distinct ones, from which a channel is worth a review
 
-    # One client and one domain.
-    fewest_names: int = 3  # flagged names in a channel; also the fewest clients or domains in a pool
-    channel_suspicion: float = 2.2  # at which a channel opens a case
-    channel_memory: float = 2 * DAY  # seconds in which its suspicion fades to 1/e
+    # One odd token under many domains. Each tuple is by a domain's renown: unknown, known and famous.
+    token_domains: tuple[float, float, float] = (4.5, 6.5, 7.5)  # domains that open a case
 
-    # Pools: one client over many domains, or many clients under one domain.
-    rotation_suspicion: float = 2.2  # at which one client's names of one shape open a case
-    domain_suspicion: float = 5.0  # at which a domain's clients together do
-    pool_memory: float = 12 * HOUR  # seconds in which a pool's suspicion fades to 1/e
-    same_member_weight: float = 0.1  # of a name from the same channel as the pool's last
-    rotation_relief: float = 0.05  # suspicion that an ordinary name takes from a rotation
-    rotation_margin_weight: float = 0.4  # times its score: what a suspect name adds when the client returns
-    pure_share: float = 0.6  # of a channel's names that must be suspect for that
+    # Data coming in.
+    download_bytes: tuple[float, float, float] = (20_000, 100_000, 500_000)  # in answers, which open a case
 
     # Streaks: packets that aren't DNS, and random domains.
     streak_length: float = 19.5  # packets or queries from one client to one server, which open a case
@@ -63,6 +56,10 @@ class Thresholds(NamedTuple):
     relayed_queries: float = 2.5  # passed on, above which a client is known to forward
     relayed_unaddressed_weight: float = 0.1  # of a relayed query whose server is unknown
     forwarder_domains: float = 2000  # ordinary domains, which are more than one desktop's
+    forwarder_discount: float = 0.1  # the weight of a forwarder's names across domains, which many hosts sent
+    resolver_domains: float = (
+        7.5  # ordinary domains, asked of an outside server, that show it to be a resolver
+    )
     majority_share: float = 0.75  # of its site's queries, above which a client is presumed to forward
     majority_votes: int = 1000  # about the last so many queries decide that
 
@@ -74,6 +71,9 @@ class Thresholds(NamedTuple):
     confident_score: float = 0.75  # mean score that raises severity a step
     key_bytes: float = 1000  # so does this much sent
     document_bytes: float = 100_000  # and this much again
+    flood_cases: int = 100  # opened within the next time, after which further ones make one case
+    flood_time: float = HOUR  # seconds
+    flood_exit_bytes: float = 10_000  # sent by one channel, which then leaves the flood for a case of its own
     growth_notice: int = 10  # times the queries at the last notice, which gives another
     fewest_noticed_queries: int = 10  # from which that growth is counted
     noticed_clients: int = 20  # after these, new clients are listed without a notice each

@@ -1,8 +1,12 @@
 """Where a name's subdomain ends and its domain begins.
 
-The domain is the registered one, by the ICANN section of the Public Suffix List. Two kinds of name
-are split otherwise. A name that can only be meant for a server asked directly has no domain, and
-all of it is subdomain. A well-formed reverse name belongs to the network that it lies in.
+The domain is the registered one, by the ICANN section of the Public Suffix List. Three kinds of name
+are split otherwise:
+
+- Under a shared suffix such as duckdns.org, a name below a tenant's zone has that zone for its domain.
+  `d1.cloudfront.net` keeps `cloudfront.net`, so that data in place of a tenant's name is still seen.
+- A name that can only be meant for a server asked directly has no domain, and all of it is subdomain.
+- A well-formed reverse name belongs to the network that it lies in.
 """
 
 from functools import cache
@@ -15,8 +19,11 @@ from exfilwatch.sensor import names
 from exfilwatch.sensor.kernels.compile import inline, kernel
 from exfilwatch.sensor.kernels.hashing import LOWER, MAX_LABELS, Bytes, suffix_keys
 
-_PARENT, _RULE, _WILDCARD, _EXCEPTION, _REVERSE4, _REVERSE6 = 1, 2, 4, 8, 16, 32
-_FLAGS = 63
+_PARENT, _RULE, _WILDCARD, _EXCEPTION, _REVERSE4, _REVERSE6, _SHARED, _SHARED_WILDCARD = (
+    1 << bit for bit in range(8)
+)
+_FLAGS = 255
+_LONGEST_TENANT = 15  # characters, unless more stand before the tenant's label; a longer one may be data
 _SLOTS = 1 << 15
 _IPV6_NIBBLES, _SITE_NIBBLES = 32, 12  # a /48 is what one site is delegated
 _LONGEST_PRIVATE_TLD = 12
@@ -28,9 +35,13 @@ def suffix_table(seed: int) -> NDArray[np.int64]:
     """Each entry is a suffix's key, with flags in its low bits."""
     text = files("publicsuffixlist").joinpath("public_suffix_list.dat").read_text("utf-8")
     rules = [("in-addr.arpa", _REVERSE4), ("ip6.arpa", _REVERSE6)]
-    for line in text.partition("===END ICANN DOMAINS===")[0].splitlines():
-        if line and not line.startswith("//"):
-            rules.append((line.lstrip("!*."), {"!": _EXCEPTION, "*": _WILDCARD}.get(line[0], _RULE)))
+    icann, _, private = text.partition("===END ICANN DOMAINS===")
+    for section, plain, marked in (
+        (icann, _RULE, {"!": _EXCEPTION, "*": _WILDCARD}),
+        (private, _SHARED, {"*": _SHARED_WILDCARD}),
+    ):
+        lines = (line for line in section.splitlines() if line and not line.startswith("//"))
+        rules += [(line.lstrip("!*."), marked.get(line[0], plain)) for line in lines]
     wires = [names.from_labels(map(_to_ascii, rule.split("."))) for rule, _ in rules]
     table = np.zeros(_SLOTS, np.int64)
     buffer, offsets = np.frombuffer(bytearray().join(wires), np.uint8), np.cumsum([0, *map(len, wires)])
@@ -56,57 +67,64 @@ def _to_ascii(label: str) -> bytes:
 @inline
 def split(
     table: NDArray[np.int64], name: Bytes, labels: int, starts: NDArray[np.int64], keys: NDArray[np.int64]
-) -> tuple[int, int]:
-    """How many leading labels could carry data, and the label at which the domain begins (-1 for
-    none). `labels`, `starts` and `keys` come from `suffix_keys`."""
-    suffix, listed, reverse = labels - 1, False, 0
+) -> tuple[int, int, bool]:
+    """How many leading labels could carry data, the label at which the domain begins (-1 for none), and
+    whether the name has a public top-level domain. `labels`, `starts` and `keys` come from `suffix_keys`."""
+    suffix = labels - 1  # the label at which the public suffix begins
+    tenant = 0
+    seen = 0  # the flags of all its suffixes
     for at in range(labels - 1, -1, -1):
         flags = table[_slot(table, keys[at])] & _FLAGS
         if not flags:
             break
-        listed, reverse = True, reverse | (flags & (_REVERSE4 | _REVERSE6))
+        seen |= flags
         if flags & _EXCEPTION:
             suffix = at + 1
         elif flags & _WILDCARD:
             suffix = max(at - 1, 0)
         elif flags & _RULE:
             suffix = at
+        elif flags & (_SHARED | _SHARED_WILDCARD):
+            tenant = at - 2 if flags & _SHARED_WILDCARD else at - 1
+    if not seen:
+        return _split_unlisted(name, labels, starts)
     domain = suffix - 1
     if domain < 0:
-        return (0 if listed else labels), -1
-    if (
-        reverse == _REVERSE4
-        and suffix <= 4
-        and _count_digits(name[: starts[suffix]]) + suffix == starts[suffix]
-    ):
-        if starts[suffix] <= 4 * suffix:
-            return 0, domain
-    elif (
-        reverse == _REVERSE6
-        and _SITE_NIBBLES <= suffix <= _IPV6_NIBBLES
-        and _is_nibbles(name[: starts[suffix]])
-    ):
-        return suffix - _SITE_NIBBLES, suffix - _SITE_NIBBLES
+        return 0, -1, True
+    if tenant > 0 and name[starts[tenant]] <= max(_LONGEST_TENANT, starts[tenant]):
+        return tenant, tenant, True
+    before_suffix = name[: starts[suffix]]
+    if seen & _REVERSE4 and _is_octets(before_suffix, suffix):
+        return 0, domain, True
+    if seen & _REVERSE6 and _SITE_NIBBLES <= suffix <= _IPV6_NIBBLES and _is_nibbles(before_suffix):
+        return suffix - _SITE_NIBBLES, suffix - _SITE_NIBBLES, True
     owner = name[starts[domain] + 1 : starts[suffix]]
-    if listed:
-        is_data = len(owner) >= _DATA_LABEL and _count_digits(owner) >= 4
-        return (suffix, -1) if is_data else (domain, domain)
-    last = name[starts[suffix] + 1 :]
-    if (
-        domain == 0
-        or len(owner) >= _DATA_LABEL
-        or len(last) > _LONGEST_PRIVATE_TLD
-        or _count_digits(last) >= 2
-    ):
-        return labels, -1
-    return domain, domain
+    if len(owner) >= _DATA_LABEL and _count_digits(owner) >= 4:
+        return suffix, -1, True
+    return domain, domain, True
+
+
+@inline
+def _split_unlisted(name: Bytes, labels: int, starts: NDArray[np.int64]) -> tuple[int, int, bool]:
+    domain = labels - 2
+    if domain <= 0 or name[starts[domain]] >= _DATA_LABEL:
+        return labels, -1, False
+    last = name[starts[labels - 1] + 1 :]
+    if len(last) > _LONGEST_PRIVATE_TLD or _count_digits(last) >= 2:
+        return labels, -1, False
+    return domain, domain, False
+
+
+@inline
+def _is_octets(wire: Bytes, labels: int) -> bool:
+    return labels <= 4 and _count_digits(wire) + labels == len(wire) <= 4 * labels
 
 
 @inline
 def _count_digits(text: Bytes) -> int:
-    digits, at = 0, 0
-    while at < len(text):
-        digits, at = digits + (ord("0") <= text[at] <= ord("9")), at + 1
+    digits = 0
+    for at in range(len(text)):
+        digits += int(ord("0") <= text[at] <= ord("9"))
     return digits
 
 

@@ -3,6 +3,7 @@
     case      `Case` as analysts and other programs see it, and the `Notice` of each change
     tracked   what is held of one case, and how a `Case` is made from that
     tracker   their life: opening, joining, merging, growing, closing and reopening
+    flood     when cases open so fast that further ones make one case, which displaces no other
 
 The rules' kernels add each query to its case's totals without leaving compiled code. They stop only
 when a case must open, gain a channel or give a notice, and the tracker does that in Python.

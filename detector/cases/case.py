@@ -1,6 +1,6 @@
 """A case as analysts and other programs see it, and the notices that it gives."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ class Origin(StrEnum):
     LABEL = "label"
     NOT_DNS = "not-dns"
     RANDOM_DOMAINS = "random-domains"
+    SAME_TOKEN = "same-token"
+    FLOOD = "flood"
 
     @property
     def reasons(self) -> list[str]:
@@ -45,9 +47,11 @@ _FIRST_ORIGINS = {
 
 
 _REASONS = {
+    Origin.SAME_TOKEN: "the client sends the same odd name to many domains, as an implant sends its id",
+    Origin.FLOOD: "a flood: too many channels tipped at once for a case each, which may be a decoy",
     Origin.RESCORED: "found when a new model scored earlier queries again",
     Origin.LABEL: "an analyst labelled it exfil",
-    Origin.NOT_DNS: "sustained traffic to port 53 that is not DNS",
+    Origin.NOT_DNS: "sustained data to port 53 that is not DNS, or lies outside the question",
     Origin.RANDOM_DOMAINS: (
         "a run of new, random domains: data for the server asked, or malware in search of its server"
     ),
@@ -64,7 +68,7 @@ class CaseEvent(StrEnum):
     MERGED = "merged"
     CLOSED = "closed"
     REOPENED = "reopened"
-    RETIRED = "retired"  # put out of the pipeline's memory by newer cases
+    RETIRED = "retired"  # closed, and put out of the pipeline's memory by a newer case
     BLOCKED = "blocked"
     UNBLOCKED = "unblocked"
     BLOCK_EXPIRED = "block expired"
@@ -73,7 +77,7 @@ class CaseEvent(StrEnum):
 @dataclass(frozen=True)
 class Case:
     id: str
-    state: str  # open, closed (quiet for a week, or put out by newer cases) or merged
+    state: str  # open, closed (quiet for a week) or merged
     severity: str
     domains: list[str]
     clients: list[str]
@@ -90,12 +94,15 @@ class Case:
     reasons: list[str]
     merged_into: str | None = None
     origin: Origin = Origin.SCORES
+    responses: dict[str, int] = field(
+        default_factory=dict
+    )  # queries by response code; empty if none is shown
+    received: int = 0  # bytes in their answers
+    process: str | None = None  # the program that asked last, where the source names it
 
     def to_dict(self) -> dict[str, Any]:
-        """As `--json` prints it, where `reasons` tells the origin."""
-        fields = asdict(self) | {name: iso_time(getattr(self, name)) for name in _TIMES}
-        del fields["origin"]
-        return fields
+        """As `--json` prints it."""
+        return asdict(self) | {name: iso_time(getattr(self, name)) for name in _TIMES}
 
     @classmethod
     def from_stored(cls, fields: dict[str, Any]) -> "Case":
@@ -105,7 +112,7 @@ class Case:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Case":
         times: dict[str, Any] = {name: datetime.fromisoformat(fields[name]).timestamp() for name in _TIMES}
-        return cls(**(fields | times))
+        return cls.from_stored(fields | times)
 
 
 class Notice(NamedTuple):

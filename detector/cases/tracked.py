@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from exfilwatch.detector.cases.case import Case, Origin, severity
 from exfilwatch.detector.evidence.sample import SAMPLE, name_of
 from exfilwatch.detector.evidence.store import EvidenceStore
-from exfilwatch.detector.evidence.tables import CASES_KEPT, SHOWN
+from exfilwatch.detector.evidence.tables import CASES_KEPT, RESPONSES, SHOWN
 from exfilwatch.detector.model.explain import explain
 from exfilwatch.detector.model.forest import Forest
-from exfilwatch.detector.thresholds import FLAGGED
+from exfilwatch.detector.thresholds import FLAGGED, THRESHOLDS
 from exfilwatch.sensor import hosts, names
 
 _STREAK_SCORES = {Origin.NOT_DNS: 1.0, Origin.RANDOM_DOMAINS: FLAGGED}  # the forest has no say in these
 _SAMPLED_CHANNELS = 4
 
 
-@dataclass
+@dataclass(eq=False)
 class TrackedCase:
     """What the kernels don't hold of a case. The dictionaries are ordered sets."""
 
@@ -85,6 +85,8 @@ class TrackedCase:
             samples = self.samples(store, first_samples)
             shown = list(dict.fromkeys(names.to_text(name_of(sample)) for sample in samples))
             score = totals["score_sum"] / totals["flagged"] if totals["flagged"] else samples["score"].mean()
+            if totals["received"] >= THRESHOLDS.download_bytes[0]:
+                reasons.append(f"{totals['received']:,} bytes came in through the answers")
             reasons += [*self._spread(), *explain(forest, samples["features"])]
         servers = totals["servers"].view(np.uint64).reshape(-1, 2).tolist()
         return Case(
@@ -105,9 +107,18 @@ class TrackedCase:
             samples=shown,
             reasons=reasons,
             origin=self.origin,
+            responses={
+                name: count
+                for name, count in zip(RESPONSES, totals["responses"].tolist(), strict=True)
+                if count
+            },
+            received=int(totals["received"]),
+            process=store.aliases.get(int(totals["process"])),
         )
 
     def _spread(self) -> list[str]:
+        if self.origin in (Origin.FLOOD, Origin.SAME_TOKEN):
+            return []
         if len(self.domains) > 1:
             return [f"names of one shape are spread over {len(self.domains)} domains"]
         if not self.domains:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice, Origin
+from exfilwatch.detector.cases.flood import FloodGauge
 from exfilwatch.detector.cases.tracked import TrackedCase
 from exfilwatch.detector.evidence.record import Evidence, subject_of
 from exfilwatch.detector.evidence.sample import SAMPLE
@@ -25,6 +26,8 @@ from exfilwatch.sensor.kernels.lru_index import table
 
 _LONG_AGO = 1.0  # a time at which a case takes no more queries; 0 marks a free slot
 _MOST_MERGED = 2 * LISTED_CHANNELS  # that a case lists, however many others it takes in
+_LISTED_IN_FLOOD = 20_000  # domains or clients
+_FLOOD = "the flood"  # as a subject
 _CHANNELS_OF_CASE = 32  # whose evidence a label keeps
 _STREAK_SUBJECTS = {Origin.NOT_DNS: "strays", Origin.RANDOM_DOMAINS: "throwaways"}  # part of a case's id
 
@@ -40,6 +43,7 @@ class CaseTracker:
         self._first_samples = table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
         self._by_slot: dict[int, TrackedCase] = {}
         self._by_subject: dict[str, TrackedCase] = {}
+        self.flood_gauge = FloodGauge()
         self._sizes_taken = np.full(CASES_KEPT, -1)  # see `take_grown`
         self._blocked_since: dict[str, float] = {}  # see `mark_blocked`
         self._noticed_blocks: set[tuple[str, float]] = set()
@@ -106,13 +110,18 @@ class CaseTracker:
         if signal == Signal.GREW:
             self._grow(self._by_slot[self._store.case_of(slot) % CASES_KEPT], ts)
             return
+        if signal == Signal.OUTGREW_FLOOD:
+            self._leave_flood(slot, ts)
+            return
         if signal == Signal.JOINED:
             case = self._by_slot[self._store.case_of(slot) % CASES_KEPT]
             known_clients = len(case.clients)
             self._list(case, slot)
             self._notify_clients(case, known_clients, ts)
         elif slots := self._tipped(signal, slot, ts, shape):
-            case = self.gather(slots, ts)
+            case = self.gather(
+                slots, ts, Origin.SAME_TOKEN if signal == Signal.TOKEN_TIPPED else Origin.SCORES
+            )
         else:  # too few channels stand behind the pool, which has to fill again
             self._store.forget_members(pool)
             return
@@ -142,7 +151,25 @@ class CaseTracker:
         found = [self._with_ref(self._store.case_of(slot)) for slot in slots]
         found += [self._by_subject.get(subject) for subject in subjects]
         earlier = sorted({case.id: case for case in found if case}.values(), key=lambda case: case.opened)
+        floods = [case for case in earlier if case.origin == Origin.FLOOD]
+        if len(floods) < len(earlier):  # a flood takes in no other case, and gives up no channel to one
+            earlier = [case for case in earlier if case not in floods]
+            slots = [
+                slot
+                for slot, subject in zip(slots, subjects, strict=True)
+                if self._by_subject.get(subject) not in floods
+            ]
+        elif not earlier and origin != Origin.LABEL and self._is_flooded(ts):
+            earlier = [flood] if (flood := self._by_subject.get(_FLOOD)) else []
+            subjects = [_FLOOD]
+            origin = Origin.FLOOD
         case = earlier[0] if earlier else self._create(subjects[0], ts, origin)
+        return self._gather_into(case, earlier, slots, ts)
+
+    def _gather_into(
+        self, case: TrackedCase, earlier: list[TrackedCase], slots: list[int], ts: float
+    ) -> TrackedCase:
+        """`earlier` starts with the case itself, unless that is new."""
         known_clients = len(case.clients)
         was_closed = self._revive(case, ts)
         for other in earlier[1:]:
@@ -225,9 +252,31 @@ class CaseTracker:
             return [slot]
         if signal == Signal.DOMAIN_TIPPED:
             slots = self._store.pooled_by_domain(slot, ts)
+        elif signal == Signal.TOKEN_TIPPED:
+            slots = self._store.pooled_by_token(slot, ts)
         else:
-            slots = self._store.pooled_by_client(slot, ts, shape)
-        return slots if len(slots) >= THRESHOLDS.fewest_names else []
+            slots = self._store.pooled_by_shape(slot, ts, shape)
+        return slots if len(slots) >= THRESHOLDS.fewest_members else []
+
+    def _is_flooded(self, ts: float) -> bool:
+        """Also when every place but the flood's own holds an open case."""
+        if self.flood_gauge.tips_in_flood(ts):
+            return True
+        is_open = (self._totals["ref"] != 0) & (ts - self._totals["alive"] <= THRESHOLDS.idle)
+        return int(np.count_nonzero(is_open)) >= CASES_KEPT - THRESHOLDS.flood_cases
+
+    def _leave_flood(self, slot: int, ts: float) -> None:
+        flood = self._by_slot[self._store.case_of(slot) % CASES_KEPT]
+        subject = subject_of(*self._store.channel(slot))
+        self._store.take_from_case(slot)
+        flood.members = [member for member in flood.members if member[0] != slot]
+        flood.subjects.pop(subject, None)
+        flood.domains.pop(subject, None)
+        own = self._by_subject.get(subject)
+        earlier = [own] if own and own is not flood else []
+        self._gather_into(
+            earlier[0] if earlier else self._create(subject, ts, Origin.SCORES), earlier, [slot], ts
+        )
 
     def _open_streak(
         self, pool: int, ts: float, client: Any, server: Any, origin: Origin
@@ -261,6 +310,10 @@ class CaseTracker:
         totals = self._totals[slot]
         totals["ref"] = case.ref
         totals["alive"] = totals["first"] = ts
+        if origin == Origin.FLOOD:
+            totals["is_flood"] = True
+            case.subjects[subject] = None
+            self._by_subject[subject] = case
         return case
 
     def _revive(self, case: TrackedCase, ts: float) -> bool:
@@ -274,13 +327,15 @@ class CaseTracker:
         return was_closed
 
     def _list(self, case: TrackedCase, slot: int) -> None:
-        if len(case.members) >= LISTED_CHANNELS:
+        is_flood = case.origin == Origin.FLOOD
+        if len(case.members) >= LISTED_CHANNELS and not is_flood:
             case.members = [(kept, self._store.serial(kept)) for kept in case.kept(self._store)]
-        if max(len(case.members), len(case.clients), len(case.subjects)) >= LISTED_CHANNELS:
+        if max(len(case.clients), len(case.subjects)) >= (_LISTED_IN_FLOOD if is_flood else LISTED_CHANNELS):
             return
         client, domain = self._store.channel(slot)
         subject = subject_of(client, domain)
-        case.members.append((slot, self._store.serial(slot)))
+        if len(case.members) < LISTED_CHANNELS:
+            case.members.append((slot, self._store.serial(slot)))
         case.clients[client] = None
         case.subjects[subject] = None
         if domain:
@@ -335,7 +390,7 @@ class CaseTracker:
         totals["notify_at"] = 0 if case.blocked or case.closed else size * THRESHOLDS.growth_notice
 
     def _notify_clients(self, case: TrackedCase, known: int, ts: float) -> None:
-        if known < len(case.clients) and known < THRESHOLDS.noticed_clients:
+        if known < len(case.clients) and known < THRESHOLDS.noticed_clients and case.origin != Origin.FLOOD:
             self._notify(CaseEvent.GAINED_CLIENT, ts, case)
 
     def _notify(self, event: CaseEvent, ts: float, case: TrackedCase) -> None:

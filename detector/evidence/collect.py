@@ -10,6 +10,7 @@ from exfilwatch.detector.evidence.sample import SAMPLES
 from exfilwatch.detector.evidence.tables import (
     CASES_KEPT,
     EVIDENCE_SERIAL,
+    RESPONSES,
     Tables,
     clear,
     is_open,
@@ -17,6 +18,7 @@ from exfilwatch.detector.evidence.tables import (
 )
 from exfilwatch.detector.model.shapes import bytes_carried, shape
 from exfilwatch.detector.thresholds import FLAGGED, MARGIN, SUSPECT, THRESHOLDS
+from exfilwatch.sensor.batch import NOT_SHOWN
 from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features.history import fade
 from exfilwatch.sensor.kernels.compile import inline
@@ -60,19 +62,21 @@ def _is_evidence_by_itself(fact: Any, row: NDArray[np.float32], score: float) ->
 
 
 @inline
-def add(queries: Queries, at: int, tables: Tables, suspicion: float, is_known: bool) -> int:
+def add(queries: Queries, at: int, tables: Tables, is_known: bool) -> int:
     """Add the query to its channel's evidence, and to the case that the channel is in. Returns the slot."""
     ts = queries.ts[at]
     score = queries.scores[at]
     slot = _open(queries, at, tables)
     evidence = tables.evidence[slot]
+    pause = max(ts - evidence["last"], 0.0)
+    evidence["progress"] *= fade(min(pause, THRESHOLDS.longest_pause), THRESHOLDS.channel_memory)
+    evidence["rotation_part"] *= fade(pause, THRESHOLDS.pool_memory)
+    evidence["domain_part"] *= fade(pause, THRESHOLDS.pool_memory)
     if queries.facts[at]["novelty"] != c.REPEATED:
-        faded = evidence["suspicion"] * fade(ts - evidence["last"], THRESHOLDS.channel_memory)
-        evidence["suspicion"] = max(faded + suspicion, 0.0)
         evidence["flagged_names"] += score >= FLAGGED
         evidence["suspect_names"] += score >= SUSPECT
         evidence["margin_names"] += MARGIN[0] <= score <= MARGIN[1]
-        if score >= SUSPECT and not is_known:
+        if score >= SUSPECT:
             evidence["shapes"] |= 1 << shape(queries.features[at])
     _sample(queries, at, tables.samples[slot * SAMPLES :], evidence["queries"], is_known)
     _count(evidence, queries, at)
@@ -82,14 +86,14 @@ def add(queries: Queries, at: int, tables: Tables, suspicion: float, is_known: b
         _count(case, queries, at)
         if score >= FLAGGED:
             case["alive"] = ts
-    touch(tables.evidence_index, slot, to_ticks(ts), _level(evidence, queries.features[at]))
+    touch(tables.evidence_index, slot, to_ticks(ts), _level(evidence, queries.features[at], tables))
     return slot
 
 
 @inline
-def _level(evidence: Any, row: NDArray[np.float32]) -> int:
+def _level(evidence: Any, row: NDArray[np.float32], tables: Tables) -> int:
     """How hard the channel is to evict."""
-    if evidence["case"]:
+    if evidence["case"] and not tables.totals[evidence["case"] % CASES_KEPT]["is_flood"]:
         return TOP_LEVEL
     names = row[c.DISTINCT_NAMES]
     return int(names > 1.5) + int(names > 4) + int(names > 16) + int(min(evidence["suspect_names"], 3))
@@ -113,7 +117,8 @@ def _open(queries: Queries, at: int, tables: Tables) -> int:
         for half in range(2):
             evidence["address"][half] = queries.client[at, half]
         evidence["has_domain"] = len(domain_at(queries, at)) > 0
-        evidence["case"] = evidence["shapes"] = evidence["suspicion"] = 0
+        evidence["case"] = evidence["shapes"] = evidence["tokens"][0] = evidence["tokens"][1] = 0
+        evidence["progress"] = evidence["rotation_part"] = evidence["domain_part"] = 0
         evidence["flagged_names"] = evidence["suspect_names"] = evidence["margin_names"] = 0
         clear(evidence, ts)
     return slot
@@ -130,6 +135,11 @@ def _count(record: Any, queries: Queries, at: int) -> None:
     if queries.scores[at] >= FLAGGED:
         record["flagged"] += 1
         record["score_sum"] += queries.scores[at]
+    if queries.rcode[at] != NOT_SHOWN:
+        record["responses"][min(max(queries.rcode[at] + 1, 0), len(RESPONSES) - 1)] += 1
+        record["received"] += queries.answer_bytes[at]
+    if queries.process[at]:
+        record["process"] = queries.process[at]
     note_server(record, queries.server[at, 0], queries.server[at, 1])
 
 

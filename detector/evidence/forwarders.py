@@ -1,10 +1,11 @@
-"""Which clients are themselves resolvers, and so speak for many hosts. There are three signs:
+"""Which clients are themselves resolvers, and which outside servers are. A client has three signs of it:
 
-known     the settings name it, or it was seen to pass queries on; no allow-list entry covers it whole
-likely    that, or it asks for more domains than a desktop does; its domains are never pooled
-presumed  that, or it makes most of its site's queries; its ordinary names prevent a block
+relays    it was seen to pass queries on; those copies are dropped, so what else it sends is its own
+stands in the settings name it, or it asks for more domains than a desktop does; what it sends to
+          different domains counts less together, since many hosts sent it
+leads     it makes most of its site's queries; its ordinary names prevent a block
 
-The more a mistake would hide, the stronger the sign that is needed.
+No allow-list entry covers the whole of a client that is named or relays.
 """
 
 from typing import Any
@@ -25,39 +26,61 @@ _CLIENT, _LEAD, _CAST = range(3)  # a site's votes
 
 
 @inline
-def observe(tables: Tables, fact: Any, ts: float, is_relayed: bool) -> None:
-    """Count a query that the client relayed, or else its first to an ordinary domain."""
-    slot, age = claim(tables.client_index, fact["client"], to_ticks(ts))
-    touch(tables.client_index, slot, to_ticks(ts), int(age != NEVER))
-    client = tables.clients[slot]
-    kept = 0.0 if age == NEVER else fade(ts - client["last"], THRESHOLDS.forwarder_memory)
-    relayed = client["relayed"] * kept
-    domains = client["domains"] * kept
-    if is_relayed:
-        relayed += 1.0 if fact["server"] else THRESHOLDS.relayed_unaddressed_weight
-    else:
-        domains += 1
-    client["last"] = ts
-    client["relayed"] = relayed
-    client["domains"] = domains
+def note_relay(tables: Tables, fact: Any, ts: float) -> None:
+    _note(tables, fact["client"], ts, 1.0 if fact["server"] else THRESHOLDS.relayed_unaddressed_weight, 0.0)
 
 
 @inline
-def is_known_forwarder(tables: Tables, named: Keys, client: int) -> bool:
-    for at in range(len(named)):
+def note_ordinary_domain(tables: Tables, fact: Any, ts: float, is_outside: bool) -> None:
+    """At a client's first query to it. Outside servers are counted in the same table, under other keys."""
+    _note(tables, fact["client"], ts, 0.0, 1.0)
+    if is_outside:
+        _note(tables, ~fact["server"], ts, 0.0, 1.0)
+
+
+@inline
+def _note(tables: Tables, key: int, ts: float, relayed: float, domains: float) -> None:
+    slot, age = claim(tables.client_index, key, to_ticks(ts))
+    touch(tables.client_index, slot, to_ticks(ts), int(age != NEVER))
+    host = tables.clients[slot]
+    kept = 0.0 if age == NEVER else fade(ts - host["last"], THRESHOLDS.forwarder_memory)
+    host["last"] = ts
+    host["relayed"] = host["relayed"] * kept + relayed
+    host["domains"] = host["domains"] * kept + domains
+
+
+@inline
+def is_resolver(tables: Tables, server: int) -> bool:
+    slot = find(tables.client_index, ~server, 0)[0]
+    return bool(slot >= 0 and tables.clients[slot]["domains"] >= THRESHOLDS.resolver_domains)
+
+
+@inline
+def is_named(named: Keys, client: int) -> bool:
+    for at in range(len(named)):  # noqa: SIM110 (numba compiles no generator)
         if named[at] == client:
             return True
+    return False
+
+
+@inline
+def relays(tables: Tables, client: int) -> bool:
     slot = find(tables.client_index, client, 0)[0]
     return bool(slot >= 0 and tables.clients[slot]["relayed"] > THRESHOLDS.relayed_queries)
 
 
 @inline
-def is_likely_forwarder(tables: Tables, named: Keys, client: int) -> bool:
-    """With `Majorities.leaders` among those named, this is whether it is presumed to be one."""
-    if is_known_forwarder(tables, named, client):
-        return True
+def stands_in(tables: Tables, named: Keys, client: int) -> bool:
     slot = find(tables.client_index, client, 0)[0]
-    return bool(slot >= 0 and tables.clients[slot]["domains"] >= THRESHOLDS.forwarder_domains)
+    return is_named(named, client) or bool(
+        slot >= 0 and tables.clients[slot]["domains"] >= THRESHOLDS.forwarder_domains
+    )
+
+
+@inline
+def is_likely_forwarder(tables: Tables, named: Keys, client: int) -> bool:
+    """By any sign, if `Majorities.leaders` are among those named."""
+    return stands_in(tables, named, client) or relays(tables, client)
 
 
 class Majorities:

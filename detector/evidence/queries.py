@@ -16,6 +16,9 @@ class Queries(NamedTuple):
     address: NDArray[np.int64]  # the client's without its site, by which the allow-list goes
     server: NDArray[np.int64]
     qtype: NDArray[np.uint16]
+    rcode: NDArray[np.int8]
+    answer_bytes: NDArray[np.uint16]
+    process: NDArray[np.uint64]
     names: Bytes
     offsets: NDArray[np.int64]
     facts: NDArray[Any]
@@ -39,6 +42,9 @@ class Queries(NamedTuple):
             addresses.view(np.int64),
             batch.server.view(np.int64),
             batch.qtype,
+            batch.rcode,
+            batch.answer_bytes,
+            batch.process,
             batch.names,
             batch.offsets,
             facts,

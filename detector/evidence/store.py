@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.evidence import tables
-from exfilwatch.detector.evidence.forwarders import Keys, is_likely_forwarder
+from exfilwatch.detector.evidence.forwarders import Keys, is_likely_forwarder, stands_in
 from exfilwatch.detector.evidence.lookup import Lookup
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.evidence.sample import SAMPLES, name_of
@@ -39,6 +39,7 @@ class Channels(NamedTuple):
     client: Keys
     domain: Keys
     case: NDArray[np.int64]  # the `ref` of the case that it is in, or 0
+    progress: NDArray[np.float64]  # toward a case of its own, which 1 opens
     first: NDArray[np.float64]
     last: NDArray[np.float64]
     queries: NDArray[np.int64]
@@ -174,46 +175,51 @@ class EvidenceStore:
         return is_likely_forwarder(self._tables, self.named_forwarders, self._tables.evidence["client"][slot])
 
     def pooled_by_domain(self, slot: int, ts: float) -> list[int]:
-        """The channels that have lately sent suspect names to this one's domain, the oldest first."""
-        return self._lately_suspect(self._sharing("domain", slot), ts)
+        """The channels that have lately brought suspicion to this one's domain, the oldest first."""
+        slots, records = self._lately_sharing("domain", slot, ts)
+        return list(slots[records["domain_part"] >= THRESHOLDS.least_part].tolist())
 
-    def pooled_by_client(self, slot: int, ts: float, shape: int) -> list[int]:
+    def pooled_by_shape(self, slot: int, ts: float, shape: int) -> list[int]:
         """The channels in which this one's client has lately sent suspect names of this shape."""
-        slots = self._sharing("client", slot)
-        records = self._tables.evidence[slots]
-        has_shape = records["shapes"] >> shape & 1 == 1
-        has_enough = (records["flagged_names"] > 0) | (records["suspect_names"] > 1)
-        return self._lately_suspect(slots[has_shape & has_enough], ts)
+        slots, records = self._lately_sharing("client", slot, ts)
+        is_part = (records["shapes"] >> shape & 1 == 1) & (records["rotation_part"] >= THRESHOLDS.least_part)
+        if stands_in(self._tables, self.named_forwarders, records["client"][0]):
+            is_part &= records["case"] == 0
+        return list(slots[is_part].tolist())
 
-    def _sharing(self, key: str, slot: int) -> Slots:
-        keys = self._tables.evidence[key]
-        return np.flatnonzero(keys == keys[slot])
+    def pooled_by_token(self, slot: int, ts: float) -> list[int]:
+        """The channels in which this one's client has lately sent its latest odd token."""
+        slots, records = self._lately_sharing("client", slot, ts)
+        token = self._tables.evidence["tokens"][slot, 0]
+        return list(slots[(records["tokens"] == token).any(axis=1)].tolist())
 
-    def _lately_suspect(self, slots: Slots, ts: float) -> list[int]:
-        records = self._tables.evidence[slots]
-        fits = (ts - records["last"] <= 2 * THRESHOLDS.pool_memory) & (records["suspect_names"] > 0)
-        return list(slots[fits][np.argsort(records["serial"][fits])].tolist())
+    def _lately_sharing(self, key: str, slot: int, ts: float) -> tuple[Slots, NDArray[Any]]:
+        evidence = self._tables.evidence
+        slots = np.flatnonzero(evidence[key] == evidence[key][slot])
+        slots = slots[ts - evidence["last"][slots] <= 2 * THRESHOLDS.pool_memory]
+        slots = slots[np.argsort(evidence["serial"][slots])]
+        return slots, evidence[slots]
 
     # After a swap.
 
-    def set_scores(self, slot: int, scores: NDArray[np.float32], suspicion: float) -> None:
+    def set_scores(self, slot: int, scores: NDArray[np.float32], progress: float) -> None:
         """Give a channel's samples another model's scores, and estimate its counts of names from them."""
         record = self._tables.evidence[slot]
         samples = self.samples(slot)
         samples["score"] = scores
         distinct = scores[samples["features"][:, NOVELTY] != REPEATED]
         stands_for = record["names"] / max(len(distinct), 1)
-        record["suspicion"] = suspicion
+        record["progress"] = progress
         record["flagged_names"] = np.count_nonzero(distinct >= FLAGGED)
         record["suspect_names"] = round(stands_for * np.count_nonzero(distinct >= SUSPECT))
         record["margin_names"] = round(
             stands_for * np.count_nonzero((distinct >= MARGIN[0]) & (distinct <= MARGIN[1]))
         )
 
-    def suspicions(self) -> dict[int, float]:
-        """By each channel's key."""
+    def progress(self) -> dict[int, float]:
+        """How far each channel is toward a case, by its key."""
         evidence = self._tables.evidence
-        return dict(zip(evidence["channel"].tolist(), evidence["suspicion"].tolist(), strict=True))
+        return dict(zip(evidence["channel"].tolist(), evidence["progress"].tolist(), strict=True))
 
     def key(self, slot: int) -> int:
         return int(self._tables.evidence["channel"][slot])
@@ -236,6 +242,14 @@ class EvidenceStore:
         record = self._tables.evidence[slot]
         record["case"] = ref
         self._add_to_case(ref, record, channels=1)
+
+    def take_from_case(self, slot: int) -> None:
+        record = self._tables.evidence[slot]
+        case = self._tables.totals[record["case"] % CASES_KEPT]
+        for name in ("queries", "names", "flagged", "score_sum", "bytes", "responses", "received"):
+            case[name] -= record[name]
+        case["channels"] -= 1
+        record["case"] = 0
 
     def merge_cases(self, ref: int, into: int) -> None:
         totals = self._tables.totals[ref % CASES_KEPT]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.evidence.allowlist import Allow
+from exfilwatch.detector.evidence.allowlist import Allow, reputation_services
 from exfilwatch.detector.evidence.queries import Queries, domain_at, name_at
 from exfilwatch.detector.model.shapes import alphabet
 from exfilwatch.detector.thresholds import THRESHOLDS
@@ -24,7 +24,7 @@ Keys = NDArray[np.int64]
 UNCOVERED, ALLOWED, QUIET = range(3)
 
 _NETWORK = [("network", "i8", (2,)), ("mask", "i8", (2,))]
-_ALLOWED = np.dtype(_NETWORK)
+_ALLOWED = np.dtype([*_NETWORK, ("is_shipped", "?")])
 _QUIET = np.dtype(
     [*_NETWORK, ("alphabets", "i8"), ("length", "f4", (2,)), ("subdomains", "f4", (2,)), ("new_bits", "f4")]
 )
@@ -76,7 +76,8 @@ class Suppression(NamedTuple):
 
     @classmethod
     def of(cls, allowed: Sequence[Allow], quiet: Sequence[Behaviour] = (), seed: int = 0) -> "Suppression":
-        networks = np.array([tuple(_masked(entry.network)) for entry in allowed], _ALLOWED)
+        shipped = set(reputation_services())
+        networks = np.array([(*_masked(entry.network), entry in shipped) for entry in allowed], _ALLOWED)
         behaviours = np.array([_conditions(behaviour) for behaviour in quiet], _QUIET)
         return cls(
             seed,
@@ -133,19 +134,24 @@ def _find_allowed(
 ) -> None:
     for at in range(len(found)):
         labels = suffix_keys(suppression.seed, buffer[offsets[at] : offsets[at + 1]], room[0], room[1])
-        found[at] = _is_allowed(suppression.allowed, room[1, : labels + 1], addresses[at])
+        found[at] = _is_allowed(suppression.allowed, room[1, : labels + 1], addresses[at], False)
 
 
 @inline
-def verdict(suppression: Suppression, queries: Queries, at: int, is_forwarder: bool, room: Keys) -> int:
+def verdict(
+    suppression: Suppression, queries: Queries, at: int, is_forwarder: bool, is_direct: bool, room: Keys
+) -> int:
     """UNCOVERED, ALLOWED or QUIET.
 
     An entry with no zone covers no forwarder, and a label on names with no domain covers no name with one.
+    A shipped entry doesn't cover a name that `is_direct`: sent to an outside server that is no resolver.
     """
     labels = suffix_keys(suppression.seed, name_at(queries, at), room[0], room[1])
     with_root = room[1, : labels + 1]
     without_root = room[1, :labels]
-    if _is_allowed(suppression.allowed, without_root if is_forwarder else with_root, queries.address[at]):
+    if _is_allowed(
+        suppression.allowed, without_root if is_forwarder else with_root, queries.address[at], is_direct
+    ):
         return ALLOWED
     zones = without_root if len(domain_at(queries, at)) else with_root
     if _is_quiet(suppression.quiet, zones, queries.client[at], queries.features[at]):
@@ -154,12 +160,14 @@ def verdict(suppression: Suppression, queries: Queries, at: int, is_forwarder: b
 
 
 @inline
-def _is_allowed(entries: Entries, zones: Keys, address: Keys) -> bool:
+def _is_allowed(entries: Entries, zones: Keys, address: Keys, is_direct: bool) -> bool:
     for zone in zones:
         at = first_not_below(entries.zones, zone)
         while at < len(entries.zones) and entries.zones[at] == zone:
             entry = entries.conditions[at]
-            if _is_within(entry["network"], entry["mask"], address):
+            if is_within(entry["network"], entry["mask"], address) and not (
+                is_direct and entry["is_shipped"]
+            ):
                 return True
             at += 1
     return False
@@ -171,14 +179,14 @@ def _is_quiet(entries: Entries, zones: Keys, client: Keys, row: NDArray[np.float
         at = first_not_below(entries.zones, zone)
         while at < len(entries.zones) and entries.zones[at] == zone:
             entry = entries.conditions[at]
-            if _is_within(entry["network"], entry["mask"], client) and _is_alike(entry, row):
+            if is_within(entry["network"], entry["mask"], client) and _is_alike(entry, row):
                 return True
             at += 1
     return False
 
 
 @inline
-def _is_within(network: Keys, mask: Keys, host: Keys) -> bool:
+def is_within(network: Keys, mask: Keys, host: Keys) -> bool:
     return bool(host[0] & mask[0] == network[0] and host[1] & mask[1] == network[1])
 
 

@@ -20,6 +20,9 @@ CASES_KEPT = 1 << 12
 SERVERS = 4
 SHOWN = 8  # sample queries of a case
 
+# How a query can be answered. Those in the middle are the response codes from 0 up.
+RESPONSES = ("unanswered", "NOERROR", "FORMERR", "SERVFAIL", "NXDOMAIN", "NOTIMP", "REFUSED", "other")
+
 _TOTALS = [
     ("first", "f8"),
     ("last", "f8"),
@@ -29,6 +32,9 @@ _TOTALS = [
     ("score_sum", "f8"),  # of the flagged queries
     ("bytes", "f8"),
     ("servers", "i8", (SERVERS * 2,)),
+    ("responses", "i8", (len(RESPONSES),)),  # queries, where the source shows responses
+    ("received", "i8"),  # bytes in their answers
+    ("process", "u8"),  # the alias of the latest program that asked, or 0
 ]
 
 # What is known of one channel's queries that were flagged or brought new information.
@@ -40,12 +46,15 @@ EVIDENCE = np.dtype(
         ("address", "i8", (2,)),
         ("serial", "i8"),  # never reused, and never 0
         ("case", "i8"),
-        ("suspicion", "f8"),
+        ("progress", "f8"),  # its fading sum of suspicion; 1 opens a case
+        ("rotation_part", "f8"),  # what it has brought to its client's pools
+        ("domain_part", "f8"),  # and to its domain's
         ("flagged_names", "i4"),
         ("suspect_names", "i4"),  # scoring at least the margin's lower edge
         ("margin_names", "i4"),
         ("has_domain", "i4"),
         ("shapes", "i8"),  # a bit for each shape of its suspect names
+        ("tokens", "i8", (2,)),  # the keys of its latest two odd tokens
         *_TOTALS,
     ],
     align=True,
@@ -59,20 +68,22 @@ TOTALS = np.dtype(
         ("channels", "i8"),
         ("notify_at", "i8"),  # the number of queries at which the kernels next stop for the case
         ("alive", "f8"),  # it takes queries until it has been idle since then for a week
+        ("is_flood", "i8"),
         ("shown", "i8"),  # sample names that a streak's case has
         *_TOTALS,
     ],
     align=True,
 )
 
-# Suspicion gathered across channels: by domain, by client and shape, or in a streak.
+# Suspicion gathered across channels: by domain, by client and shape or token, or in a streak.
 POOL = np.dtype(
     [
         ("last", "f8"),
-        ("suspicion", "f8"),
         ("case", "i8"),
+        ("progress", "f8"),  # its fading sum of suspicion; 1 opens a case
         ("members", "i8", (3,)),  # the latest distinct clients or domains; 0 for none
-        ("first", "f8"),  # these three are of a streak
+        ("length", "f8"),  # the rest are of a streak: its fading count, and its totals
+        ("first", "f8"),
         ("queries", "i8"),
         ("bytes", "i8"),
     ]
@@ -132,7 +143,9 @@ def slot_of_channel(tables: Tables, channel: int) -> int:
 def clear(record: Any, ts: float) -> None:
     record["first"] = record["last"] = ts
     record["queries"] = record["names"] = record["flagged"] = 0
-    record["score_sum"] = record["bytes"] = 0
+    record["score_sum"] = record["bytes"] = record["received"] = record["process"] = 0
+    for at in range(len(RESPONSES)):
+        record["responses"][at] = 0
     for at in range(SERVERS * 2):
         record["servers"][at] = 0
 
@@ -156,6 +169,11 @@ def add_totals(case: Any, other: Any) -> None:
     case["flagged"] += other["flagged"]
     case["score_sum"] += other["score_sum"]
     case["bytes"] += other["bytes"]
+    case["received"] += other["received"]
+    if other["process"]:
+        case["process"] = other["process"]
+    for at in range(len(RESPONSES)):
+        case["responses"][at] += other["responses"][at]
     for at in range(0, SERVERS * 2, 2):
         if other["servers"][at] | other["servers"][at + 1]:
             note_server(case, other["servers"][at], other["servers"][at + 1])

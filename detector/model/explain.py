@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.model.forest import Forest
-from exfilwatch.sensor.features.registry import FEATURES, REGISTRY, Theme
+from exfilwatch.sensor.features.registry import DECODED_BITS, FEATURES, REGISTRY, Theme
 
 _MOST_REASONS = 3
 _LEAST_CONTRIBUTION = 0.01
+_READABLE_BITS = 12
 
 
 def duration(seconds: float) -> str:
@@ -19,6 +20,17 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms"
 
 
+_RECORDS = (
+    "the names are no records of a service, such as mail's",
+    "the queries ask for records such as CNAME and MX, whose answers can carry data back",
+    "the queries ask for TXT records, whose answers can carry data back",
+    "the queries ask for a type of record that hardly anything uses, such as NULL",
+)
+_RENOWN = (
+    "the domain is not among the world's million best known",
+    "the domain is known in the world, but not widely used",
+    "the names can leave the network",
+)
 # How to say each theme, from the typical value of each feature.
 _WORDING: dict[Theme, Callable[[dict[str, float]], str]] = {
     Theme.SIZE: lambda f: (
@@ -34,7 +46,7 @@ _WORDING: dict[Theme, Callable[[dict[str, float]], str]] = {
         f"{f['vowel_share']:.0%} vowels"
     ),
     Theme.FRESHNESS: lambda f: (
-        f"each name brings about {f['mean_fresh_bits']:.0f} bits that the one before didn't have"
+        f"each name brings about {f['fresh_bits']:.0f} bits that the one before didn't have"
     ),
     Theme.NOVELTY: lambda f: (
         f"new names keep coming: {f['distinct_share']:.0%} of the client's queries to the domain"
@@ -46,6 +58,9 @@ _WORDING: dict[Theme, Callable[[dict[str, float]], str]] = {
     Theme.DOMAIN: lambda f: (
         f"{f['domain_new_share']:.0%} of all queries to the domain are for names never seen before"
     ),
+    Theme.CONTENT: lambda f: "names decode to readable text, or to the header of a file",
+    Theme.RECORD: lambda f: _RECORDS[round(f["record_kind"])],
+    Theme.RENOWN: lambda f: _RENOWN[round(f["renown"])],
 }
 _THEMES = list(Theme)
 _COLUMNS = np.array([[feature.theme is theme for theme in _THEMES] for feature in REGISTRY], float)
@@ -57,4 +72,9 @@ def explain(forest: Forest, features: NDArray[np.float32]) -> list[str]:
     medians = np.sort(features, axis=0)[(len(features) - 1) // 2]
     typical = dict(zip(FEATURES, medians.tolist(), strict=True))
     strongest = np.argsort(-raised, kind="stable")[:_MOST_REASONS]
-    return [_WORDING[_THEMES[at]](typical) for at in strongest if raised[at] >= _LEAST_CONTRIBUTION]
+    themes = [_THEMES[at] for at in strongest if raised[at] >= _LEAST_CONTRIBUTION]
+    # Text that can be read is what an analyst most wants to hear of, whatever the forest made of it.
+    themes = [theme for theme in themes if theme is not Theme.CONTENT]
+    if features[:, DECODED_BITS].max() >= _READABLE_BITS:
+        themes.insert(0, Theme.CONTENT)
+    return [_WORDING[theme](typical) for theme in themes[:_MOST_REASONS]]

@@ -1,8 +1,8 @@
 """Shapes of name that a popular domain is publicly known to have, such as a CDN's host names.
 
 One desktop can meet dozens of these in an hour, and each looks random. They are scored like any
-other name, but need a higher score and more of them to open a case. Any other shape under the same
-domain gets no such allowance. Reverse lookups of IPv6 addresses, which hosts draw at random, count too.
+other name, but the second stage needs more of them for a case. Any other shape under the same domain
+gets no such allowance. Reverse lookups of IPv6 addresses, which hosts draw at random, count too.
 """
 
 from typing import Any
@@ -34,6 +34,29 @@ def fit(popular: Batch, trigrams: Trigrams) -> KnownShapes:
     has_both = (facts["data_end"] > 0) & (facts["domain_start"] < np.diff(popular.offsets))
     found, counts = np.unique(keys[has_both & (features[:, c.LENGTH] >= _LENGTH_STEP)], return_counts=True)
     return found[counts >= _FEWEST_NAMES]
+
+
+def find_known(
+    known: KnownShapes, batch: Batch, facts: NDArray[Any], features: NDArray[np.float32]
+) -> NDArray[np.bool_]:
+    found = np.zeros(len(batch), np.bool_)
+    _find(known, batch.names, batch.offsets, facts, features, scratch(), found)
+    return found
+
+
+@kernel
+def _find(
+    known: KnownShapes,
+    names: Bytes,
+    offsets: NDArray[np.int64],
+    facts: NDArray[Any],
+    features: NDArray[np.float32],
+    room: NDArray[np.int64],
+    found: NDArray[np.bool_],
+) -> None:
+    for at in range(len(found)):
+        domain = names[offsets[at] + facts[at]["domain_start"] : offsets[at + 1]]
+        found[at] = has_known_shape(known, domain, features[at], room)
 
 
 @inline

@@ -1,18 +1,25 @@
-"""One client sends enough suspect names to one domain."""
+"""One client sends enough to one domain, or fetches enough from it."""
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from exfilwatch.detector.thresholds import THRESHOLDS
+from exfilwatch.sensor.features import context, world
+from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.kernels.compile import inline
 
 
 @inline
-def tips(evidence: Any) -> bool:
-    has_names = evidence["flagged_names"] >= THRESHOLDS.fewest_names
-    return bool(has_names and evidence["suspicion"] >= THRESHOLDS.channel_suspicion)
+def download_suspicion(row: NDArray[np.float32], answer_bytes: int) -> float:
+    """What the answer to a distinct name adds. Mail's keys are large, and count as from a famous domain."""
+    if row[c.RECORD_KIND] < context.TEXT:
+        return 0.0
+    renown = world.FAMOUS if row[c.SERVICE_LABEL] or row[c.LOCAL] else int(row[c.RENOWN])
+    return answer_bytes / THRESHOLDS.download_bytes[renown]
 
 
 @inline
-def may_be_part(evidence: Any) -> bool:
-    """Whether it has enough to be part of a case that other channels make with it."""
-    return bool(evidence["flagged_names"] >= 1 or evidence["suspect_names"] >= 2)
+def tips(evidence: Any) -> bool:
+    return bool(evidence["progress"] >= 1)

@@ -10,12 +10,15 @@ from exfilwatch.detector.evidence.queries import Queries, domain_at
 from exfilwatch.detector.evidence.suppression import ALLOWED, UNCOVERED, Suppression, verdict
 from exfilwatch.detector.evidence.tables import ALLOWED_COUNT, CASES_KEPT, QUIET_COUNT, Tables
 from exfilwatch.detector.model.known_shapes import KnownShapes, has_known_shape
-from exfilwatch.detector.rules import channel, random_domains, rotation, shared_domain
+from exfilwatch.detector.model.shapes import shape
+from exfilwatch.detector.model.suspicion import Sum, Weights, describe, suspicion_of
+from exfilwatch.detector.rules import channel, random_domains, rotation, same_token, shared_domain
 from exfilwatch.detector.rules.pools import NO_POOL
+from exfilwatch.detector.rules.sensitivity import Gains, gain_of
 from exfilwatch.detector.rules.signals import Signal
-from exfilwatch.detector.rules.suspicion import suspicion_of
 from exfilwatch.detector.thresholds import FLAGGED, SUSPECT, THRESHOLDS
 from exfilwatch.sensor.features import registry as c
+from exfilwatch.sensor.features.context import is_outside
 from exfilwatch.sensor.features.novelty import ECHO, RELAYED
 from exfilwatch.sensor.kernels.compile import inline, kernel
 
@@ -27,7 +30,10 @@ class Site(NamedTuple):
 
     suppression: Suppression
     forwarders: forwarders.Keys  # those named in the settings
+    gains: Gains
     known_shapes: KnownShapes
+    suspicion: Weights
+    inputs: NDArray[np.float64]  # room for those of one name
 
 
 @inline
@@ -53,12 +59,13 @@ def dispatch(
         score = queries.scores[at]
         if not is_relevant(fact, queries.features[at], score):
             continue
-        is_relayed = fact["copy"] == RELAYED
-        if is_relayed or (fact["opens_channel"] and score < SUSPECT):
-            forwarders.observe(tables, fact, queries.ts[at], is_relayed)
-        if is_relayed:
+        if fact["copy"] == RELAYED:
+            forwarders.note_relay(tables, fact, queries.ts[at])
             continue
-        if fact["opens_domain"] and score < SUSPECT:
+        goes_outside = is_outside(queries.server[at, 0], queries.server[at, 1])
+        if fact["opens_channel"] and score < SUSPECT:
+            forwarders.note_ordinary_domain(tables, fact, queries.ts[at], goes_outside)
+        if fact["opens_domain"] and score < SUSPECT and goes_outside:
             signal, pool = _judge_new_domain(queries, at, site, tables, room)
             if signal != Signal.NONE:
                 return at, signal, NO_CHANNEL, pool
@@ -69,11 +76,18 @@ def dispatch(
     return len(queries.ts), Signal.NONE, NO_CHANNEL, NO_POOL
 
 
-@inline
+@kernel
 def _is_suppressed(queries: Queries, at: int, site: Site, tables: Tables, room: NDArray[np.int64]) -> bool:
     """Also counts it, if it is flagged."""
-    is_forwarder = forwarders.is_known_forwarder(tables, site.forwarders, queries.facts[at]["client"])
-    covered = verdict(site.suppression, queries, at, is_forwarder, room)
+    fact = queries.facts[at]
+    client = fact["client"]
+    is_forwarder = forwarders.is_named(site.forwarders, client) or forwarders.relays(tables, client)
+    is_direct = (
+        is_outside(queries.server[at, 0], queries.server[at, 1])
+        and not forwarders.is_resolver(tables, fact["server"])
+        and not forwarders.stands_in(tables, site.forwarders, client)
+    )
+    covered = verdict(site.suppression, queries, at, is_forwarder, is_direct, room)
     if covered != UNCOVERED and queries.scores[at] >= FLAGGED:
         tables.counters[ALLOWED_COUNT if covered == ALLOWED else QUIET_COUNT] += 1
     return covered != UNCOVERED
@@ -83,18 +97,16 @@ def _is_suppressed(queries: Queries, at: int, site: Site, tables: Tables, room: 
 def _judge_new_domain(
     queries: Queries, at: int, site: Site, tables: Tables, room: NDArray[np.int64]
 ) -> tuple[Signal, int]:
-    if not random_domains.goes_outside(queries.server[at, 0], queries.server[at, 1]):
-        return Signal.NONE, NO_POOL
     size = random_domains.data_in(queries, at)
     if not size:
         random_domains.relieve(tables, queries.facts[at])
         return Signal.NONE, NO_POOL
-    # A forwarder sends random domains only to the registry, where no attacker reads them.
-    if forwarders.is_known_forwarder(tables, site.forwarders, queries.facts[at]["client"]):
-        return Signal.NONE, NO_POOL
     if _is_suppressed(queries, at, site, tables, room):
         return Signal.NONE, NO_POOL
-    return random_domains.count(queries, at, tables, size)
+    weight = gain_of(site.gains, queries.address[at])
+    if forwarders.stands_in(tables, site.forwarders, queries.facts[at]["client"]):
+        weight *= THRESHOLDS.forwarder_discount
+    return random_domains.count(queries, at, tables, size, weight)
 
 
 @inline
@@ -103,34 +115,60 @@ def _judge_evidence(
 ) -> tuple[Signal, int, int]:
     row = queries.features[at]
     is_known = has_known_shape(site.known_shapes, domain_at(queries, at), row, room)
-    suspicion = suspicion_of(queries.scores[at], row, queries.qtype[at], is_known) * queries.weights[at]
-    slot = collect.add(queries, at, tables, suspicion, is_known)
+    slot = collect.add(queries, at, tables, is_known)
     evidence = tables.evidence[slot]
     if queries.facts[at]["novelty"] != c.REPEATED:
-        signal, pool = _apply_rules(queries, at, site, tables, evidence, suspicion, is_known)
+        describe(queries.scores[at], row, is_known, site.inputs)
+        signal, pool = _apply_rules(queries, at, site, tables, evidence)
         if signal != Signal.NONE:
             return signal, slot, pool
+    if not evidence["case"]:
+        return Signal.NONE, slot, NO_POOL
     case = tables.totals[evidence["case"] % CASES_KEPT]
-    has_grown = evidence["case"] != 0 and case["queries"] >= case["notify_at"]
-    return Signal.GREW if has_grown else Signal.NONE, slot, NO_POOL
+    if case["is_flood"] and evidence["bytes"] >= THRESHOLDS.flood_exit_bytes:
+        return Signal.OUTGREW_FLOOD, slot, NO_POOL
+    return Signal.GREW if case["queries"] >= case["notify_at"] else Signal.NONE, slot, NO_POOL
 
 
 @inline
-def _apply_rules(
-    queries: Queries, at: int, site: Site, tables: Tables, evidence: Any, suspicion: float, is_known: bool
-) -> tuple[Signal, int]:
+def _apply_rules(queries: Queries, at: int, site: Site, tables: Tables, evidence: Any) -> tuple[Signal, int]:
     """The first signal that a rule gives for a distinct name, and the pool that belongs to its case."""
-    is_little_used = not is_known and queries.features[at, c.DOMAIN_NEW_SHARE] >= THRESHOLDS.little_used_share
-    of_domain = shared_domain.add(queries, at, tables, evidence, suspicion)
-    if is_little_used and not forwarders.is_likely_forwarder(tables, site.forwarders, evidence["client"]):
-        of_client = rotation.add(queries, at, tables, evidence, suspicion)
-        if of_client != NO_POOL:
-            signal = rotation.judge(queries, at, tables, evidence, of_client)
-            if signal != Signal.NONE:
-                return signal, of_client if signal == Signal.ROTATION_TIPPED else of_domain
-    if evidence["case"]:
-        return Signal.NONE, NO_POOL
-    signal = shared_domain.judge(queries, at, tables, evidence, of_domain, is_little_used)
+    row = queries.features[at]
+    gain = gain_of(site.gains, queries.address[at]) * queries.weights[at]
+    sent = suspicion_of(site.suspicion[Sum.CHANNEL.value], site.inputs)
+    evidence["progress"] += gain * (sent + channel.download_suspicion(row, queries.answer_bytes[at]))
+    signal = Signal.NONE
+    of_domain = NO_POOL
+    if queries.scores[at] >= SUSPECT:
+        suspicion = gain * suspicion_of(site.suspicion[Sum.DOMAIN.value], site.inputs)
+        signal, of_domain = shared_domain.judge(tables, evidence, queries.ts[at], suspicion)
+    if signal == Signal.NONE and evidence["has_domain"]:
+        signal, of_client = _across_domains(queries, at, site, tables, evidence)
+        if signal != Signal.NONE and signal != Signal.JOINED:
+            return signal, of_client
     if signal == Signal.NONE and not evidence["case"] and channel.tips(evidence):
         return Signal.CHANNEL_TIPPED, of_domain
     return signal, of_domain
+
+
+@inline
+def _across_domains(
+    queries: Queries, at: int, site: Site, tables: Tables, evidence: Any
+) -> tuple[Signal, int]:
+    """A forwarder's tunnels may be different hosts', so one that has a case is never pooled with another."""
+    fact = queries.facts[at]
+    row = queries.features[at]
+    ts = queries.ts[at]
+    gain = gain_of(site.gains, queries.address[at])
+    if forwarders.stands_in(tables, site.forwarders, fact["client"]):
+        if evidence["case"] or channel.tips(evidence):
+            return Signal.NONE, NO_POOL
+        gain *= THRESHOLDS.forwarder_discount
+    if same_token.applies(fact, row):
+        signal, pool = same_token.judge(tables, evidence, ts, fact["token"], row, gain)
+        if signal != Signal.NONE:
+            return signal, pool
+    if queries.scores[at] < SUSPECT:
+        return Signal.NONE, NO_POOL
+    suspicion = gain * queries.weights[at] * suspicion_of(site.suspicion[Sum.ROTATION.value], site.inputs)
+    return rotation.judge(tables, evidence, ts, shape(row), suspicion)

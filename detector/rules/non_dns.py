@@ -26,7 +26,9 @@ def dispatch(start: int, strays: NDArray[Any], seed: int, tables: Tables) -> tup
         for half in range(2):
             key = mix(mix(key, int(np.int64(stray["client"][half]))), int(server[half]))
         pool = open_pool(tables, key, stray["ts"])
-        signal = streaks.extend(tables, pool, stray["ts"], stray["size"], server, THRESHOLDS.non_dns_bytes)
+        signal = streaks.extend(
+            tables, pool, stray["ts"], stray["size"], server, THRESHOLDS.non_dns_bytes, 1.0
+        )
         if signal != Signal.NONE:
             return at, signal, pool
     return len(strays), Signal.NONE, NO_POOL

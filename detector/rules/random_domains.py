@@ -4,7 +4,6 @@ Each such query has a domain to itself and no subdomain worth scoring, so no cha
 What shows is a streak of new domains that nobody could pronounce, with few ordinary ones between.
 """
 
-import ipaddress
 from typing import Any
 
 import numpy as np
@@ -15,24 +14,12 @@ from exfilwatch.detector.rules import streaks
 from exfilwatch.detector.rules.pools import NO_POOL, find_pool, open_pool
 from exfilwatch.detector.rules.signals import Signal
 from exfilwatch.detector.thresholds import THRESHOLDS
-from exfilwatch.sensor import hosts
+from exfilwatch.sensor.features.registry import RENOWN
+from exfilwatch.sensor.features.world import UNKNOWN
 from exfilwatch.sensor.kernels.compile import inline
 from exfilwatch.sensor.kernels.hashing import mix
 
 _IS_VOWEL = np.array([bytes([byte]).lower() in b"aeiou-" for byte in range(256)], np.int64)
-# A server that is unknown or in one of these is taken for the site's own resolver.
-_INSIDE = ("::/127", "fc00::/7", "fe80::/10", "10.0.0.0/8", "127.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
-_INSIDE_MASKS = np.array([hosts.masked(ipaddress.ip_network(text)) for text in _INSIDE]).view(np.int64)
-
-
-@inline
-def goes_outside(high: int, low: int) -> bool:
-    for at in range(len(_INSIDE_MASKS)):
-        first = _INSIDE_MASKS[at, 0]
-        mask = _INSIDE_MASKS[at, 1]
-        if high & mask[0] == first[0] and low & mask[1] == first[1]:
-            return False
-    return high != hosts.ALIAS_PREFIX
 
 
 @inline
@@ -40,6 +27,8 @@ def data_in(queries: Queries, at: int) -> int:
     """The bytes that the domain's first label could carry, or 0 if it looks like a name."""
     domain = domain_at(queries, at)
     if len(domain) == 0 or domain[0] < THRESHOLDS.shortest_random_label:
+        return 0
+    if queries.features[at, RENOWN] != UNKNOWN:
         return 0
     size = int(domain[0])
     vowels = 0
@@ -52,10 +41,10 @@ def data_in(queries: Queries, at: int) -> int:
 
 
 @inline
-def count(queries: Queries, at: int, tables: Tables, size: int) -> tuple[Signal, int]:
+def count(queries: Queries, at: int, tables: Tables, size: int, weight: float) -> tuple[Signal, int]:
     """Returns a signal, and the streak's pool."""
     pool = open_pool(tables, _key(queries.facts[at]), queries.ts[at])
-    signal = streaks.extend(tables, pool, queries.ts[at], size, queries.server[at], 0)
+    signal = streaks.extend(tables, pool, queries.ts[at], size, queries.server[at], 0, weight)
     ref = tables.pools[pool]["case"]
     if signal == Signal.NONE and ref and tables.totals[ref % CASES_KEPT]["shown"] < SHOWN:
         return Signal.SAMPLED, pool
@@ -67,7 +56,7 @@ def relieve(tables: Tables, fact: Any) -> None:
     slot = find_pool(tables, _key(fact))
     if slot != NO_POOL:
         streak = tables.pools[slot]
-        streak["suspicion"] = max(streak["suspicion"] - THRESHOLDS.random_domain_relief, 0.0)
+        streak["length"] = max(streak["length"] - THRESHOLDS.random_domain_relief, 0.0)
 
 
 @inline

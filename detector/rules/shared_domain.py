@@ -2,35 +2,26 @@
 
 from typing import Any
 
-from exfilwatch.detector.evidence.queries import Queries
 from exfilwatch.detector.evidence.tables import Tables, is_open
-from exfilwatch.detector.rules import channel
 from exfilwatch.detector.rules.pools import NO_POOL, add_to_pool, is_full, join
 from exfilwatch.detector.rules.signals import Signal
-from exfilwatch.detector.thresholds import SUSPECT, THRESHOLDS
+from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor.kernels.compile import inline
 
 
 @inline
-def add(queries: Queries, at: int, tables: Tables, evidence: Any, suspicion: float) -> int:
-    """Returns the domain's pool, or NO_POOL."""
+def judge(tables: Tables, evidence: Any, ts: float, suspicion: float) -> tuple[Signal, int]:
+    """At a suspect name. Returns a signal, and the domain's pool."""
     if not evidence["has_domain"]:
-        return NO_POOL
-    fact = queries.facts[at]
-    return add_to_pool(tables, fact["domain"], fact["client"], queries.ts[at], queries.scores[at], suspicion)
-
-
-@inline
-def judge(
-    queries: Queries, at: int, tables: Tables, evidence: Any, slot: int, is_little_used: bool
-) -> Signal:
-    """Of a channel that is in no case."""
-    if slot == NO_POOL or queries.scores[at] < SUSPECT:
-        return Signal.NONE
+        return Signal.NONE, NO_POOL
+    evidence["domain_part"] += suspicion
+    slot = add_to_pool(tables, evidence["domain"], evidence["client"], ts, suspicion)
     pool = tables.pools[slot]
-    is_part = is_little_used and channel.may_be_part(evidence)
-    if is_open(tables.totals, pool["case"], queries.ts[at]) and (is_part or channel.tips(evidence)):
-        return join(tables, evidence, pool["case"])
-    if is_part and is_full(pool, THRESHOLDS.domain_suspicion):
-        return Signal.DOMAIN_TIPPED
-    return Signal.NONE
+    if evidence["case"]:
+        return Signal.NONE, slot
+    is_part = is_full(pool) and evidence["domain_part"] >= THRESHOLDS.least_part
+    if not is_open(tables.totals, pool["case"], ts):
+        return Signal.DOMAIN_TIPPED if is_part else Signal.NONE, slot
+    if is_part or evidence["progress"] >= THRESHOLDS.joining_part:
+        return join(tables, evidence, pool["case"]), slot
+    return Signal.NONE, slot

@@ -12,3 +12,5 @@ class Signal(IntEnum):
     JOINED = 5  # the channel has been added to an open case
     GREW = 6  # its case has reached the size at which it wants to be told
     SAMPLED = 7  # a streak's case wants this name as a sample
+    TOKEN_TIPPED = 8
+    OUTGREW_FLOOD = 9  # the channel has sent enough for a case of its own

@@ -10,10 +10,12 @@ from exfilwatch.sensor.kernels.compile import inline
 
 
 @inline
-def extend(tables: Tables, slot: int, ts: float, size: int, server: Any, fewest_bytes: int) -> Signal:
+def extend(
+    tables: Tables, slot: int, ts: float, size: int, server: Any, fewest_bytes: int, weight: float
+) -> Signal:
     """Add one packet or query to the streak in this pool, or to its case."""
     streak = tables.pools[slot]
-    streak["suspicion"] = streak["suspicion"] * fade(ts - streak["last"], THRESHOLDS.streak_memory) + 1
+    streak["length"] = streak["length"] * fade(ts - streak["last"], THRESHOLDS.streak_memory) + weight
     streak["last"] = ts
     if is_open(tables.totals, streak["case"], ts):
         case = tables.totals[streak["case"] % CASES_KEPT]
@@ -22,11 +24,11 @@ def extend(tables: Tables, slot: int, ts: float, size: int, server: Any, fewest_
         case["bytes"] += size
         note_server(case, server[0], server[1])
         return Signal.GREW if case["queries"] >= case["notify_at"] else Signal.NONE
-    if streak["suspicion"] < THRESHOLDS.streak_restart or streak["case"] or not streak["queries"]:
+    if streak["length"] < THRESHOLDS.streak_restart * weight or streak["case"] or not streak["queries"]:
         streak["first"] = ts
         streak["queries"] = streak["bytes"] = streak["case"] = 0
     streak["queries"] += 1
     streak["bytes"] += size
-    if streak["suspicion"] >= THRESHOLDS.streak_length and streak["bytes"] >= fewest_bytes:
+    if streak["length"] >= THRESHOLDS.streak_length and streak["bytes"] >= fewest_bytes:
         return Signal.STREAK_TIPPED
     return Signal.NONE

@@ -2,7 +2,7 @@
 
 `registry` declares each feature once. `extractor.Extractor` computes them in three passes over a batch:
 
-    lexical   splits each name at its domain, and describes the subdomain's own characters
+    the name  is split at its domain, and described by `lexical`, `tokens`, `decoding` and `context`
     novelty   finds the query's channel, and whether the name is new, repeated, an echo or relayed
     history   updates the channel's and the domain's fading counters, and reports them
 
@@ -10,6 +10,6 @@ Each pass takes the queries in order and reads nothing that a later pass writes,
 difference where batches are cut. Training and scoring share this one implementation.
 
 Beside its features, each query gets `novelty.FACTS`: the keys of its name, domain, client and channel,
-and where its domain starts. `trigrams` fits the table by which a character's cost in bits is known,
-and `saved_tables` reads the state that an earlier release saved.
+and where its domain starts. `trigrams` knows a character's cost in bits, `world` knows which domains and
+words are well known, and `saved_tables` reads the state that an earlier release saved.
 """

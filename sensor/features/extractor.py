@@ -7,12 +7,15 @@ from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.domains import scratch, split, suffix_table
+from exfilwatch.sensor.features import decoding, lexical, tokens
+from exfilwatch.sensor.features import registry as c
+from exfilwatch.sensor.features.context import is_outside, record_kind
 from exfilwatch.sensor.features.history import CHANNEL, DOMAIN, Counters, follow
-from exfilwatch.sensor.features.lexical import describe
-from exfilwatch.sensor.features.novelty import FACTS, Indexes, place
+from exfilwatch.sensor.features.novelty import FACTS, Indexes, Names, place
 from exfilwatch.sensor.features.registry import WIDTH
 from exfilwatch.sensor.features.saved_tables import Arrays, restore_together
-from exfilwatch.sensor.features.trigrams import SYMBOLS, Trigrams
+from exfilwatch.sensor.features.trigrams import Trigrams
+from exfilwatch.sensor.features.world import World, renown, shipped
 from exfilwatch.sensor.kernels.compile import kernel
 from exfilwatch.sensor.kernels.hashing import Bytes, host_key, mix, suffix_keys
 from exfilwatch.sensor.kernels.lru_index import table
@@ -23,7 +26,6 @@ NAMES_KEPT = 1 << 21
 CHANNELS_KEPT = 1 << 19
 DOMAINS_KEPT = 1 << 18
 _RELAYS_KEPT = 1 << 15
-_NO_COSTS = np.zeros(SYMBOLS**3, np.uint8)
 
 
 class Extracted(NamedTuple):
@@ -34,8 +36,8 @@ class Extracted(NamedTuple):
 class _Queries(NamedTuple):
     names: Bytes
     offsets: NDArray[np.int64]
-    clients: NDArray[np.int64]
-    servers: NDArray[np.int64]
+    qtypes: NDArray[np.uint16]
+    facts: NDArray[Any]
 
 
 class Extractor:
@@ -55,7 +57,7 @@ class Extractor:
 
     def extract(self, batch: Batch) -> Extracted:
         features, facts = read_names(batch, self.trigrams, self.seed)
-        place(facts, batch.ts, self._indexes)
+        place(facts, batch.ts, Names(batch.names, batch.offsets, self.seed, scratch()), self._indexes)
         follow(
             facts, batch.ts, batch.names, batch.offsets, self.trigrams, self._counters, scratch()[0], features
         )
@@ -75,38 +77,62 @@ class Extractor:
 def read_names(batch: Batch, trigrams: Trigrams, seed: int = 0) -> Extracted:
     """Only what needs no history: the name features, the keys and the offsets. The rest is unset."""
     features = np.empty((len(batch), WIDTH), np.float32)
-    facts = np.empty(len(batch), FACTS)
-    queries = _Queries(batch.names, batch.offsets, batch.client.view(np.int64), batch.server.view(np.int64))
-    _read(queries, seed, suffix_table(seed), trigrams, scratch(), np.zeros(256, np.uint8), facts, features)
+    facts = read_keys(batch, seed)
+    queries = _Queries(batch.names, batch.offsets, batch.qtype, facts)
+    _describe(queries, trigrams, shipped(), np.zeros(256, np.uint8), features)
     return Extracted(features, facts)
 
 
 def read_keys(batch: Batch, seed: int = 0) -> NDArray[Any]:
     """Only the facts' keys and offsets."""
-    return read_names(batch, _NO_COSTS, seed).facts
+    facts = np.empty(len(batch), FACTS)
+    clients = batch.client.view(np.int64)
+    servers = batch.server.view(np.int64)
+    _split(batch.names, batch.offsets, clients, servers, seed, suffix_table(seed), scratch(), facts)
+    return facts
 
 
 @kernel
-def _read(
-    queries: _Queries,
+def _split(
+    names: Bytes,
+    offsets: NDArray[np.int64],
+    clients: NDArray[np.int64],
+    servers: NDArray[np.int64],
     seed: int,
     suffixes: NDArray[np.int64],
-    trigrams: Trigrams,
     room: NDArray[np.int64],
-    counts: Bytes,
     facts: NDArray[Any],
-    features: Matrix,
 ) -> None:
-    names, offsets, clients, servers = queries
-    starts, keys = room[0], room[1]
-    for row in range(len(facts)):
-        name, fact = names[offsets[row] : offsets[row + 1]], facts[row]
+    starts = room[0]
+    keys = room[1]
+    for at in range(len(facts)):
+        name = names[offsets[at] : offsets[at + 1]]
+        fact = facts[at]
         labels = suffix_keys(seed, name, starts, keys)
-        data_labels, domain = split(suffixes, name, labels, starts, keys)
-        domain = labels if domain < 0 else domain
-        fact["name"], fact["domain"] = keys[0], keys[domain]
-        fact["data_end"], fact["domain_start"] = starts[data_labels], starts[domain]
-        fact["client"] = host_key(seed, clients, row)
-        fact["server"] = host_key(seed, servers, row) if servers[row, 0] | servers[row, 1] else 0
+        data_labels, domain, is_public = split(suffixes, name, labels, starts, keys)
+        if domain < 0:
+            domain = labels
+        fact["name"] = keys[0]
+        fact["domain"] = keys[domain]
+        fact["data_end"] = starts[data_labels]
+        fact["domain_start"] = starts[domain]
+        fact["client"] = host_key(seed, clients, at)
+        fact["server"] = host_key(seed, servers, at) if servers[at, 0] | servers[at, 1] else 0
         fact["channel"] = mix(fact["client"], fact["domain"])
-        describe(name[: starts[data_labels]], trigrams, counts, features[row])
+        fact["is_local"] = not is_public and not is_outside(servers[at, 0], servers[at, 1])
+
+
+@kernel
+def _describe(queries: _Queries, trigrams: Trigrams, world: World, counts: Bytes, features: Matrix) -> None:
+    for at in range(len(features)):
+        name = queries.names[queries.offsets[at] : queries.offsets[at + 1]]
+        fact = queries.facts[at]
+        row = features[at]
+        subdomain = name[: fact["data_end"]]
+        lexical.describe(subdomain, trigrams, counts, row)
+        fact["token"] = tokens.describe(subdomain, world.words, trigrams, row)
+        may_decode = row[c.LONGEST_LABEL] >= decoding.SHORTEST and row[c.WORD_SHARE] < 1
+        row[c.DECODED_BITS] = decoding.decoded_bits(subdomain) if may_decode else 0
+        row[c.RECORD_KIND] = record_kind(queries.qtypes[at])
+        row[c.RENOWN] = renown(world, name[fact["domain_start"] :])
+        row[c.LOCAL] = fact["is_local"]

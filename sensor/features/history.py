@@ -15,6 +15,7 @@ from exfilwatch.sensor.kernels.hashing import Bytes
 from exfilwatch.sensor.kernels.lru_index import prefetch
 
 _COUNTERS = ("queries", "names", "burst", "new_bits", "gap", "mean_gap", "gap_spread")
+_OF_DATA = ("data_names", "data_bits", "shared_names", "domain_age")
 _OF_NAMES = (
     "fresh_bits",
     "fixed_chars",
@@ -26,14 +27,19 @@ _OF_NAMES = (
 CHANNEL = np.dtype(
     [
         ("last", "f8"),
-        *((name, "f4") for name in (*_COUNTERS, *_OF_NAMES)),
+        *((name, "f4") for name in (*_COUNTERS, *_OF_NAMES, *_OF_DATA)),
         ("novelty", "i4"),
         ("sketch", "i8", (SKETCH_WORDS,)),
     ],
     align=True,
 )
 DOMAIN = np.dtype(
-    [("last", "f8"), *((name, "f4") for name in ("queries", "names", "new_bits", "clients"))], align=True
+    [
+        ("first", "f8"),
+        ("last", "f8"),
+        *((name, "f4") for name in ("queries", "names", "new_bits", "clients")),
+    ],
+    align=True,
 )
 
 # Counters fade, so that a channel looks the same after a year as after a week.
@@ -42,6 +48,8 @@ BURST_MEMORY = 600.0
 LONGEST_GAP = 86_400.0  # also the gap of a channel's first query
 MOST_CLIENTS = 32  # beyond this, a count would only tell the size of the network
 _AVERAGE_OVER = 8.0
+_OLDEST = 3.0  # days; beyond this, an age would only tell how long the site has been watched
+_FEWEST_DATA_BITS = 16  # fresh ones outside plain words, from which a name may carry data
 
 
 class Counters(NamedTuple):
@@ -68,11 +76,12 @@ def follow(
         prefetch(domains, coming["domain_slot"])
         fact, row = facts[at], features[at]
         channel, domain = channels[fact["channel_slot"]], domains[fact["domain_slot"]]
+        if fact["opens_domain"]:
+            domain["first"] = domain["last"] = ts[at]
+            domain["queries"] = domain["names"] = domain["new_bits"] = domain["clients"] = 0
         if fact["opens_channel"]:
             _open_channel(channel, ts[at])
-        if fact["opens_domain"]:
-            domain["last"] = ts[at]
-            domain["queries"] = domain["names"] = domain["new_bits"] = domain["clients"] = 0
+            channel["domain_age"] = min(max(ts[at] - domain["first"], 0.0) / 86_400, _OLDEST)
         if fact["copy"] != ECHO or fact["opens_channel"]:
             _count_query(channel, ts[at])
             channel["novelty"] = fact["novelty"]
@@ -101,6 +110,7 @@ def _open_channel(channel: Any, ts: float) -> None:
     channel["queries"] = channel["names"] = channel["burst"] = channel["new_bits"] = 0
     channel["mean_gap"] = channel["gap_spread"] = channel["mean_length"] = channel["length_spread"] = 0
     channel["mean_fresh_bits"] = channel["mean_bits_per_char"] = 0
+    channel["data_names"] = channel["data_bits"] = channel["shared_names"] = 0
     for word in range(SKETCH_WORDS):
         channel["sketch"][word] = 0
 
@@ -110,7 +120,12 @@ def _count_query(channel: Any, ts: float) -> None:
     gap = abs(ts - channel["last"])
     kept = fade(gap, MEMORY)
     gaps = channel["queries"] * kept
-    channel["last"], channel["gap"], channel["queries"] = ts, min(gap, LONGEST_GAP), gaps + 1
+    channel["last"] = ts
+    channel["gap"] = min(gap, LONGEST_GAP)
+    channel["queries"] = gaps + 1
+    channel["data_names"] *= kept
+    channel["data_bits"] *= kept
+    channel["shared_names"] *= kept
     channel["names"] *= kept
     channel["new_bits"] *= kept
     channel["burst"] *= fade(gap, BURST_MEMORY)
@@ -126,6 +141,12 @@ def _count_name(channel: Any, row: NDArray[np.float32]) -> None:
     channel["burst"] += 1
     if channel["novelty"] == c.NEW:
         channel["new_bits"] += channel["fresh_bits"]
+        data_bits = channel["fresh_bits"] * (1 - row[c.WORD_SHARE])
+        if data_bits >= _FEWEST_DATA_BITS:
+            channel["data_names"] += 1
+            channel["data_bits"] += data_bits
+    else:
+        channel["shared_names"] += 1
     weight = 1 / min(channel["names"], _AVERAGE_OVER)
     channel["mean_fresh_bits"] += weight * (channel["fresh_bits"] - channel["mean_fresh_bits"])
     channel["mean_bits_per_char"] += weight * (row[c.BITS_PER_CHAR] - channel["mean_bits_per_char"])
@@ -166,3 +187,7 @@ def _report(channel: Any, domain: Any, row: NDArray[np.float32]) -> None:
     row[c.DOMAIN_NAMES] = domain["names"]
     row[c.DOMAIN_NEW_SHARE] = domain["names"] / max(domain["queries"], 1)
     row[c.OWN_SHARE] = min(channel["new_bits"] / max(domain["new_bits"], 1), 1)
+    row[c.DATA_NAMES] = channel["data_names"]
+    row[c.DATA_BITS] = channel["data_bits"]
+    row[c.SHARED_NAMES] = channel["shared_names"]
+    row[c.DOMAIN_AGE] = channel["domain_age"]

@@ -7,6 +7,7 @@ nothing: whatever they remember lies in arrays of fixed size, so no traffic can 
     views       one more, for a helper that returns part of an array
     cache       where machine code is kept between runs, and when it is stale
     hashing     seeded 64-bit keys of names and hosts
+    bloom       a set of keys in little memory
     lru_index   the table from a key to a slot, which decides what is forgotten
 
 State is an index together with arrays of records that share its slots. A kernel takes related arrays

@@ -3,7 +3,8 @@
 A key may sit in any of the eight entries of one bucket, which fill one cache line. An entry holds
 24 bits of the key, a level, and when it was last touched. A new key replaces the entry that has
 been idle longest, after each level has taken half a day off its idleness. So a flood of keys that
-come once displaces only its like, and a slow channel that has earned a level outlasts it.
+come once displaces only its like, and a slow channel that has earned a level outlasts it. Two entries
+of a bucket are left to keys with no level, so that a flood of keys that have one can't keep new ones out.
 """
 
 from typing import Any
@@ -23,6 +24,7 @@ WAYS = 8
 TOP_LEVEL = 7
 TICKS = 8  # to a second
 NEVER = 1 << 40  # the age of a key that wasn't there
+_NEWCOMER_WAYS = 2
 _LINE = 64
 _TIME_BITS, _LEVEL_BITS = 36, 3
 _TIME_MASK = (1 << _TIME_BITS) - 1
@@ -65,14 +67,25 @@ def claim(index: Index, key: int, now: int) -> tuple[int, int]:
     """As `find`, but a key that isn't there takes a slot, at level 0."""
     slot, age = find(index, key, now)
     if slot < 0:
-        first, worst = bucket(index, key), -NEVER * WAYS
-        for way in range(WAYS):
-            entry = index[np.uint64(first + way)]
-            idle = abs(now - (entry & _TIME_MASK)) - ((entry >> _TIME_BITS) & TOP_LEVEL) * _LEVEL_TICKS
-            worst = max(worst, (idle if entry else NEVER) * WAYS + way)
-        slot = first + (worst & (WAYS - 1))
+        slot = _victim(index, bucket(index, key), now)
         index[slot] = _tag(key) << _TAG_SHIFT | now
     return slot, age
+
+
+@inline
+def _victim(index: Index, first: int, now: int) -> int:
+    idlest = idlest_with_level = -NEVER * WAYS  # idleness times WAYS, plus the way
+    newcomers = 0
+    for way in range(WAYS):
+        entry = index[np.uint64(first + way)]
+        level = (entry >> _TIME_BITS) & TOP_LEVEL
+        idle = abs(now - (entry & _TIME_MASK)) - level * _LEVEL_TICKS if entry else NEVER
+        idlest = max(idlest, idle * WAYS + way)
+        if 0 < level < TOP_LEVEL:
+            idlest_with_level = max(idlest_with_level, idle * WAYS + way)
+        newcomers += int(level == 0)
+    is_crowded = newcomers <= _NEWCOMER_WAYS and idlest < NEVER * WAYS and idlest_with_level > -NEVER * WAYS
+    return first + ((idlest_with_level if is_crowded else idlest) & (WAYS - 1))
 
 
 @inline

@@ -82,7 +82,7 @@ def rows_from(labels: Iterable[Label], trigrams: Trigrams) -> Iterator[tuple[Lab
             taken |= {(evidence.client, ts) for ts in samples["ts"].tolist()}
             if size := len(samples):
                 batch = Batch.from_queries(
-                    Query(0, "::1", names.to_text(name_of(sample))) for sample in samples
+                    Query(0, "::1", names.to_text(name_of(sample)), sample["qtype"]) for sample in samples
                 )
                 features = np.ascontiguousarray(samples["features"])
                 features[:, : len(NAME_FEATURES)] = read_names(batch, trigrams).features[

@@ -1,12 +1,13 @@
 """Labelled rows of features: what a forest is fitted on and judged by."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from exfilwatch.detector.evidence.allowlist import reputation_services
@@ -14,7 +15,7 @@ from exfilwatch.detector.evidence.suppression import Suppression
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch
 from exfilwatch.sensor.clock import Clock
 from exfilwatch.sensor.features import registry
-from exfilwatch.sensor.features.extractor import Extractor
+from exfilwatch.sensor.features.extractor import Extracted, Extractor
 from exfilwatch.sensor.features.novelty import ORIGINAL
 from exfilwatch.sensor.features.saved_tables import matrix_from
 from exfilwatch.sensor.features.trigrams import Trigrams
@@ -92,30 +93,42 @@ class TrainingSet:
 
 
 def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed: int = 0) -> TrainingSet:
-    """A sample of one stream's labelled queries, grouped by channel, or by domain for a tunnel.
+    """A sample of one stream's labelled queries."""
+    rng = np.random.default_rng(seed)
+    parts = [sample_rows(batch, found, family, seed, rng) for batch, found in extracted(batches, trigrams)]
+    return TrainingSet.join(parts)
+
+
+def extracted(batches: Iterable[Batch], trigrams: Trigrams) -> Iterator[tuple[Batch, Extracted]]:
+    """One stream's features, as the pipeline would compute them."""
+    clock = Clock()
+    extractor = Extractor(trigrams)
+    for batch in batches:
+        settled = clock.admit(batch)
+        yield settled, extractor.extract(settled)
+    settled = clock.admit(Batch.empty(), flush=True)
+    yield settled, extractor.extract(settled)
+
+
+def sample_rows(batch: Batch, found: Extracted, family: str, seed: int, rng: Generator) -> TrainingSet:
+    """Grouped by channel, or by domain for a tunnel.
 
     A channel's first queries are all kept and its later ones ever fewer, so one loud tunnel doesn't
     drown the rest, and the forest learns most from the moment at which a case should open.
     """
-    rng, clock, extractor = np.random.default_rng(seed), Clock(), Extractor(trigrams)
-
-    def sample(batch: Batch) -> TrainingSet:
-        features, facts = extractor.extract(batch)
-        distinct = features[:, registry.DISTINCT_NAMES]
-        repeats = features[:, registry.NOVELTY] == registry.REPEATED
-        position = np.where(
-            repeats, distinct / np.maximum(features[:, registry.DISTINCT_SHARE], 1e-4), distinct
-        )
-        is_plain = (batch.label == BENIGN) & ((features[:, registry.NEW_BITS] < _PLAIN_BITS) | repeats)
-        chance = np.minimum(_EARLY / np.maximum(position, 1), 1) * np.where(is_plain, _PLAIN_KEPT, 1)
-        kept = (rng.random(len(batch)) < chance) & (facts["copy"] == ORIGINAL) & (batch.label != UNLABELLED)
-        kept &= (facts["data_end"] > 0) | (batch.label == BENIGN)
-        label, weight = batch.label[kept], np.where(is_plain[kept], _PLAIN_KEPT**-0.5, 1).astype(np.float32)
-        group = np.where(label == EXFIL, facts["domain"][kept], facts["channel"][kept] ^ seed) & _POSITIVE
-        return TrainingSet(features[kept], label, weight, group, np.where(label == EXFIL, family, ""))
-
-    parts = [sample(clock.admit(batch)) for batch in batches]
-    return TrainingSet.join([*parts, sample(clock.admit(Batch.empty(), flush=True))])
+    features, facts = found
+    distinct = features[:, registry.DISTINCT_NAMES]
+    repeats = features[:, registry.NOVELTY] == registry.REPEATED
+    queries = distinct / np.maximum(features[:, registry.DISTINCT_SHARE], 1e-4)
+    position = np.where(repeats, queries, distinct)
+    is_plain = (batch.label == BENIGN) & ((features[:, registry.NEW_BITS] < _PLAIN_BITS) | repeats)
+    chance = np.minimum(_EARLY / np.maximum(position, 1), 1) * np.where(is_plain, _PLAIN_KEPT, 1)
+    kept = (rng.random(len(batch)) < chance) & (facts["copy"] == ORIGINAL) & (batch.label != UNLABELLED)
+    kept &= (facts["data_end"] > 0) | (batch.label == BENIGN)
+    label = batch.label[kept]
+    weight = np.where(is_plain[kept], _PLAIN_KEPT**-0.5, 1).astype(np.float32)
+    group = np.where(label == EXFIL, facts["domain"][kept], facts["channel"][kept] ^ seed) & _POSITIVE
+    return TrainingSet(features[kept], label, weight, group, np.where(label == EXFIL, family, ""))
 
 
 def without_reputation(batch: Batch) -> Batch:

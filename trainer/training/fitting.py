@@ -12,20 +12,29 @@ from sklearn.tree import DecisionTreeClassifier
 from exfilwatch.detector.model.forest import Forest, Matrix
 from exfilwatch.sensor.batch import BENIGN, EXFIL
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.features.registry import FEATURES
+from exfilwatch.sensor.features.registry import FEATURES, REGISTRY, SCORED_FEATURES, Theme
 from exfilwatch.trainer.training.dataset import TrainingSet
 
 MOST_DRAWN = 100_000  # rows for one tree, which bounds the time that fitting takes
 _TREE = {"min_samples_leaf": 3, "criterion": "entropy"}
 _FEATURE_SHARE = 0.3  # tried at each split
+# The families of features, of which each of the margin monitor's members sees one.
+_FAMILIES = {
+    "size": (Theme.SIZE, Theme.FRESHNESS),
+    "spelling": (Theme.SPELLING, Theme.ALPHABET, Theme.CONTENT),
+    "timing": (Theme.TIMING,),
+    "novelty": (Theme.NOVELTY, Theme.OWNERSHIP, Theme.DOMAIN),
+}
+_AMOUNTS = ("new_bits", "data_bits", "data_names")  # they grow with a name's size, which is another family's
 
 
 @dataclass(frozen=True)
 class Recipe:
-    features: Sequence[str] = FEATURES
+    features: Sequence[str] = SCORED_FEATURES
     trees: int = 40
     leaves: int = 2000
     subspace: bool = False  # each tree sees a random half of the features, as in the MD3 paper
+    drawn: int = MOST_DRAWN  # rows for each tree
     seed: int = 0
 
 
@@ -35,7 +44,7 @@ def estimator(rows: TrainingSet, recipe: Recipe) -> RandomForestClassifier | Bag
         if not np.any(rows.label == label):
             raise InputError(f"there is no query labelled {word} to learn from")
     tree = _TREE | {"max_leaf_nodes": recipe.leaves}
-    common = {"max_samples": min(len(rows), MOST_DRAWN), "random_state": recipe.seed}
+    common = {"max_samples": min(len(rows), recipe.drawn), "random_state": recipe.seed}
     if recipe.subspace:
         forest = BaggingClassifier(DecisionTreeClassifier(**tree), recipe.trees, max_features=0.5, **common)
     else:
@@ -60,3 +69,12 @@ def fit(rows: TrainingSet, recipe: Recipe | None = None) -> Forest:
     return Forest.from_sklearn(
         [(tree, chosen[part]) for tree, part in zip(fitted.estimators_, seen, strict=True)]
     )
+
+
+def fit_members(rows: TrainingSet, seed: int = 0) -> dict[str, Forest]:
+    """Small forests, which disagree about a tunnel that has changed some of its ways and not others."""
+    members = {}
+    for family, themes in _FAMILIES.items():
+        seen = [one.name for one in REGISTRY if one.theme in themes and one.name not in _AMOUNTS]
+        members[family] = fit(rows, Recipe(seen, trees=10, leaves=100, drawn=30_000, seed=seed))
+    return members

@@ -11,10 +11,11 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from exfilwatch.detector.model.forest import Forest, Matrix, flatten
-from exfilwatch.sensor.features.registry import WIDTH
+from exfilwatch.sensor.features.registry import FEATURES, SCORED_FEATURES
 from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import MOST_DRAWN, branch
 
+_SEEN = np.array([FEATURES.index(name) for name in SCORED_FEATURES])
 _AGREES = 0.1  # a leaf whose value is this near a row's label is left alone
 
 
@@ -35,8 +36,10 @@ def graft(forest: Forest, base: TrainingSet, lessons: TrainingSet, rng: Generato
             if np.ptp(labels[there]) == 0:
                 nodes["value"][leaf] = labels[there[0]]
                 continue
-            tree = branch(features[there], labels[there], draws[drawn[there]], int(rng.integers(1 << 31)))
-            grown = flatten(tree.tree_, np.arange(WIDTH), size - 1)  # its root takes the leaf's place
+            tree = branch(
+                features[there][:, _SEEN], labels[there], draws[drawn[there]], int(rng.integers(1 << 31))
+            )
+            grown = flatten(tree.tree_, _SEEN, size - 1)  # its root takes the leaf's place
             nodes[leaf], size = grown[0], size + len(grown) - 1
             branches.append(grown[1:])
     return Forest(np.concatenate([nodes, *branches]), forest.roots)
