@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.pipeline import Scored
-from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor.features.registry import BITS, BITS_PER_CHAR, NEW
 
 # Under the trigram model. `portal` costs 21 bits, and `autodiscover` 43, at 3.4 a character.
@@ -26,8 +25,8 @@ def is_ordinary(scored: Scored, everyday: NDArray[np.bool_]) -> NDArray[np.bool_
     """Queries that show a use of their zone other than the tunnel.
 
     Among a tunnel's thousands of short names, such as iodine's pings, a few are wordlike by chance. So
-    a flagged one counts only when it comes again. An allow-listed query is no evidence, and counts.
+    a new one counts only when it comes again. An allow-listed query is no evidence, and counts.
     """
-    is_one_off = (scored.facts["novelty"] == NEW) & (scored.scores >= FLAGGED)
+    is_one_off = scored.facts["novelty"] == NEW
     may_be_chance = is_one_off & (scored.features[:, BITS] > _FEW_BITS)
     return np.asarray((everyday & ~may_be_chance) | (scored.evidence == 0))

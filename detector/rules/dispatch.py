@@ -20,6 +20,7 @@ from exfilwatch.detector.thresholds import FLAGGED, SUSPECT, THRESHOLDS
 from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features.context import is_outside
 from exfilwatch.sensor.features.novelty import ECHO, RELAYED
+from exfilwatch.sensor.features.world import UNKNOWN
 from exfilwatch.sensor.kernels.compile import inline, kernel
 
 NO_CHANNEL = -1
@@ -141,7 +142,8 @@ def _apply_rules(queries: Queries, at: int, site: Site, tables: Tables, evidence
     of_domain = NO_POOL
     if queries.scores[at] >= SUSPECT:
         suspicion = gain * suspicion_of(site.suspicion[Sum.DOMAIN.value], site.inputs)
-        signal, of_domain = shared_domain.judge(tables, evidence, queries.ts[at], suspicion)
+        is_telling = queries.scores[at] >= FLAGGED and row[c.RENOWN] == UNKNOWN
+        signal, of_domain = shared_domain.judge(tables, evidence, queries.ts[at], suspicion, is_telling)
     if signal == Signal.NONE and evidence["has_domain"]:
         signal, of_client = _across_domains(queries, at, site, tables, evidence)
         if signal != Signal.NONE and signal != Signal.JOINED:

@@ -10,8 +10,11 @@ from exfilwatch.sensor.kernels.compile import inline
 
 
 @inline
-def judge(tables: Tables, evidence: Any, ts: float, suspicion: float) -> tuple[Signal, int]:
-    """At a suspect name. Returns a signal, and the domain's pool."""
+def judge(tables: Tables, evidence: Any, ts: float, suspicion: float, is_telling: bool) -> tuple[Signal, int]:
+    """At a suspect name. Returns a signal, and the domain's pool.
+
+    Once the domain is in a case, one name that `is_telling` puts another client in it too.
+    """
     if not evidence["has_domain"]:
         return Signal.NONE, NO_POOL
     evidence["domain_part"] += suspicion
@@ -22,6 +25,6 @@ def judge(tables: Tables, evidence: Any, ts: float, suspicion: float) -> tuple[S
     is_part = is_full(pool) and evidence["domain_part"] >= THRESHOLDS.least_part
     if not is_open(tables.totals, pool["case"], ts):
         return Signal.DOMAIN_TIPPED if is_part else Signal.NONE, slot
-    if is_part or evidence["progress"] >= THRESHOLDS.joining_part:
+    if is_part or is_telling or evidence["progress"] >= THRESHOLDS.joining_part:
         return join(tables, evidence, pool["case"]), slot
     return Signal.NONE, slot

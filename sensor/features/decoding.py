@@ -72,26 +72,29 @@ def decoded_bits(subdomain: Bytes) -> float:
     while at < len(subdomain):
         label = subdomain[at + 1 : at + 1 + subdomain[at]]
         if len(label) >= SHORTEST:
-            encoding = _encoding(label)
             best = 0.0
-            for phase in range(_PHASES[encoding] if encoding >= 0 else 0):
-                best = max(best, _best_stretch(label[phase:], _VALUES[encoding], _WIDTHS[encoding]))
+            first, last = _encodings(label)
+            for encoding in range(first, last + 1):
+                for phase in range(_PHASES[encoding]):
+                    best = max(best, _best_stretch(label[phase:], _VALUES[encoding], _WIDTHS[encoding]))
             total += max(best - _CHANCE_BITS, 0.0)
         at += 1 + len(label)
     return total
 
 
 @inline
-def _encoding(label: Bytes) -> int:
-    """The narrowest alphabet that nearly all of it is in, or -1. A decimal number is in none."""
-    hexadecimal = base32 = digits = 0
+def _encodings(label: Bytes) -> tuple[int, int]:
+    """The first and last of those that nearly all of it may be in. A decimal number is in none."""
+    hexadecimal = base32 = digits = capitals = 0
     for at in range(len(label)):
         hexadecimal += int(_VALUES[_HEX, label[at]] != _INVALID)
         base32 += int(_VALUES[_BASE32, label[at]] != _INVALID)
         digits += int(_VALUES[_HEX, label[at]] < 10)
+        capitals += int(_VALUES[_BASE64, label[at]] < 26)
     if 4 * hexadecimal >= 3 * len(label):
-        return _HEX if hexadecimal > digits else -1
-    return _BASE32 if 16 * base32 >= 15 * len(label) else _BASE64
+        return _HEX, _HEX if hexadecimal > digits else -1
+    is_mixed = 0 < capitals < len(label) - digits
+    return _BASE32 if 16 * base32 >= 15 * len(label) else _BASE64, _BASE64 if is_mixed else _BASE32
 
 
 @inline

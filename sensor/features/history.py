@@ -48,7 +48,7 @@ BURST_MEMORY = 600.0
 LONGEST_GAP = 86_400.0  # also the gap of a channel's first query
 MOST_CLIENTS = 32  # beyond this, a count would only tell the size of the network
 _AVERAGE_OVER = 8.0
-_OLDEST = 3.0  # days; beyond this, an age would only tell how long the site has been watched
+OLDEST = 3.0  # days; beyond this, an age would only tell how long the site has been watched
 _FEWEST_DATA_BITS = 16  # fresh ones outside plain words, from which a name may carry data
 
 
@@ -81,7 +81,7 @@ def follow(
             domain["queries"] = domain["names"] = domain["new_bits"] = domain["clients"] = 0
         if fact["opens_channel"]:
             _open_channel(channel, ts[at])
-            channel["domain_age"] = min(max(ts[at] - domain["first"], 0.0) / 86_400, _OLDEST)
+            channel["domain_age"] = min(max(ts[at] - domain["first"], 0.0) / 86_400, OLDEST)
         if fact["copy"] != ECHO or fact["opens_channel"]:
             _count_query(channel, ts[at])
             channel["novelty"] = fact["novelty"]

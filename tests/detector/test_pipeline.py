@@ -87,10 +87,15 @@ def test_a_mirror_ports_second_copies_change_no_case():
     assert cases_of(queries + copies) == cases_of(queries) != []
 
 
+def hashes(domain, **options):
+    """A tunnel that only a score gives away, and not its size or type."""
+    return [query._replace(qtype=1) for query in tunnel(domain, length=50, **options)]
+
+
 def test_a_better_model_finds_what_the_last_one_missed():
     blind = Forest(np.zeros(1, NODE), np.zeros(1, np.uint32))
     pipeline = Pipeline(starter().refitted(blind))
-    assert feed(pipeline, tunnel("leak.com") + ordinary(START, 50)) == []
+    assert feed(pipeline, hashes("leak.com") + ordinary(START, 50)) == []
     pipeline.swap(starter())
     [notice] = pipeline.cases.take_notices()
     assert (notice.kind, notice.case.domains, notice.case.queries) == ("opened", ["leak.com"], 30)
@@ -100,7 +105,7 @@ def test_a_better_model_finds_what_the_last_one_missed():
 @pytest.mark.parametrize("silenced", ["by the allow-list", "by a benign label"])
 def test_a_swap_opens_no_case_on_what_was_silenced_meanwhile(silenced):
     pipeline = Pipeline(starter().refitted(Forest(np.zeros(1, NODE), np.zeros(1, np.uint32))))
-    feed(pipeline, tunnel("vendor.com") + tunnel("leak.com", client="10.0.0.6"))
+    feed(pipeline, hashes("vendor.com") + hashes("leak.com", client="10.0.0.6"))
     if silenced == "by the allow-list":
         pipeline.configure(Policy([Allow.from_text("vendor.com")]))
     else:
@@ -117,8 +122,8 @@ def test_a_swap_to_the_same_model_leaves_the_census_as_it_was():
     unsure["value"] = 0.4
     model = starter().refitted(Forest(unsure, np.zeros(1, np.uint32)))
     pipeline = Pipeline(model)
-    channels = [tunnel(f"d{at}.com", count=100, client=f"10.0.1.{at}") for at in range(20)]
-    feed(pipeline, [query for channel in channels for query in channel])
+    channels = [tunnel(f"d{at}.com", count=100, length=12, client=f"10.0.1.{at}") for at in range(20)]
+    feed(pipeline, [query._replace(qtype=1) for channel in channels for query in channel])
     assert census(pipeline.evidence, pipeline.now) == (20, 20)
     pipeline.swap(model)
     assert census(pipeline.evidence, pipeline.now) == (20, 20)

@@ -21,6 +21,7 @@ from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch
 from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features import trigrams
 from exfilwatch.sensor.features.extractor import Extracted, read_keys
+from exfilwatch.sensor.features.history import MOST_CLIENTS, OLDEST
 from exfilwatch.sensor.features.novelty import ORIGINAL
 from exfilwatch.sensor.features.trigrams import Trigrams
 from exfilwatch.sensor.features.world import UNKNOWN
@@ -57,6 +58,7 @@ _VARIANTS = 3  # of each real tunnel: from its start, and from later on
 _BENIGN_RENOWN = (0.4, 0.25, 0.35)
 _TUNNEL_RENOWN = (0.68, 0.14, 0.18)
 _LOCAL_TUNNELS = 0.04  # the share whose names can't leave the network by the usual way
+_IN_COMPANY = 0.4  # the share of tunnels whose domain other clients have asked for
 _REAL_BENIGN_WEIGHT = 3.0  # of a bag, against a simulated one
 _FAMILY_WEIGHT = 40.0  # of all the bags of one real family, against one simulated tunnel
 
@@ -88,6 +90,8 @@ class Corpus:
             self.streams.append(replace(self._simulated(seed, *shape), names=None))
         for seed, shape in enumerate(_NETWORKS, _SECOND_STAGE_SEEDS):
             self.streams.append(replace(self._simulated(seed, *shape), rows=None))
+        for stream in self.streams:
+            give_company(stream)
 
     def _real(self, traffic: Path) -> Iterator[Stream]:
         entries = manifest(traffic)
@@ -218,6 +222,30 @@ def _draw_renown(batch: Batch, found: Extracted, seed: int, is_real: bool) -> No
     features[is_tunnel, c.LOCAL] = (draws[is_tunnel] < _LOCAL_TUNNELS) & (
         features[is_tunnel, c.RENOWN] == UNKNOWN
     )
+
+
+def give_company(stream: Stream) -> None:
+    """A made-up tunnel has its domain to itself. If that were learned, a second infected host, or one
+    lookup of the domain's web site, would hide a tunnel."""
+    tunnels = []
+    if stream.rows:
+        tunnels.append((stream.rows.features, stream.rows.label == EXFIL, stream.rows.group))
+    if stream.names:
+        tunnels.append((stream.names.features, stream.names.is_exfil, stream.names.domain))
+    for features, is_exfil, keys in tunnels:
+        found, tunnel = np.unique(keys[is_exfil], return_inverse=True)
+        draws = np.random.default_rng(len(keys)).random((len(found), 4))[tunnel]
+        chosen = draws[:, 0] < _IN_COMPANY
+        rows = np.flatnonzero(is_exfil)[chosen]
+        _, clients, age, share = draws[chosen].T
+        others = np.floor(MOST_CLIENTS**clients**2)
+        features[rows, c.DOMAIN_CLIENTS] = np.minimum(features[rows, c.DOMAIN_CLIENTS] + others, MOST_CLIENTS)
+        features[rows, c.DOMAIN_AGE] = np.minimum(10 ** (5 * age - 4), OLDEST)
+        # Half of the time, the others have sent as many new names as up to a few hundred of the tunnel's.
+        earlier = np.where(share < 0.5, others, 300 ** (2 * share - 1))
+        own = features[rows, c.DISTINCT_NAMES]
+        features[rows, c.DOMAIN_NAMES] += earlier
+        features[rows, c.OWN_SHARE] *= own / (own + np.where(share < 0.5, 0.1, 1) * earlier + 1e-6)
 
 
 def _uniform(keys: NDArray[np.int64], seed: int) -> NDArray[np.float64]:

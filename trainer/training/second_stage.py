@@ -11,7 +11,7 @@ from exfilwatch.trainer.training.bags import Bags, Grouping, Names
 Terms = NDArray[np.float64]  # the weights of one sum
 
 # A false case costs this many missed tunnels. Benign channels are thousands of times as many.
-FALSE_CASE_COST = {Sum.CHANNEL: 100.0, Sum.ROTATION: 90.0, Sum.DOMAIN: 90.0}
+FALSE_CASE_COST = {Sum.CHANNEL: 60.0, Sum.ROTATION: 60.0, Sum.DOMAIN: 60.0}
 
 _SLOPE = 3.0  # of the chance of a case, against the logarithm of the sum
 # The chance that a bag can't be told by its names. It keeps a few such bags from bending the fit.
@@ -21,8 +21,8 @@ _MOST_DISCOUNT = 2.5  # of one input that speaks for a name, as a logarithm: so 
 # The least discounts, likewise. On real networks nearly every odd but benign name has one of these
 # signs, and few tunnels do; the simulator's made-up domains can't show that.
 _LEAST_DISCOUNTS = {
-    "known domain": 0.9,
-    "famous domain": 0.7,
+    "known domain": 1.2,
+    "famous domain": 1.0,
     "local": 1.0,
     "known shape": 0.7,
     "service label": 1.2,

@@ -40,89 +40,91 @@ class Site:
 
 def test_it_takes_the_narrowest_name_and_leaves_the_rest_of_the_domain_to_others():
     site = Site()
-    site.ask(OTHER, "www.shop.com", "shop.com", "b.cdn.shop.com")
-    site.ask(INFECTED, "www.shop.com")
-    site.tunnel("T.cdn.Shop.com")
-    assert site.target() == ("t.cdn.shop.com", "")
+    site.ask(OTHER, "www.shoptarvick.com", "shoptarvick.com", "b.cdn.shoptarvick.com")
+    site.ask(INFECTED, "www.shoptarvick.com")
+    site.tunnel("T.cdn.Shoptarvick.com")
+    assert site.target() == ("t.cdn.shoptarvick.com", "")
 
 
 def test_a_tunnel_that_moves_widens_the_name():
     site = Site()
-    site.tunnel("a.t.shop.com")
-    site.tunnel("ba.t.shop.com")
-    assert site.target() == ("t.shop.com", "")
+    site.tunnel("a.t.shoptarvick.com")
+    site.tunnel("ba.t.shoptarvick.com")
+    assert site.target() == ("t.shoptarvick.com", "")
 
 
-@pytest.mark.parametrize("name", ["t.shop.com", "www.t.shop.com", "a.b.c.d.e.t.shop.com"])
+@pytest.mark.parametrize(
+    "name", ["t.shoptarvick.com", "www.t.shoptarvick.com", "a.b.c.d.e.t.shoptarvick.com"]
+)
 def test_another_clients_query_refuses_it_from_then_on_for_a_week(name):
     site = Site()
-    site.tunnel("t.shop.com")
-    assert site.target() == ("t.shop.com", "")
+    site.tunnel("t.shoptarvick.com")
+    assert site.target() == ("t.shoptarvick.com", "")
     site.ask(OTHER, name)
     assert OTHER in site.target()[1]
-    site.ask(INFECTED, *tunnel_names("x.t.shop.com", 180), gap=3600)
-    assert site.target() == ("t.shop.com", "")
+    site.ask(INFECTED, *tunnel_names("x.t.shoptarvick.com", 180), gap=3600)
+    assert site.target() == ("t.shoptarvick.com", "")
 
 
 def test_clients_in_the_case_are_not_others_however_many():
     site = Site()
     for host in range(2 * zone_users.WITNESSES):
-        site.ask(f"10.0.2.{host}", "www.shop.com")
-        site.ask(f"10.0.2.{host}", *tunnel_names(f"h{host}.shop.com"))
-    assert site.target() == ("shop.com", "")
+        site.ask(f"10.0.2.{host}", "www.shoptarvick.com")
+        site.ask(f"10.0.2.{host}", *tunnel_names(f"h{host}.shoptarvick.com"))
+    assert site.target() == ("shoptarvick.com", "")
 
 
 @pytest.mark.parametrize("is_before", [True, False])
 @pytest.mark.parametrize("known_as", [{"forwarders": [INFECTED]}, {"others": False}], ids=["named", "alone"])
 def test_ordinary_names_from_a_forwarder_are_other_hosts(known_as, is_before):
     site = Site(**known_as)
-    site.ask(INFECTED, "www.shop.com" if is_before else "www.example.net")
-    site.tunnel("shop.com")
+    site.ask(INFECTED, "www.shoptarvick.com" if is_before else "www.example.net")
+    site.tunnel("shoptarvick.com")
     if not is_before:
-        assert site.target() == ("shop.com", "")
-        site.ask(INFECTED, "mail.shop.com")
+        assert site.target() == ("shoptarvick.com", "")
+        site.ask(INFECTED, "mail.shoptarvick.com")
     assert "asks for other hosts" in site.target()[1]
 
 
 def test_a_forwarders_ordinary_names_beside_the_tunnel_do_not_refuse_it():
     site = Site(forwarders=[INFECTED])
-    site.ask(INFECTED, "www.shop.com")
-    site.tunnel("t.shop.com")
-    site.ask(INFECTED, "mail.shop.com", "login.shop.com", "shop.com")
-    assert site.target() == ("t.shop.com", "")
+    site.ask(INFECTED, "www.shoptarvick.com")
+    site.tunnel("t.shoptarvick.com")
+    site.ask(INFECTED, "mail.shoptarvick.com", "login.shoptarvick.com", "shoptarvick.com")
+    assert site.target() == ("t.shoptarvick.com", "")
 
 
 def test_a_wordlike_name_amid_a_forwarders_tunnel_counts_only_when_it_comes_again():
     site = Site(forwarders=[INFECTED])
-    site.tunnel("shop.com")
-    site.ask(INFECTED, "pabiliva.shop.com", "autodiscover.shop.com")
-    assert site.target() == ("shop.com", "")
-    site.ask(INFECTED, "autodiscover.shop.com")
+    site.tunnel("shoptarvick.com")
+    site.ask(INFECTED, "pabiliva.shoptarvick.com", "autodiscover.shoptarvick.com")
+    assert site.target() == ("shoptarvick.com", "")
+    site.ask(INFECTED, "autodiscover.shoptarvick.com")
     assert "asks for other hosts" in site.target()[1]
 
 
 def test_a_flood_of_domains_does_not_make_it_forget_a_user():
     site = Site(zones=64)
-    site.ask(OTHER, "www.shop.com")
+    site.ask(OTHER, "www.shoptarvick.com")
     site.ask("10.0.0.9", *(f"{host}.site{at}.com" for at in range(3000) for host in ("www", "mail")), gap=1)
-    site.tunnel("shop.com")
+    site.tunnel("shoptarvick.com")
     assert "overflowed" in site.target()[1]
 
 
 def test_what_it_knows_survives_a_restart():
     site, restored = Site(), Survey()
-    site.ask(OTHER, "www.t.shop.com")
-    site.tunnel("t.shop.com")
+    site.ask(OTHER, "www.t.shoptarvick.com")
+    site.tunnel("t.shoptarvick.com")
     restored.restore(site.survey.save())
     site.survey = restored
-    assert site.target()[0] == "t.shop.com" and OTHER in site.target()[1]
+    assert site.target()[0] == "t.shoptarvick.com" and OTHER in site.target()[1]
 
 
 @pytest.mark.parametrize("label", ["*", r"a\010\$INCLUDE", r"a\.b"])
 def test_a_label_that_means_something_in_a_zone_file_is_covered_from_above(label):
     site = Site()
-    site.tunnel(f"{label}.t.shop.com")
-    assert site.target() == ("t.shop.com", "")
+    site.tunnel(f"{label}.t.shoptarvick.com")
+    assert site.target() == ("t.shoptarvick.com", "")
 
 
 def test_a_tunnel_across_a_hosting_suffix_is_refused():
@@ -153,6 +155,6 @@ def test_some_names_are_never_blocked(name, why):
     assert why in never_block.objection(names.from_text(name))
 
 
-@pytest.mark.parametrize("name", ["shop.co.uk", "someone.github.io", "_t.shop.com", "shop.xn--p1ai"])
+@pytest.mark.parametrize("name", ["shop.co.uk", "someone.github.io", "_t.shoptarvick.com", "shop.xn--p1ai"])
 def test_registered_names_may_be(name):
     assert not never_block.objection(names.from_text(name))

@@ -26,7 +26,7 @@ def table(tmp_path):
 def test_json_has_the_fixed_fields_and_counts_go_to_standard_error(table):
     [case] = replayed(table)
     assert (case["domains"], case["clients"], case["queries"]) == (["leak.com"], [HOST], 30)
-    assert case["opened"] == "2023-11-14T22:13:22.000000+00:00"
+    assert case["opened"] == "2023-11-14T22:13:20.000000+00:00"
     assert case["score"] > 0.9
     assert case["bytes"] > 1500
     assert case["reasons"]

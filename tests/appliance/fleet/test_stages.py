@@ -51,8 +51,9 @@ def test_the_stages_apart_give_what_one_pipeline_gives_from_fewer_queries(alone)
         == sum(day.timeline.queries().sum() for day in days)
         == len(traffic())
     )
-    assert days[-1].by_channel.drawn().channels > 500
-    assert len(days[-1].by_query.drawn().batch)
+    busiest = max(days, key=lambda day: day.queries)
+    assert busiest.by_channel.drawn().channels > 500
+    assert len(busiest.by_query.drawn().batch)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -87,20 +87,20 @@ def test_a_port_in_use_is_refused(service, tmp_path):
 
 
 def test_labels_are_narrowed_and_corrected_from_the_shell(service):
-    leak(service, "shared.com", "10.0.0.1", tunnel_names("a.shared.com"))
-    leak(service, "shared.com", "10.0.0.2", tunnel_names("b.shared.com"))
-    service.wait(lambda: service.await_case("shared.com").queries == 60)
-    case = service.await_case("shared.com")
-    service.shell("label", case.id, "benign", "--client", "10.0.0.2", "--zone", "b.shared.com")
+    leak(service, "sharedtarvick.com", "10.0.0.1", tunnel_names("a.sharedtarvick.com"))
+    leak(service, "sharedtarvick.com", "10.0.0.2", tunnel_names("b.sharedtarvick.com"))
+    service.wait(lambda: service.await_case("sharedtarvick.com").queries == 60)
+    case = service.await_case("sharedtarvick.com")
+    service.shell("label", case.id, "benign", "--client", "10.0.0.2", "--zone", "b.sharedtarvick.com")
     number = service.shell("label", case.id, "unsure").split()[1].rstrip(":")
     refused = service.command("label", case.id, "exfil")
     assert refused.returncode == 2
     assert f"in label {number}" in refused.stderr
     assert "--replaces" in refused.stderr
     service.shell("label", case.id, "exfil", "--replaces", number)
-    assert service.listed("cases", "--domain", "shared.com")[0]["verdict"] == "exfil"
+    assert service.listed("cases", "--domain", "sharedtarvick.com")[0]["verdict"] == "exfil"
     service.step()
-    leak(service, "shared.com", "10.0.0.2", tunnel_names("b.shared.com", 60)[30:])
+    leak(service, "sharedtarvick.com", "10.0.0.2", tunnel_names("b.sharedtarvick.com", 60)[30:])
     assert service.status().counts["flagged but like a benign label"] > 0
 
 

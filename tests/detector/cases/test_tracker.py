@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from exfilwatch.detector.cases.case import Case, severity
+from exfilwatch.detector.cases.case import Case, Origin, severity
 from exfilwatch.detector.cases.tracked import TrackedCase
 from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.evidence.suppression import Behaviour
@@ -27,6 +27,10 @@ def kinds(pipeline, *batches):
     return [notice.kind for notice in feed(pipeline, *batches)]
 
 
+def hours_of_traffic(start):
+    return [query for minute in range(120) for query in ordinary(start + 60 * minute)]
+
+
 def only(pipeline):
     [case] = pipeline.cases.all()
     return case
@@ -37,7 +41,7 @@ def test_a_case_keeps_its_id_as_it_grows_spreads_closes_and_reopens(pipeline):
     assert kinds(pipeline, tunnel("leak.com", start=START + 100, count=1000)) == ["grew tenfold"] * 2
     assert kinds(pipeline, tunnel("leak.com", start=START + HOUR, client="10.0.0.6")) == ["gained a client"]
     assert kinds(pipeline, ordinary(START + 6 * DAY, 5)) == []
-    [closed] = feed(pipeline, ordinary(START + 8 * DAY, 5))
+    [closed] = feed(pipeline, hours_of_traffic(START + 8 * DAY))
     assert (closed.kind, closed.ts, closed.case.state) == (
         "closed",
         START + HOUR + 29 + THRESHOLDS.idle,
@@ -49,7 +53,7 @@ def test_a_case_keeps_its_id_as_it_grows_spreads_closes_and_reopens(pipeline):
 
 
 def test_a_case_closed_by_a_clock_that_was_wrong_for_a_while_reopens(pipeline):
-    assert kinds(pipeline, ordinary(START + 400 * DAY, 20)) == ["closed"]
+    assert kinds(pipeline, hours_of_traffic(START + 400 * DAY)) == ["closed"]
     assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == ["reopened"]
     assert (only(pipeline).state, only(pipeline).queries) == ("open", 60)
 
@@ -118,18 +122,39 @@ def test_a_dismissal_can_be_undone(pipeline):
     assert (only(pipeline).id, only(pipeline).queries) == (first.id, 60)
 
 
-def test_in_a_flood_of_cases_the_quietest_retire_and_none_is_lost(pipeline):
-    flood = [
+def test_ten_lines_dated_years_ahead_close_nothing(pipeline):
+    assert kinds(pipeline, ordinary(START + 3650 * DAY, 10)) == []
+    assert pipeline.trusted_time == START + 29
+    assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == []
+    assert (only(pipeline).state, only(pipeline).queries) == ("open", 60)
+
+
+def flood(channels, gap):
+    return [
         query
-        for at in range(CASES_KEPT + 50)
+        for at in range(channels)
         for query in tunnel(
-            f"d{at}.com", count=4, gap=0.1, client=f"10.1.{at >> 8}.{at & 255}", start=START + 50 + at
+            f"d{at}x.com", count=2, client=f"10.1.{at >> 8}.{at & 255}", start=START + 50 + at * gap
         )
     ]
-    notices = feed(pipeline, flood)
-    retired = [notice.case for notice in notices if notice.kind == "retired"]
-    assert retired[0].domains == ["leak.com"] and len(pipeline.cases.all()) == CASES_KEPT
-    assert len(retired) + CASES_KEPT == 1 + sum(notice.kind == "opened" for notice in notices)
+
+
+@pytest.mark.parametrize("gap", [0.1, 100], ids=["at once", "over days"])
+def test_a_flood_displaces_no_case_and_gives_each_domain_one(pipeline, gap):
+    first = only(pipeline)
+    notices = feed(pipeline, flood(CASES_KEPT + 500, gap))
+    cases = pipeline.cases.all()
+    assert first in cases
+    assert "retired" not in {notice.kind for notice in notices}
+    assert [case.origin for case in cases].count(Origin.FLOOD) == 1
+    listed = [domain for case in cases for domain in case.domains]
+    assert len(listed) == len(set(listed)) == CASES_KEPT + 501
+
+
+def test_a_tunnel_that_hides_in_a_flood_leaves_it_for_a_case_of_its_own(pipeline):
+    feed(pipeline, flood(300, 0.1) + tunnel("hidden.com", count=400, client="10.0.0.6", start=START + 70))
+    [case] = [case for case in pipeline.cases.all() if "hidden.com" in case.domains]
+    assert (case.domains, case.queries) == (["hidden.com"], 400)
 
 
 def test_a_cases_evidence_outlasts_a_flood_of_suspect_channels(pipeline):

@@ -9,12 +9,18 @@ import pytest
 
 from exfilwatch.detector.model.file import STARTER, Model
 from exfilwatch.detector.model.forest import NODE, Forest
+from exfilwatch.detector.model.suspicion import INPUTS
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.features.registry import FEATURES
 
 NODES = np.array([(0, 9.5, 1, 0.5), (0, 0, 0, 0), (0, 0, 0, 1)], NODE)
 SMALL = Model(
-    Forest(NODES, np.zeros(1, np.uint32)), np.ones(40**3, np.uint8), np.arange(3), {"name": "small"}
+    Forest(NODES, np.zeros(1, np.uint32)),
+    np.ones(40**3, np.uint8),
+    np.arange(3),
+    suspicion=np.zeros((3, 1, len(INPUTS))),
+    members={"size": Forest(NODES, np.zeros(1, np.uint32))},
+    about={"name": "small"},
 )
 
 
@@ -43,7 +49,11 @@ def test_features_are_matched_by_name():
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 2}, "it has format 2"),
+        ({"format": 3}, "it has format 3"),
+        ({"suspicion": {"constant": [[0]] * 3, "colour": [[0]] * 3}}, "lacks: .'colour'"),
+        ({"suspicion": {"constant": [[1e9]] * 3}}, "second stage is malformed"),
+        ({"suspicion": {"constant": [0]}}, "second stage is malformed"),
+        ({"members": ["absent"]}, "damaged"),
         ({"checksum": "0"}, "checksum is wrong"),
         ({"features": ["colour"]}, "lacks: .'colour'"),
         ({"features": []}, "damaged"),

@@ -8,11 +8,24 @@ import pytest
 
 from exfilwatch.detector.cases.case import Origin
 from exfilwatch.detector.pipeline import Pipeline
-from exfilwatch.detector.policy import Policy
+from exfilwatch.detector.policy import Policy, Sensitivity
 from exfilwatch.sensor import hosts
-from exfilwatch.sensor.batch import STRAY, Batch, Query
-from support.traffic import HOST, RESOLVER, START, UPSTREAM, cases_of, data, feed, starter, tunnel
+from exfilwatch.sensor.batch import STRAY, UNANSWERED, Batch, Query
+from support.traffic import (
+    DAY,
+    HOST,
+    RESOLVER,
+    START,
+    UPSTREAM,
+    batch_of,
+    cases_of,
+    data,
+    feed,
+    starter,
+    tunnel,
+)
 
+UNKNOWN_DOMAIN = "plumtarvick.com"
 DOMAINS = [f"site{letter}.com" for letter in "abcdefghijkl"]
 
 
@@ -30,7 +43,7 @@ def test_a_tunnel_is_one_case_that_accounts_for_all_of_it():
     queries = tunnel("leak.com")
     [case] = cases_of(queries)
     assert (case.domains, case.clients, case.servers) == (["leak.com"], [HOST], [RESOLVER])
-    assert (case.first, case.opened, case.last) == (START, START + 2, START + 29)
+    assert (case.first, case.opened, case.last) == (START, START, START + 29)
     assert case.queries == case.names == 30 and case.severity == "high"
     assert case.bytes == pytest.approx(30 * 110 * 5 / 8, rel=0.15)
     assert case.reasons and case.samples and set(case.samples) <= {query.qname for query in queries}
@@ -80,11 +93,10 @@ def test_a_query_on_both_legs_counts_once_for_the_real_client(knows_servers):
     assert (case.clients, case.queries) == ([HOST], 30)
 
 
-@pytest.mark.parametrize("known", ["from settings", "by relaying", "by its breadth"])
+@pytest.mark.parametrize("known", ["from settings", "by its breadth"])
 def test_domains_behind_a_forwarder_never_merge(known):
     earlier = {
         "from settings": [],
-        "by relaying": with_relays(asked(f"www.{domain}" for domain in DOMAINS)),
         "by its breadth": asked((f"www.shop{number}.org" for number in range(2500)), 0.1, RESOLVER),
     }[known]
     queries = tunnel(*DOMAINS[:4], client=RESOLVER, server=UPSTREAM, start=START + 300, count=60)
@@ -101,7 +113,7 @@ def test_a_cdns_own_names_are_quiet_and_a_tunnel_under_it_is_not():
     usual = [Query(ts + rng.random(), HOST, name) for ts in pages for name in rng.sample(hosts_of_pages, 2)]
     assert cases_of(usual) == []
     [case] = cases_of(usual + tunnel("d2k7x.cloudfront.net", client="10.0.0.6", start=START + 600))
-    assert (case.domains, case.clients) == (["cloudfront.net"], ["10.0.0.6"])
+    assert (case.domains, case.clients) == (["d2k7x.cloudfront.net"], ["10.0.0.6"])
 
 
 def test_a_tunnel_in_a_cdns_familiar_shape_takes_longer_but_is_not_exempt():
@@ -186,8 +198,108 @@ def test_other_strays_are_no_case(batch):
     assert cases_of(batch) == []
 
 
-def test_a_domain_of_a_rotation_joins_it_though_its_few_names_have_another_shape():
-    odd_one = tunnel("a.b.c.odd.com", count=4, start=START + 100, length=24)
-    assert not cases_of(odd_one)
-    (case,) = cases_of(tunnel(*DOMAINS[:6], count=60) + odd_one)
-    assert "odd.com" in case.domains
+def test_other_malware_on_a_host_with_a_rotation_is_a_case_of_its_own():
+    other = tunnel("a.b.c.odd.com", count=20, start=START + 6 * DAY, length=24)
+    assert [len(case.domains) for case in cases_of(tunnel(*DOMAINS[:6], count=60) + other)] == [6, 1]
+
+
+def test_a_host_that_passes_on_a_few_queries_escapes_no_rule():
+    relays = with_relays(asked(f"www.{domain}" for domain in DOMAINS))
+    own = {"client": RESOLVER, "server": UPSTREAM, "start": START + 300}
+    [rotation] = cases_of(relays + tunnel(*DOMAINS, count=48, length=30, **own))
+    assert len(rotation.domains) == len(DOMAINS)
+    [streak] = cases_of(relays + tunnel("com", length=20, count=60, **own))
+    assert streak.origin == Origin.RANDOM_DOMAINS
+
+
+def test_a_resolvers_own_tunnel_is_not_taken_for_the_decoys_that_it_relays():
+    decoys = asked(f"w{at}.t.{UNKNOWN_DOMAIN}" for at in range(30))
+    own = tunnel(f"t.{UNKNOWN_DOMAIN}", client=RESOLVER, server=UPSTREAM, start=START + 0.1)
+    [case] = cases_of(decoys + own)
+    assert RESOLVER in case.clients
+    assert case.queries >= 30
+
+
+@pytest.mark.parametrize("probe", ["", "_."])
+def test_a_name_that_a_resolver_sends_a_label_at_a_time_counts_for_its_client(probe):
+    queries = tunnel("leak.com")
+    parts = [
+        Query(one.ts + 0.01, RESOLVER, probe + one.qname.partition(".")[2], 1, UPSTREAM) for one in queries
+    ]
+    [case] = cases_of(with_relays(queries) + parts)
+    assert (case.clients, case.queries) == ([HOST], 30)
+
+
+def test_a_shipped_allow_entry_covers_no_name_sent_straight_to_an_outside_server():
+    assert cases_of(tunnel("e5.sk")) == []
+    assert len(cases_of(tunnel("e5.sk", server=UPSTREAM))) == 1
+    browsing = asked((f"www.{domain}" for domain in DOMAINS), server=UPSTREAM)
+    assert cases_of(browsing + tunnel("e5.sk", server=UPSTREAM, start=START + 60)) == []
+
+
+def test_each_tenant_of_a_shared_suffix_has_its_own_case():
+    cases = cases_of(tunnel("evil.eu.org") + tunnel("other.eu.org", client="10.0.0.6"))
+    assert sorted(case.domains for case in cases) == [["evil.eu.org"], ["other.eu.org"]]
+
+
+def names_before_case(zone=UNKNOWN_DOMAIN, between=lambda at: [], policy=None):
+    """Of a tunnel whose names could each be a hash."""
+    rng = random.Random(0)
+    sent = [f"{data(rng, 40)}.{zone}" for _ in range(300)]
+    queries = asked([name for at, one in enumerate(sent) for name in (one, *between(at))], gap=5)
+    [case] = cases_of(queries, policy=policy)
+    return len({query.qname for query in queries if query.ts <= case.opened} & set(sent))
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda at: [f"{word}{at}.{UNKNOWN_DOMAIN}" for word in ("mail", "shop", "news")],
+        lambda at: [f"poll.{UNKNOWN_DOMAIN}"] * 20,
+    ],
+    ids=["padding", "polling"],
+)
+def test_ordinary_names_between_those_with_data_hide_nothing(between):
+    assert names_before_case(between=between) <= 2 * names_before_case()
+
+
+def test_a_famous_domain_raises_the_evidence_needed_and_exempts_nothing():
+    assert names_before_case() < names_before_case("x.microsoft.com") < 100
+
+
+def test_sensitivity_goes_by_the_narrowest_network():
+    def needed(level, networks=()):
+        by_network = {ipaddress.ip_network(text): one for text, one in networks}
+        return names_before_case(policy=Policy(sensitivity=level, sensitivity_by_network=by_network))
+
+    low, normal, high = map(needed, Sensitivity)
+    assert low > normal > high
+    assert needed("normal", [("10.0.0.0/24", "high"), ("10.0.0.0/8", "low")]) == high
+    assert needed("normal", [("10.0.1.0/24", "high")]) == normal
+
+
+def test_one_name_that_spells_a_secret_is_a_case_that_says_so():
+    secret = b"user=deploy password=correct horse battery staple".hex()
+    [case] = cases_of(asked([f"{secret[:60]}.{secret[60:]}.{UNKNOWN_DOMAIN}"]))
+    assert "decode to readable text" in case.reasons[0]
+
+
+def test_the_same_odd_name_under_many_rare_domains_is_one_case():
+    rare = [f"{letter}{UNKNOWN_DOMAIN}" for letter in "abcdefgh"]
+    [case] = cases_of(asked(f"40712.{domain}" for domain in rare))
+    assert sorted(case.domains) == rare
+    for routine in ("www", "autodiscover", "s20230601._domainkey"):
+        assert cases_of(asked(f"{routine}.{domain}" for domain in rare)) == []
+
+
+def test_a_case_counts_its_responses_and_much_data_coming_in_is_evidence():
+    words = ["mail", "shop", "news", "blog", "docs", "help"]
+    batch = batch_of(
+        [query._replace(qtype=16) for query in asked(f"{word}.{UNKNOWN_DOMAIN}" for word in words)]
+    )
+    assert cases_of(batch) == []
+    batch.rcode[:] = [0, 0, 0, 0, 3, UNANSWERED]
+    batch.answer_bytes[:4] = 6000
+    [case] = cases_of(batch)
+    assert (case.responses, case.received) == ({"unanswered": 1, "NOERROR": 4, "NXDOMAIN": 1}, 24_000)
+    assert "24,000 bytes came in through the answers" in case.reasons

@@ -17,7 +17,7 @@ from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.features import trigrams
 from exfilwatch.sensor.features.extractor import Extractor, read_names
 from exfilwatch.sensor.features.novelty import ECHO, ORIGINAL, RELAYED
-from exfilwatch.sensor.features.registry import FEATURES, HISTORY_FEATURES, NAME_FEATURES
+from exfilwatch.sensor.features.registry import FEATURES, HISTORY_FEATURES
 from support.traffic import DAY, HOST, RESOLVER, START, UPSTREAM, data
 
 TABLE = np.random.default_rng(0).integers(1, 190, trigrams.SYMBOLS**3).astype(np.uint8)
@@ -75,7 +75,7 @@ def test_features_of_a_name(labels):
     name = names.to_text(names.from_labels([*labels, b"example", b"com"]))
     row = read_names(Batch.from_queries([Query(0, HOST, name)]), TABLE).features[0]
     expected = name_features([label.lower() for label in labels])
-    assert dict(zip(NAME_FEATURES, row.tolist(), strict=False)) == pytest.approx(expected, 1e-5, 1e-5)
+    assert {name: row[FEATURES.index(name)] for name in expected} == pytest.approx(expected, 1e-5, 1e-5)
 
 
 def fade(seconds, memory=2 * DAY):
@@ -97,7 +97,8 @@ def count_query(channel, ts):
     earlier, channel.last, channel.gap = channel.queries * fade(gap), ts, min(gap, DAY)
     channel.queries = earlier + 1
     channel.distinct_names *= fade(gap)
-    channel.new_bits *= fade(gap)
+    for name in ("new_bits", "data_names", "data_bits", "shared_names"):
+        setattr(channel, name, getattr(channel, name) * fade(gap))
     channel.burst *= fade(gap, 600)
     average(channel, "mean_gap", math.log2(channel.gap + 0.001), earlier)
     average(channel, "gap_spread", abs(math.log2(channel.gap + 0.001) - channel.mean_gap), earlier)
@@ -107,6 +108,12 @@ def count_name(channel, row):
     channel.distinct_names += 1
     channel.burst += 1
     channel.new_bits += row["fresh_bits"] * (row["novelty"] == 2)
+    opaque = row["fresh_bits"] * (1 - row["word_share"])
+    if row["novelty"] == 1:
+        channel.shared_names += 1
+    elif opaque >= 16:
+        channel.data_names += 1
+        channel.data_bits += opaque
     for name in ("fresh_bits", "bits_per_char", "length"):
         average(channel, f"mean_{name}", row[name], channel.distinct_names)
     average(channel, "length_spread", abs(row["length"] - channel.mean_length), channel.distinct_names)
@@ -126,7 +133,10 @@ def test_features_of_channels_and_domains():
         novelty = 0 if (query.client, query.qname) in sent else 1 if query.qname in seen else 2
         sent.add((query.client, query.qname))
         seen.add(query.qname)
-        domain.clients += not channel.last
+        domain.first = domain.first or query.ts
+        if not channel.last:
+            domain.clients += 1
+            channel.domain_age = min((query.ts - domain.first) / DAY, 3)
         count_query(channel, query.ts)
         if novelty and row["length"]:
             count_name(channel, row)
@@ -166,11 +176,11 @@ def test_fresh_bits_and_fixed_chars_are_close_to_their_exact_values():
     assert surplus[:, 1].mean() < 0.5
 
 
-def test_letter_case_and_the_domain_itself_change_nothing():
+def test_letter_case_and_the_domains_own_spelling_change_nothing():
     def features(spell, domain):
         return extract(Query(START + 9 * at, HOST, spell(f"x{at % 5}q.{domain}")) for at in range(9)).features
 
-    assert np.array_equal(features(str.lower, "a.com"), features(str.upper, "longer-name.co.jp"))
+    assert np.array_equal(features(str.lower, "plumtarvick.com"), features(str.upper, "longer-name.co.jp"))
 
 
 def test_an_echo_has_the_features_of_its_original_and_leaves_no_trace():
