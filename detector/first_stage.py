@@ -36,9 +36,10 @@ class FirstStage:
         self.seed = seed
         self._extractor = Extractor(model.trigrams, seed)
 
-    def score(self, batch: Batch) -> Scores:
+    def score(self, batch: Batch, keyed: Batch | None = None) -> Scores:
+        """See `Extractor.extract`."""
         self._extractor.trigrams = self.model.trigrams
-        features, facts = self._extractor.extract(batch)
+        features, facts = self._extractor.extract(batch, keyed)
         return Scores(features, facts, self.model.forest.score(features))
 
     def save(self) -> dict[str, NDArray[Any]]:

@@ -37,6 +37,7 @@ class _Queries(NamedTuple):
     names: Bytes
     offsets: NDArray[np.int64]
     qtypes: NDArray[np.uint16]
+    servers: NDArray[np.int64]
     facts: NDArray[Any]
 
 
@@ -55,8 +56,10 @@ class Extractor:
         )
         self._counters = Counters(table(CHANNELS_KEPT, CHANNEL), table(DOMAINS_KEPT, DOMAIN))
 
-    def extract(self, batch: Batch) -> Extracted:
-        features, facts = read_names(batch, self.trigrams, self.seed)
+    def extract(self, batch: Batch, keyed: Batch | None = None) -> Extracted:
+        """In a fleet, `keyed` is the batch with hosts that differ from site to site, to make keys from."""
+        facts = read_keys(batch if keyed is None else keyed, self.seed)
+        features = _name_features(batch, facts, self.trigrams)
         place(facts, batch.ts, Names(batch.names, batch.offsets, self.seed, scratch()), self._indexes)
         follow(
             facts, batch.ts, batch.names, batch.offsets, self.trigrams, self._counters, scratch()[0], features
@@ -76,11 +79,15 @@ class Extractor:
 
 def read_names(batch: Batch, trigrams: Trigrams, seed: int = 0) -> Extracted:
     """Only what needs no history: the name features, the keys and the offsets. The rest is unset."""
-    features = np.empty((len(batch), WIDTH), np.float32)
     facts = read_keys(batch, seed)
-    queries = _Queries(batch.names, batch.offsets, batch.qtype, facts)
+    return Extracted(_name_features(batch, facts, trigrams), facts)
+
+
+def _name_features(batch: Batch, facts: NDArray[Any], trigrams: Trigrams) -> Matrix:
+    features = np.empty((len(batch), WIDTH), np.float32)
+    queries = _Queries(batch.names, batch.offsets, batch.qtype, batch.server.view(np.int64), facts)
     _describe(queries, trigrams, shipped(), np.zeros(256, np.uint8), features)
-    return Extracted(features, facts)
+    return features
 
 
 def read_keys(batch: Batch, seed: int = 0) -> NDArray[Any]:
@@ -119,7 +126,7 @@ def _split(
         fact["client"] = host_key(seed, clients, at)
         fact["server"] = host_key(seed, servers, at) if servers[at, 0] | servers[at, 1] else 0
         fact["channel"] = mix(fact["client"], fact["domain"])
-        fact["is_local"] = not is_public and not is_outside(servers[at, 0], servers[at, 1])
+        fact["is_public"] = is_public
 
 
 @kernel
@@ -135,4 +142,6 @@ def _describe(queries: _Queries, trigrams: Trigrams, world: World, counts: Bytes
         row[c.DECODED_BITS] = decoding.decoded_bits(subdomain) if may_decode else 0
         row[c.RECORD_KIND] = record_kind(queries.qtypes[at])
         row[c.RENOWN] = renown(world, name[fact["domain_start"] :])
-        row[c.LOCAL] = fact["is_local"]
+        row[c.LOCAL] = not fact["is_public"] and not is_outside(
+            queries.servers[at, 0], queries.servers[at, 1]
+        )

@@ -34,7 +34,7 @@ FACTS = np.dtype(
         ("domain_slot", "i4"),
         ("data_end", "u1"),  # the subdomain is name[:data_end]
         ("domain_start", "u1"),  # the domain is name[domain_start:], which is empty if there is none
-        ("is_local", "?"),
+        ("is_public", "?"),  # its top-level domain is
         ("novelty", "u1"),
         ("copy", "u1"),
         ("opens_channel", "?"),

@@ -5,7 +5,7 @@ from publicsuffixlist import PublicSuffixList
 
 from exfilwatch.sensor import names
 from exfilwatch.sensor.domains import domain_of
-from exfilwatch.sensor.tenants import tenant_of
+from exfilwatch.sensor.tenants import is_shared_suffix, tenant_of
 
 NIBBLES = ".".join("0123456789abcdef" * 2)
 
@@ -30,7 +30,9 @@ def test_every_rule_gives_the_domain_that_the_list_does_by_its_icann_section_or_
             if is_below_tenant and tenant[0] > max(15, len(name) - len(names.to_text(tenant))):
                 is_below_tenant = False  # the tenant's own label may be the data
             expected = names.to_text(tenant) if is_below_tenant else reference.privatesuffix(name)
-            assert domain(name) == expected, name
+            # A name that is itself a shared suffix has no tenant, and stays with its host.
+            is_suffix = is_shared_suffix(names.from_text(name))
+            assert domain(name) == (reference.privatesuffix(name) if is_suffix else expected), name
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ class Partition:
             origin = origin[order]
 
         self._stage.model = model
-        found = self._stage.score(self._by_site(batch, about["site"], origin))
+        found = self._stage.score(batch, self._by_site(batch, about["site"], origin))
         features, facts, scores = found
         for name, counted in found.counted().items():
             about["counts"][:, reports.COUNTS.index(name)] = np.bincount(
