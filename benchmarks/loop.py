@@ -18,7 +18,8 @@ from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.tally import Tally
 from exfilwatch.trainer.study import published, recordings
 from exfilwatch.trainer.study.analyst import Analyst
-from exfilwatch.trainer.study.experiment import Ours, training_rows
+from exfilwatch.trainer.study.experiment import Ours
+from exfilwatch.trainer.study.first_models import loud_model
 from exfilwatch.trainer.study.result import Run
 from exfilwatch.trainer.study.traffic import Traffic
 from exfilwatch.trainer.training.dataset import without_reputation
@@ -117,7 +118,7 @@ def run(name: str, seed: int) -> Summary:
         return theirs.run.summary()
     analyst, recipe = Analyst(seed=seed, **trial.analyst), Recipe(seed=seed, subspace=trial.subspace)
     result = Run(name, trial.share, traffic.drift_day)
-    ours = Ours(starter, training_rows(traffic, starter), result, analyst, recipe)
+    ours = Ours(*loud_model(traffic, starter, recipe), result, analyst)
     for number in range(1, traffic.days + 1):
         ours.live(traffic.day(number, traffic.benign_day(number), trial.share))
     return result.summary(trial.recovered) | {"worse_models": worse_models(ours, traffic)}

@@ -4,10 +4,10 @@ from exfilwatch.appliance.cli.output.terminal import console, counted, print_cas
 from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor import names
 from exfilwatch.trainer.study.analyst import Analyst
-from exfilwatch.trainer.study.experiment import Ours, training_rows
+from exfilwatch.trainer.study.experiment import Ours
+from exfilwatch.trainer.study.first_models import loud_model
 from exfilwatch.trainer.study.result import Run
 from exfilwatch.trainer.study.traffic import Day, Traffic
-from exfilwatch.trainer.training.fitting import Recipe
 
 _TRAFFIC = Traffic(days=8, drift_day=5, training_days=6, hosts=100)
 _ATTACK_SHARE = 0.004  # of a day's queries
@@ -20,9 +20,9 @@ def narrate() -> None:
     say(f"A simulated network of {_TRAFFIC.hosts} hosts, on which one host a day leaks data through DNS.")
     say("Each morning, a simulated analyst labels the cases and reviews that are waiting.")
     say("Training a model that knows only loud exfiltration...\n")
-    starter = Model.load()
+    model, base = loud_model(_TRAFFIC, Model.load())
     run = Run("ours", _ATTACK_SHARE, _TRAFFIC.drift_day)
-    design = Ours(starter, training_rows(_TRAFFIC, starter), run, Analyst(), Recipe())
+    design = Ours(model, base, run, Analyst())
     for number in range(1, _TRAFFIC.days + 1):
         day = _TRAFFIC.day(number, _TRAFFIC.benign_day(number), _ATTACK_SHARE)
         if number == 1:

@@ -10,10 +10,9 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor import domains, names
 from exfilwatch.sensor.batch import UNLABELLED, Batch
 from exfilwatch.sensor.tally import Tally
-from exfilwatch.trainer.study.experiment import training_rows
+from exfilwatch.trainer.study.first_models import loud_model
 from exfilwatch.trainer.study.traffic import Traffic
 from exfilwatch.trainer.training.dataset import TrainingSet
-from exfilwatch.trainer.training.fitting import fit
 
 HIDING_DAY = 5
 _TRAINING_DAYS = 7
@@ -44,9 +43,7 @@ class Story:
 
     def first_model(self) -> tuple[Model, TrainingSet]:
         """One that has seen only loud tunnels, and the base set that it came from."""
-        shipped = Model.load()
-        base = training_rows(self._traffic, shipped)
-        return shipped.refitted(fit(base.split()[0])), base
+        return loud_model(self._traffic, Model.load())
 
     def poll(self, timeout: float) -> Batch | None:
         time.sleep(timeout)

@@ -1,6 +1,7 @@
 """Noticing that traffic has changed under the model, and finding out how.
 
-    margin_monitor   MD3: an alarm when the share of channels in the margin leaves its usual band
+    margin           the channels about which the model's members disagree
+    margin_monitor   MD3: an alarm when the share of new information in the margin leaves its usual band
     reviews          which channels to ask an analyst about, flagged or not
     review           one such question, and its kinds
     likeness         when two channels look alike

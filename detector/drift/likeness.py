@@ -20,8 +20,18 @@ _STEPS = {
 
 def looks(features: NDArray[np.float32]) -> NDArray[np.float64]:
     """A channel's samples as one point."""
-    return np.asarray(np.log1p(features[:, list(_STEPS)]).mean(0) / list(_STEPS.values()))
+    return np.asarray(points_of(features).mean(0))
+
+
+def points_of(features: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Each row as a point."""
+    return np.asarray(np.log1p(features[:, list(_STEPS)]) / list(_STEPS.values()))
+
+
+def distances(points: NDArray[np.float64], point: NDArray[np.float64]) -> NDArray[np.float64]:
+    """From each of many points to one. Under 1, two channels are alike."""
+    return np.asarray(np.abs(points - point).max(axis=-1))
 
 
 def are_alike(one: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
-    return bool(np.abs(one - other).max() < 1)
+    return bool(distances(one, other) < 1)

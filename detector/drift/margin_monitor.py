@@ -1,24 +1,41 @@
-"""MD3 over channels: the share of the last day's channels that lie in the forest's margin.
+"""MD3 over channels: the share of the last day's new information that was sent in the margin.
 
-A window is a whole day, so that the daily rhythm cancels, and it slides by the hour. The reference
-is this site's own recent windows, those with no alarm and no overlap with the current one.
+Counting channels can't show one tunnel among thousands, so each weighs as much as it has sent.
+
+A window is a whole day, so that the daily rhythm cancels, and it slides by the hour. The reference is
+this site's own recent windows, those with no alarm and no overlap with the current one. A drift that is
+slow enough would carry that reference along, so the weeks before bound the band as well.
 """
 
-import math
 from dataclasses import dataclass, field
-from statistics import fmean, pstdev
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from exfilwatch.detector.drift.margin import candidates, margin_of
 from exfilwatch.detector.drift.thresholds import DRIFT
-from exfilwatch.detector.evidence.store import Channels, EvidenceStore
-from exfilwatch.detector.thresholds import DAY, HOUR, THRESHOLDS
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.thresholds import DAY, HOUR
+
+__all__ = ["STEP", "WARM_UP", "WINDOW", "Census", "Monitor", "Reading", "candidates", "census"]
 
 WINDOW = DAY
 STEP = HOUR
 WARM_UP = DRIFT.warm_up
+
+Past = list[tuple[float, float]]  # `Monitor.watched` at each reading, and its density
+
+
+class Census(NamedTuple):
+    """Of the last window's channels."""
+
+    margin_bits: float
+    bits: float
+    channels: int
+
+    @property
+    def density(self) -> float:
+        return self.margin_bits / max(self.bits, 1)
 
 
 class Reading(NamedTuple):
@@ -33,59 +50,64 @@ class Reading(NamedTuple):
         return self.low is not None and self.high is not None and not self.low <= self.density <= self.high
 
 
-def candidates(store: EvidenceStore, since: float) -> Channels:
-    """The recent channels that could carry data, and are in no case.
-
-    Behaviour that is allow-listed or labelled benign never becomes evidence, so it is left out too.
-    """
-    channels = store.channels()
-    return channels.where(
-        (channels.names >= THRESHOLDS.fewest_names) & (channels.last >= since) & (channels.case == 0)
-    )
-
-
-def in_margin(channels: Channels) -> NDArray[np.bool_]:
-    is_often_suspect = channels.suspect_names >= DRIFT.suspect_share * channels.names
-    return np.asarray((channels.margin_names >= THRESHOLDS.fewest_names) & is_often_suspect)
-
-
-def census(store: EvidenceStore, now: float) -> tuple[int, int]:
-    """How many of the last window's channels are in the margin, and how many there are."""
-    channels = candidates(store, now - WINDOW)
-    return int(np.count_nonzero(in_margin(channels))), len(channels.slot)
+def census(pipeline: Pipeline) -> Census:
+    channels = candidates(pipeline.evidence, pipeline.now - WINDOW)
+    margin = margin_of(pipeline.model, pipeline.evidence, channels)
+    return Census(float(margin.bits[margin.is_inside].sum()), float(margin.bits.sum()), len(channels.slot))
 
 
 @dataclass
 class Monitor:
     watched: float = 0  # seconds of traffic, counted in steps so that a gap isn't taken for warming up
-    history: list[tuple[float, float]] = field(default_factory=list)  # `watched` and density
+    history: Past = field(default_factory=list)
     carried_sigma: float = 0
+    slow_history: Past = field(default_factory=list)  # sparser, and kept longer
 
-    def read(self, ts: float, marginal: int, channels: int, learn: bool = True) -> Reading:
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Monitor":
+        """Release 0.1.0 counted channels, so its readings are no reference, and the band is learned again."""
+        if "slow_history" not in fields:
+            return cls(min(fields["watched"], WINDOW))
+        return cls(**fields)
+
+    def read(self, ts: float, census: Census, learn: bool = True) -> Reading:
         """One step. Its density joins the reference only with `learn`, and if it is inside the band."""
         self.watched += STEP
-        size = max(channels, 1)
-        density = marginal / size
-        reference = self._reference()
-        reading = Reading(ts, density, channels, None, None)
+        reading = Reading(ts, census.density, census.channels, None, None)
+        reference = self._older(self.history, WINDOW)
         if self.watched >= WARM_UP and reference:
-            mean = fmean(reference)
-            floor = max(math.sqrt(mean * (1 - mean) / size), DRIFT.fewest_channels / size)
-            reach = DRIFT.sigmas * max(pstdev(reference), floor, self.carried_sigma)
-            reading = reading._replace(low=max(mean - reach, 0.0), high=mean + reach)
+            low, high = self._band(reference, census)
+            slow = self._older(self.slow_history, DRIFT.reference)
+            if len(slow) >= DRIFT.fewest_slow:  # a slow fall hides nothing, so only the top is held
+                high = min(high, self._band(slow, census)[1])
+            reading = reading._replace(low=min(low, high), high=high)
         if learn and self.watched >= WINDOW and not reading.is_outside:
-            self.history = [past for past in self.history if self.watched - past[0] < DRIFT.reference]
-            self.history.append((self.watched, density))
+            self._learn(census.density)
         if self.history and self.watched - self.history[0][0] > WARM_UP:
             self.carried_sigma = 0
         return reading
 
-    def recalibrate(self, marginal: int, channels: int) -> None:
+    def recalibrate(self, census: Census) -> None:
         """Take this density as normal: after a swap, or a change that labels showed to be harmless."""
-        self.carried_sigma = pstdev(self._reference() or [0.0])
-        self.history = (
-            [(self.watched - WINDOW, marginal / max(channels, 1))] if self.watched >= WINDOW else []
-        )
+        self.carried_sigma = float(np.std(self._older(self.history, WINDOW) or [0.0]))
+        self.history = [(self.watched - WINDOW, census.density)] if self.watched >= WINDOW else []
+        self.slow_history = []
 
-    def _reference(self) -> list[float]:
-        return [density for watched, density in self.history if self.watched - watched >= WINDOW]
+    def _band(self, reference: list[float], census: Census) -> tuple[float, float]:
+        mean = float(np.mean(reference))
+        floor = max(DRIFT.least_sigma, DRIFT.least_sigma_bits / max(census.bits, 1), self.carried_sigma)
+        reach = DRIFT.sigmas * max(float(np.std(reference)), floor)
+        return max(mean - reach, 0.0), min(mean + reach, 1.0)
+
+    def _learn(self, density: float) -> None:
+        self.history = self._younger(self.history, DRIFT.reference)
+        self.history.append((self.watched, density))
+        if self.watched // STEP % DRIFT.slow_step == 0:
+            self.slow_history = self._younger(self.slow_history, DRIFT.slow_reference)
+            self.slow_history.append((self.watched, density))
+
+    def _older(self, past: Past, age: float) -> list[float]:
+        return [density for watched, density in past if self.watched - watched >= age]
+
+    def _younger(self, past: Past, age: float) -> Past:
+        return [one for one in past if self.watched - one[0] < age]

@@ -16,6 +16,7 @@ class ReviewKind(StrEnum):
     INFORMATIVE = "informative"
     RANDOM = "random"
     SAME_HOST = "same-host"
+    LOOKALIKE = "lookalike"
     NEWLY_FLAGGED = "newly-flagged"
 
     @property
@@ -28,6 +29,7 @@ _REASONS = {
     ReviewKind.INFORMATIVE: "it is not flagged, but sends much new information",
     ReviewKind.RANDOM: "picked at random, as a check on what the model calls ordinary",
     ReviewKind.SAME_HOST: "the same host leaked to another domain, and this one is little used too",
+    ReviewKind.LOOKALIKE: "it looks like a channel that was labelled exfil",
     ReviewKind.NEWLY_FLAGGED: "a retrained model flags it, and the one before did not",
 }
 

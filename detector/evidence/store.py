@@ -131,6 +131,13 @@ class EvidenceStore:
             known_share=np.mean(samples["familiar"][slots], axis=1, where=is_kept),
         )
 
+    def latest_samples(self, slots: Slots, count: int) -> NDArray[Any]:
+        """A copy of each channel's last `count` samples, in time order. Each must have so many."""
+        samples = self._tables.samples.reshape(-1, SAMPLES)
+        is_kept = np.arange(SAMPLES) < self._tables.evidence["queries"][slots, None]
+        order = np.where(is_kept, samples["ts"][slots], -np.inf).argsort(axis=1, kind="stable")
+        return np.take(self._tables.samples, slots[:, None] * SAMPLES + order[:, -count:])
+
     def get(self, slot: int) -> Evidence:
         record = self._tables.evidence[slot]
         samples = self.samples(slot)

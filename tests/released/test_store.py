@@ -91,5 +91,7 @@ def test_the_loop_knows_which_labels_it_has_acted_on(database, expected, assert_
     assert_holds(LoopStore(database).saved_state(), recorded)
 
 
-def test_the_monitor_keeps_its_reference(database, expected, assert_holds):
-    assert_holds(LoopStore(database).saved_state().monitor, expected["store"]["loop"]["monitor"])
+def test_the_monitor_learns_its_band_again_since_density_had_another_meaning(database, expected):
+    monitor = LoopStore(database).saved_state().monitor
+    assert expected["store"]["loop"]["monitor"]["history"]
+    assert (monitor.watched, monitor.history) == (86_400, [])

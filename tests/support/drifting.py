@@ -12,8 +12,9 @@ from exfilwatch.datasets.network.days import DAY, Network
 from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
 from exfilwatch.trainer.loop.ports import Version
-from exfilwatch.trainer.training.dataset import TrainingSet, rows_of
+from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import Recipe, fit
+from exfilwatch.trainer.training.models import material_of
 
 QUIET_DAYS = 4
 TUNNELS = [f"hidden{number}.com" for number in range(16)]
@@ -47,7 +48,7 @@ def unsure_model():
     shipped, base = Model.load(), TrainingSet.load().split()[0]
     base = base[np.arange(0, len(base), len(base) // 8000 + 1)]
     stream = Batch.join([*map(network().day, range(QUIET_DAYS)), tunnels(1)]).in_time_order()
-    rows = rows_of([stream], shipped.trigrams, "hidden", 0)
+    rows = material_of([stream], shipped, "hidden").rows
     hidden = rows[np.repeat(np.flatnonzero(rows.label == EXFIL), 8)].scaled_to(base.weight.sum())
     doubted = replace(hidden, label=np.full_like(hidden.label, BENIGN), weight=hidden.weight * 2)
     ordinary = rows[rows.label == BENIGN].scaled_to(5 * base.weight.sum())

@@ -9,9 +9,9 @@ from exfilwatch.trainer.loop.machine import Loop
 from exfilwatch.trainer.loop.ports import MemoryStore
 from exfilwatch.trainer.loop.retraining import retrain
 from exfilwatch.trainer.study.analyst import Analyst
-from exfilwatch.trainer.study.experiment import training_rows
+from exfilwatch.trainer.study.first_models import loud_model
 from exfilwatch.trainer.study.traffic import Traffic
-from exfilwatch.trainer.training.fitting import Recipe, fit
+from exfilwatch.trainer.training.fitting import Recipe
 from support.traffic import starter
 
 TRAFFIC = Traffic(days=9, drift_day=2, training_days=5, hosts=60)
@@ -20,8 +20,7 @@ _PARTS = 24
 
 @cache
 def loud_only():
-    base = training_rows(TRAFFIC, starter())
-    return starter().refitted(fit(base.split()[0], Recipe(trees=16))), base
+    return loud_model(TRAFFIC, starter(), Recipe(trees=16))
 
 
 @cache

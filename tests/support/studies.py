@@ -22,4 +22,4 @@ def made_up_study(drift_day=4, published=True, recovers=True, message="the model
         ours.events.append(Happening(drift_day + 1.0, LoopEvent.DRIFT_CONFIRMED, message))
         ours.events.append(Happening(drift_day + 1.1, LoopEvent.MODEL_SWAPPED, "version 2 passed the gate"))
     theirs.events += [Happening(day + 0.1, LoopEvent.ALARM, "margin density left its band") for day in DAYS]
-    return Study(ours, theirs if published else None, 0, is_simulated=True)
+    return Study(ours, theirs if published else None, 0, is_simulated=True, daily_reviews=10, wrong_labels=0)

@@ -55,7 +55,7 @@ class State:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "State":
-        return replace(cls(**fields), monitor=Monitor(**fields["monitor"]))
+        return replace(cls(**fields), monitor=Monitor.from_dict(fields["monitor"]))
 
 
 class Loop:
@@ -213,7 +213,7 @@ class Loop:
         model = self.store.model(number)
         self.store.set_current_version(number)
         self.pipeline.swap(model)
-        self.state.monitor.recalibrate(*margin_monitor.census(self.pipeline.evidence, self.now))
+        self.state.monitor.recalibrate(margin_monitor.census(self.pipeline))
         self.state.alarm, self.state.drift, self.state.run = None, "", []
         self._tell(kind, message)
 
@@ -225,16 +225,14 @@ class Loop:
     def _watch(self) -> None:
         state = self.state
         is_calm = state.alarm is None and not state.drift and self.input_is_sound
-        reading = state.monitor.read(
-            self.now, *margin_monitor.census(self.pipeline.evidence, self.now), learn=is_calm
-        )
+        reading = state.monitor.read(self.now, margin_monitor.census(self.pipeline), learn=is_calm)
         self.store.add_reading(reading)
         if reading.is_outside and is_calm:
             state.alarm = self._read
             band = f"{reading.low:.1%} to {reading.high:.1%}"
             self._tell(
                 LoopEvent.ALARM,
-                f"{reading.density:.1%} of channels are in the margin, outside the usual {band}",
+                f"{reading.density:.1%} of new information is in the margin, outside the usual {band}",
             )
             self._ask(2 * self.daily_reviews, most=max(self.daily_reviews, FEWEST_LABELS))
 
@@ -250,7 +248,7 @@ class Loop:
             self.pipeline.configure(quiet=[behaviour for some in self._quiet.values() for behaviour in some])
         if state.alarm is not None and not self._wanted_for_alarm(state.alarm):
             state.alarm = None
-            state.monitor.recalibrate(*margin_monitor.census(self.pipeline.evidence, self.now))
+            state.monitor.recalibrate(margin_monitor.census(self.pipeline))
             self._tell(
                 LoopEvent.ALARM_DISMISSED,
                 "labels show no miss and no run of false cases, so this is the new normal",
@@ -280,9 +278,7 @@ class Loop:
         earlier = [] if pipeline.evidence.is_of_forwarder(slot) else self._other_misses(evidence)
         pipeline.cases.gather([slot, *earlier], self.now, Origin.LABEL)
         if not earlier:
-            self.store.add_reviews(
-                reviews.around(pipeline.evidence, self.now, slot, _FOLLOW_UPS, self._asked())
-            )
+            self.store.add_reviews(reviews.around(pipeline, slot, _FOLLOW_UPS, self._asked()))
 
     def _other_misses(self, evidence: Evidence) -> list[int]:
         """The slots of the same client's channels that are in a case through a review."""
@@ -328,9 +324,7 @@ class Loop:
         if count > 0 and not math.isnan(self.pipeline.now):
             # What passed while the queue was full, over a weekend say, still gets its turn.
             span = min(max(self.now - self.state.reviewed, margin_monitor.WINDOW), THRESHOLDS.idle)
-            self.store.add_reviews(
-                reviews.choose(self.pipeline.evidence, self.now, count, self._asked(), waiting, span)
-            )
+            self.store.add_reviews(reviews.choose(self.pipeline, count, self._asked(), waiting, span))
             if 2 * count >= self.daily_reviews:
                 self.state.reviewed = self.now
 

@@ -1,32 +1,30 @@
-"""One attempt at a better model. It touches nothing, so it can run in another process."""
+"""One attempt at a better model. It touches nothing, so it can run in another process.
 
+1. Labels become `lessons`. Those in `doubt` are set aside.
+2. The first model is taught the rest (`teaching`), and must lose nothing at the `gate`. If it does lose,
+   it is fitted closer to the labels, and then without the kind of miss that is to blame.
+3. The same is done without some channels of each kind of mistake, and must gain on those.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-from exfilwatch.detector.drift.likeness import looks
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.model.forest import Forest
-from exfilwatch.detector.thresholds import FLAGGED, THRESHOLDS
-from exfilwatch.sensor.batch import EXFIL
-from exfilwatch.trainer.loop.gate import Ruling, Trial, flagged_share, judge, leaves_room
-from exfilwatch.trainer.loop.labels import Label, rows_from
-from exfilwatch.trainer.training.augmentation import augment
+from exfilwatch.trainer.loop import doubt, gate
+from exfilwatch.trainer.loop.gate import Recent, Ruling, Trial
+from exfilwatch.trainer.loop.labels import Label
+from exfilwatch.trainer.loop.lessons import Lesson, kinds_of, lessons_from, mistaken
+from exfilwatch.trainer.loop.teaching import Teacher
+from exfilwatch.trainer.loop.thresholds import LEARNING
+from exfilwatch.trainer.training.bags import Bags
 from exfilwatch.trainer.training.dataset import TrainingSet
-from exfilwatch.trainer.training.grafting import graft
 
-_NO_ROOM = "it gains nothing, since the current model agrees with the held-out labels that can be learned"
-_CERTAIN = 0.9  # a benign label on what scores this high is kept quiet by rule, and not learned
-_HELD_OUT = 1 / 3
-_BOLDNESS = 1.0, 0.4  # a model that gains, but at a cost, is fitted once more and closer to the labels
-_CHANNEL_WEIGHT, _MOST_WEIGHT = 0.01, 0.2  # as shares of the base set's weight
-# A benign label is kept quiet by rule anyway, and at full weight it hides the tunnels that look like it.
-_BENIGN_SHARE = 0.08
-_LEAST_SURPRISE, _FULL_SURPRISE = 0.01, 0.3  # a share of that weight, and the error that earns it all
+NO_ROOM = "it gains nothing, since the current model agrees with the labels that can be learned"
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,7 @@ class Job:
     fitted: frozenset[int]  # those of them that `model` was fitted on, in whole or part
     recent: list[Evidence]  # channels with no label and no case
     seed: int
+    checked: frozenset[int] = frozenset()  # labels that an analyst gave again after they were doubted
 
 
 class Outcome(NamedTuple):
@@ -44,84 +43,132 @@ class Outcome(NamedTuple):
     ruling: Ruling
     fitted: list[int]  # labels
     newly_flagged: list[Evidence]
+    doubted: list[int]  # labels that were set aside
+    is_weak: bool  # some kind of miss was tested on the one channel that also taught it
+
+
+class Split(NamedTuple):
+    taught: list[Lesson]
+    held: list[list[Lesson]]  # by kind
+    is_weak: bool
 
 
 def retrain(job: Job, base: TrainingSet | None = None) -> Outcome:
     """By default, on the base set that ships."""
-    rng, old = np.random.default_rng(job.seed), job.model.forest
+    recent = Recent(job.recent)
+    lessons, doubted = _sound_lessons(job, recent)
+    if not mistaken(job.model, lessons):
+        return Outcome(job.model, Ruling([NO_ROOM]), [], [], sorted(doubted), is_weak=False)
     base_to_fit, base_to_test = (base or TrainingSet.load()).split()
-    nothing = base_to_fit[np.arange(0)]
-    usable = [pair for pair in rows_from(job.labels, job.model.trigrams) if _can_be_learned(pair[0])]
-    fresh = TrainingSet.join([nothing, *(rows for label, rows in usable if label.id not in job.fitted)])
-    earlier = TrainingSet.join([nothing, *(rows for label, rows in usable if label.id in job.fitted)])
-    held = _hold_out(old, fresh, earlier, rng)
-    if not leaves_room(old, fresh[held]):
-        return Outcome(job.model, Ruling([_NO_ROOM], {}, gains=False), [], [])
-    own = TrainingSet.join([earlier, fresh[~held]])
-    lessons = _by_surprise(own, usable)
-    weight = base_to_fit.weight.sum() * min(lessons.weight.sum() * _CHANNEL_WEIGHT, _MOST_WEIGHT)
-    tunnels = [looks(rows.features) for label, rows in usable if label.verdict == "exfil"]
-    for boldness in _BOLDNESS:
-        copies = augment(lessons, boldness, rng).scaled_to(weight * boldness)
-        new = graft(job.first.forest, base_to_fit, copies, rng)
-        flagged = [e for e in job.recent if _flagged(new, e) >= THRESHOLDS.fewest_names > _flagged(old, e)]
-        unlike = [e for e in flagged if all(np.abs(looks(e.features) - one).max() >= 1 for one in tunnels)]
-        # Only so many that look like a labelled tunnel are let off, in case that label is wrong.
-        counted = max(len(unlike), len(flagged) // 10)
-        ruling = judge(old, new, Trial(fresh[held], base_to_test, own, len(job.recent), counted))
-        if ruling.passed or not ruling.gains:
+    teacher = Teacher.of(job.first, base_to_fit, _presumed_benign(recent, lessons), job.seed)
+    trial = Trial(lessons, base_to_test, teacher.bags, Recent(job.recent[1::2]))
+    model, ruling, boldness = _without_loss(job, teacher, trial)
+    for _ in range(LEARNING.most_blamed):
+        blamed = set() if ruling.passed else _blamed(job, model, trial)
+        if not blamed:
             break
-    groups = set(own.group.tolist())
-    fitted = sorted(label.id for label, rows in usable if groups & set(rows.group.tolist()))
-    return Outcome(job.model.refitted(new, name="retrained", labels=len(fitted)), ruling, fitted, flagged)
+        doubted |= blamed
+        trial = trial._replace(lessons=[one for one in trial.lessons if one.label not in blamed])
+        if not mistaken(job.model, trial.lessons):
+            break
+        model, ruling, boldness = _without_loss(job, teacher, trial)
+    is_weak = False
+    if ruling.passed:
+        split = _hold_out(job.model, trial.lessons, teacher.rng)
+        ruling = gate.gain(job.model, teacher.taught(split.taught, boldness), split.held) + ruling
+        is_weak = split.is_weak
+    if ruling.passed:
+        model = teacher.with_members(model, trial.lessons, boldness)
+    fitted = sorted(label.id for label in job.labels if label.id not in doubted and _can_be_learned(label))
+    model = replace(model, about={"name": "retrained", "labels": len(fitted)})
+    return Outcome(model, ruling, fitted, _newly_flagged(job, model, recent), sorted(doubted), is_weak)
 
 
-def _is_mistaken(forest: Forest, rows: TrainingSet) -> bool:
-    """Whether the forest gets a good part of a label's or a channel's rows wrong."""
-    share = flagged_share(forest, rows)
-    return share < 0.75 if rows.label[0] == EXFIL else share > 0.2
+def judge_model(job: Job, candidate: Model, base: TrainingSet | None = None) -> Outcome:
+    """The gate alone, for a model from elsewhere. It need not gain, since no label here made it."""
+    recent = Recent(job.recent)
+    lessons, doubted = _sound_lessons(job, recent)
+    trial = Trial(lessons, (base or TrainingSet.load()).split()[1], Bags.load(), recent)
+    ruling = gate.losses(job.model, candidate, trial)
+    return Outcome(candidate, ruling, [], _newly_flagged(job, candidate, recent), sorted(doubted), False)
+
+
+def _sound_lessons(job: Job, recent: Recent) -> tuple[list[Lesson], set[int]]:
+    """Those to learn and to be judged on, and the labels in doubt."""
+    lessons = lessons_from(job.labels, job.model)
+    doubted = doubt.doubted(lessons, job.first, recent, job.fitted | job.checked)
+    usable = {label.id for label in job.labels if _can_be_learned(label)} - doubted
+    return [lesson for lesson in lessons if lesson.label in usable], doubted
 
 
 def _can_be_learned(label: Label) -> bool:
     """A forest that had to call a plain tunnel benign, rightly or not, would miss real ones."""
-    return bool(label.verdict == "exfil" or np.median(_scores_then(label)) < _CERTAIN)
+    if label.verdict == "exfil":
+        return True
+    scores = [score for evidence in label.covered() for score in evidence.samples["score"]]
+    return bool(scores) and bool(np.median(scores) < LEARNING.certain_score)
 
 
-def _scores_then(label: Label) -> NDArray[np.float32]:
-    """As the analyst saw them."""
-    return np.concatenate([evidence.samples["score"] for evidence in label.covered()])
+def _presumed_benign(recent: Recent, lessons: Sequence[Lesson]) -> list[Evidence]:
+    """Half of the recent channels, since the gate needs the rest; but none near a labelled tunnel."""
+    apart = recent.distance_to([lesson for lesson in lessons if lesson.is_exfil])
+    return [recent.channels[at] for at in range(0, len(apart), 2) if apart[at] >= LEARNING.near]
 
 
-def _hold_out(old: Forest, fresh: TrainingSet, earlier: TrainingSet, rng: Generator) -> NDArray[np.bool_]:
-    """A third of the channels of each kind: by label, and by whether the old model gets them wrong.
-    A kind with one channel gives its latest queries instead."""
-    kinds: dict[tuple[int, bool], list[int]] = {}
-    for group in rng.permutation(np.setdiff1d(fresh.group, earlier.group)).tolist():
-        rows = fresh[fresh.group == group]
-        kinds.setdefault((int(rows.label[0]), _is_mistaken(old, rows)), []).append(group)
-    held = np.zeros(len(fresh), bool)
-    for groups in kinds.values():
-        if len(groups) > 1:
-            held |= np.isin(fresh.group, groups[: max(round(len(groups) * _HELD_OUT), 1)])
+def _without_loss(job: Job, teacher: Teacher, trial: Trial) -> tuple[Model, Ruling, float]:
+    """The boldest model that loses nothing, or else the most cautious; and its boldness."""
+    for boldness in LEARNING.boldness:
+        model = teacher.taught(trial.lessons, boldness)
+        ruling = gate.losses(job.model, model, trial)
+        if ruling.passed:
+            break
+    return model, ruling, boldness
+
+
+def _blamed(job: Job, model: Model, trial: Trial) -> set[int]:
+    """The labels of the new kind of miss that is nearest to most of what the model flags in error."""
+    new = [one for one in trial.lessons if one.is_exfil and one.label not in job.fitted]
+    kinds = kinds_of(mistaken(job.model, new))
+    if not kinds:
+        return set()
+    benign = [one.evidence for one in trial.lessons if not one.is_exfil]
+    ordinary = Recent([*benign, *trial.recent.channels])
+    apart = np.array([ordinary.distance_to(kind) for kind in kinds])
+    # More tunnels of a true kind are no error, but they are few, and each counts once.
+    is_flagged = ordinary.added_flags(job.model, model) > 0
+    errors = np.bincount(apart.argmin(axis=0)[is_flagged], minlength=len(kinds))
+    if not errors.any():
+        return set()
+    labels = [{lesson.label for lesson in kind} for kind in kinds]
+    return labels[int(np.argmax(errors / np.array([len(some) for some in labels])))]
+
+
+def _hold_out(old: Model, lessons: Sequence[Lesson], rng: Generator) -> Split:
+    """A third of the channels of each kind that the old model gets wrong. A kind with one channel gives
+    its latest queries instead."""
+    wrong = mistaken(old, lessons)
+    channels: set[tuple[str, str | None]] = set()  # held out whole, under whichever labels
+    parts: dict[Lesson, Lesson] = {}  # what is left to teach of a lesson
+    held = []
+    for kind in kinds_of([wrong[at] for at in rng.permutation(len(wrong))]):
+        own = list(dict.fromkeys(lesson.evidence.channel for lesson in kind))
+        if len(own) > 1:
+            chosen = own[: _held_of(len(own))]
+            channels.update(chosen)
+            held.append([lesson for lesson in kind if lesson.evidence.channel in chosen])
         else:
-            places = np.flatnonzero(fresh.group == groups[0])
-            held[places[len(places) - int(len(places) * _HELD_OUT) :]] = True
-    return held
+            last = max(kind, key=lambda lesson: lesson.evidence.last)
+            size = len(last.evidence.samples)
+            cut = size - _held_of(size)
+            parts[last] = last.part(slice(max(cut, 1)))
+            held.append([last.part(slice(cut, size))])
+    taught = [parts.get(one, one) for one in lessons if one.evidence.channel not in channels]
+    return Split(taught, held, is_weak=any(lesson.is_exfil for lesson in parts))
 
 
-def _by_surprise(rows: TrainingSet, labelled: list[tuple[Label, TrainingSet]]) -> TrainingSet:
-    """A label weighs as much as the model was wrong when it was given, or a year of labels that only
-    agreed with the model would drown the few that corrected it."""
-    surprise: dict[int, float] = {}
-    for label, own in labelled:
-        error = abs((label.verdict == "exfil") - float(_scores_then(label).mean()))
-        earned = min(error / _FULL_SURPRISE, 1) * (1 if label.verdict == "exfil" else _BENIGN_SHARE)
-        for group in set(own.group.tolist()):
-            surprise[group] = max(surprise.get(group, _LEAST_SURPRISE), earned)
-    return replace(
-        rows, weight=rows.weight * np.array([surprise[g] for g in rows.group.tolist()], np.float32)
-    )
+def _held_of(count: int) -> int:
+    return max(round(count * LEARNING.held_out_share), 1)
 
 
-def _flagged(forest: Forest, evidence: Evidence) -> int:
-    return int(np.count_nonzero(forest.score(evidence.features) >= FLAGGED))
+def _newly_flagged(job: Job, model: Model, recent: Recent) -> list[Evidence]:
+    return [recent.channels[at] for at in recent.newly_flagged(job.model, model)]

@@ -1,6 +1,7 @@
 """A simulated analyst, who answers only the cases and reviews put to it."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,16 @@ from exfilwatch.trainer.loop.labels import Label, Verdict
 from exfilwatch.trainer.loop.ports import MemoryStore
 
 
+class Question(NamedTuple):
+    subject: str  # the id of a case or a review
+    of_case: bool
+    evidence: tuple[Evidence, ...]
+
+
 @dataclass
 class Analyst:
+    """A wrong label is never corrected, even when the loop doubts it."""
+
     error_rate: float = 0
     calls_tunnels_benign: bool = False
     seed: int = 0
@@ -26,27 +35,28 @@ class Analyst:
     def is_exfil(self, evidence: Evidence) -> bool:
         return 2 * sum(name_of(sample) in self._sent for sample in evidence.samples) >= len(evidence.samples)
 
-    def work(self, pipeline: Pipeline, store: MemoryStore) -> list[Label]:
-        """Label every case and review that is waiting."""
-        waiting = [
-            (review.id, False, [review.evidence])
-            for review in store.reviews
-            if review.id not in self._answered
-        ]
-        reviewed = {
-            evidence.channel for label in store.labels if not label.of_case for evidence in label.evidence
-        }
-        for case in pipeline.cases.all():
-            found = [] if case.id in self._answered else pipeline.cases.evidence_of(case.id)
+    def waiting(self, pipeline: Pipeline, store: MemoryStore) -> list[Question]:
+        """Reviews, and then the cases that hold more than reviews have shown."""
+        unanswered = [review for review in store.reviews if review.id not in self._answered]
+        questions = [Question(review.id, False, (review.evidence,)) for review in unanswered]
+        reviewed = {one.channel for label in store.labels if not label.of_case for one in label.evidence}
+        for case in sorted(set(pipeline.cases.ids_by_serial().values()) - self._answered):
+            found = pipeline.cases.evidence_of(case)
             if not {evidence.channel for evidence in found} <= reviewed:
-                waiting.append((case.id, True, found))
-        for subject, of_case, found in waiting:
-            number = len(store.labels) + 1
-            is_exfil = any(map(self.is_exfil, found)) and not self.calls_tunnels_benign
-            errs = np.random.default_rng([self.seed, number]).random() < self.error_rate
-            verdict: Verdict = "exfil" if is_exfil != errs else "benign"
-            store.labels.append(
-                Label(number, subject, of_case, verdict, "simulated analyst", pipeline.now, tuple(found))
-            )
-            self._answered.add(subject)
-        return store.labels[len(store.labels) - len(waiting) :]
+                questions.append(Question(case, True, tuple(found)))
+        return questions
+
+    def answer(self, question: Question, now: float, store: MemoryStore) -> Label:
+        number = len(store.labels) + 1
+        is_exfil = any(map(self.is_exfil, question.evidence)) and not self.calls_tunnels_benign
+        errs = np.random.default_rng([self.seed, number]).random() < self.error_rate
+        verdict: Verdict = "exfil" if is_exfil != errs else "benign"
+        who = "simulated analyst"
+        label = Label(number, question.subject, question.of_case, verdict, who, now, question.evidence)
+        store.labels.append(label)
+        self._answered.add(question.subject)
+        return label
+
+    def work(self, pipeline: Pipeline, store: MemoryStore) -> list[Label]:
+        """Label all that is waiting, at once."""
+        return [self.answer(question, pipeline.now, store) for question in self.waiting(pipeline, store)]

@@ -67,11 +67,14 @@ class Run:
             event.day for event in self.events if event.kind in (LoopEvent.ALARM, LoopEvent.DRIFT_CONFIRMED)
         ]
         confirmed = [event.day for event in self.events if event.kind == LoopEvent.DRIFT_CONFIRMED]
+        by_density = [event.day for event in self.events if event.kind == LoopEvent.ALARM]
         return {
             "attack_share": self.attack_share,
             "false_alarms": sum(day < began for day in self.alarms),
-            "first_alarm_day": next((int(day) for day in found if day >= began), None),
-            "confirmed_day": next((int(day) for day in confirmed if day >= began), None),
+            "false_density_alarms": sum(day < began for day in by_density),
+            "first_alarm_day": _first_day(found, began),  # by either of the next two
+            "first_density_alarm_day": _first_day(by_density, began),
+            "confirmed_day": _first_day(confirmed, began),
             "recovered_day": back,
             "recall_before": _mean([day.recall for day in before]),
             "recall_static": _mean([day.recall_static for day in after]),
@@ -97,14 +100,22 @@ class Study:
     published: Run | None
     seed: int
     is_simulated: bool  # all of its traffic
+    daily_reviews: int
+    wrong_labels: float  # their share
 
     def to_dict(self) -> dict[str, Any]:
         published = self.published and self.published.summary()
         return self.ours.to_dict() | {
             "seed": self.seed,
             "simulated": self.is_simulated,
+            "daily_reviews": self.daily_reviews,
+            "wrong_labels": self.wrong_labels,
             "published": published,
         }
+
+
+def _first_day(times: list[float], began: float) -> int | None:
+    return next((int(day) for day in times if day >= began), None)
 
 
 def _mean(values: list[float]) -> float | None:

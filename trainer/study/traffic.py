@@ -35,6 +35,7 @@ class Traffic:
     seed: int = 0
     days: int = 80
     drift_day: int = 41
+    spread: int = 1  # days over which the attackers take to hiding, an equal part of them each day
     training_days: int = 14
     hosts: int = 300
     benign: Batch | None = None
@@ -67,9 +68,10 @@ class Traffic:
 
     def day(self, number: int, benign: Batch, share: float, hiding: Obfuscation = HIDING) -> Day:
         queries = max(round(len(benign) * share / (1 - share)), 1)
-        attacks = self._attacks(
-            self._rng(number), number, hiding if number >= self.drift_day else None, queries
-        )
+        hidden = round(queries * np.clip((number + 1 - self.drift_day) / self.spread, 0, 1))
+        rng = self._rng(number)
+        parts = ((None, queries - hidden), (hiding, hidden))
+        attacks = Batch.join([self._attacks(rng, number, how, size) for how, size in parts if size])
         midnight = self.network.midnight(self._index(number))
         return Day(number, midnight, benign, attacks.take(attacks.ts < midnight + DAY))
 

@@ -92,13 +92,6 @@ class TrainingSet:
             return cls(features, stored["label"], stored["weight"], group, family)
 
 
-def rows_of(batches: Iterable[Batch], trigrams: Trigrams, family: str = "", seed: int = 0) -> TrainingSet:
-    """A sample of one stream's labelled queries."""
-    rng = np.random.default_rng(seed)
-    parts = [sample_rows(batch, found, family, seed, rng) for batch, found in extracted(batches, trigrams)]
-    return TrainingSet.join(parts)
-
-
 def extracted(batches: Iterable[Batch], trigrams: Trigrams) -> Iterator[tuple[Batch, Extracted]]:
     """One stream's features, as the pipeline would compute them."""
     clock = Clock()

@@ -1,7 +1,7 @@
 """Fitting a random forest with scikit-learn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,14 @@ class Recipe:
     subspace: bool = False  # each tree sees a random half of the features, as in the MD3 paper
     drawn: int = MOST_DRAWN  # rows for each tree
     seed: int = 0
+
+
+def _member(themes: Sequence[Theme]) -> Recipe:
+    seen = [one.name for one in REGISTRY if one.theme in themes and one.name not in _AMOUNTS]
+    return Recipe(seen, trees=10, leaves=100, drawn=30_000)
+
+
+MEMBERS = {family: _member(themes) for family, themes in _FAMILIES.items()}
 
 
 def estimator(rows: TrainingSet, recipe: Recipe) -> RandomForestClassifier | BaggingClassifier:
@@ -73,8 +81,4 @@ def fit(rows: TrainingSet, recipe: Recipe | None = None) -> Forest:
 
 def fit_members(rows: TrainingSet, seed: int = 0) -> dict[str, Forest]:
     """Small forests, which disagree about a tunnel that has changed some of its ways and not others."""
-    members = {}
-    for family, themes in _FAMILIES.items():
-        seen = [one.name for one in REGISTRY if one.theme in themes and one.name not in _AMOUNTS]
-        members[family] = fit(rows, Recipe(seen, trees=10, leaves=100, drawn=30_000, seed=seed))
-    return members
+    return {family: fit(rows, replace(recipe, seed=seed)) for family, recipe in MEMBERS.items()}

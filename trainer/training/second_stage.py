@@ -30,6 +30,7 @@ _LEAST_DISCOUNTS = {
 _LARGEST = 12.0  # of any other weight
 _PULL = 2.0  # toward the starting weights, for each squared unit of distance
 _SITE_PULL = 20.0  # the same in retraining, where labels are few and the forest has seen them
+_SETTLED = 10.0  # times to the right side of 1, from which a bag pulls at nothing in retraining
 _ROUNDS = 4
 _HARD_BAGS = 4000  # benign ones, added in each round
 
@@ -51,9 +52,20 @@ def fit_suspicion(names: Names, scores: NDArray[np.float32]) -> tuple[Weights, B
 
 def refit_suspicion(weights: Weights, bags: Bags) -> Weights:
     """Move the channels' weights toward these bags. A label says nothing of a pool, so those stay."""
+    sums = bags.sums(weights[Sum.CHANNEL])
+    is_settled = np.where(bags.is_exfil, sums > _SETTLED, sums < 1 / _SETTLED)
+    bags = bags.where(~is_settled)
     refitted = weights.copy()
     refitted[Sum.CHANNEL] = _minimise(bags, weights[Sum.CHANNEL], weights[Sum.CHANNEL], _SITE_PULL)
     return refitted
+
+
+def adapt_suspicion(weights: Weights, names: Names, scores: NDArray[np.float32]) -> Weights:
+    """`refit_suspicion` for a forest that was fitted afresh: on its scores of some labelled streams, and on
+    the bags that ship."""
+    grouping = Grouping(names, scores, Sum.CHANNEL)
+    benign = grouping.hardest_benign(weights[Sum.CHANNEL], _HARD_BAGS).scaled(FALSE_CASE_COST[Sum.CHANNEL])
+    return refit_suspicion(weights, Bags.join([Bags.load(), grouping.tunnels(), benign]))
 
 
 def _fit_sum(grouping: Grouping, cost: float) -> tuple[Terms, Bags]:

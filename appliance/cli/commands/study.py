@@ -20,6 +20,12 @@ def study(
         typer.Option(min=1e-4, max=0.2, metavar="X", help="The share of queries that are exfiltration."),
     ] = 0.01,
     seed: Annotated[int, typer.Option(min=0, max=2**31, metavar="N", help="Of the simulated traffic.")] = 0,
+    daily_reviews: Annotated[
+        int, typer.Option(min=0, max=100, metavar="N", help="With 0, only margin density can find the drift.")
+    ] = 10,
+    wrong_labels: Annotated[
+        float, typer.Option(min=0, max=1, metavar="SHARE", help="The share of labels that are wrong.")
+    ] = 0,
     benign: Annotated[Recordings, typer.Option(metavar="FILE", help="Real benign traffic.")] = None,
     before: Annotated[Recordings, typer.Option(metavar="FILE", help="Real exfiltration, to day 40.")] = None,
     after: Annotated[Recordings, typer.Option(metavar="FILE", help="Real exfiltration, from day 41.")] = None,
@@ -61,7 +67,7 @@ def study(
         picture = stack.enter_context(replacing(figure, inputs)) if figure else None
         page = stack.enter_context(replacing(report, inputs)) if report else None
         after_each_day = stack.enter_context(study.days_bar(traffic.days))
-        found = conduct(traffic, attack_share, after_each_day)
+        found = conduct(traffic, attack_share, daily_reviews, wrong_labels, after_each_day)
         if picture:
             picture.write(canvas.to_png(charts.figure(found)))
         if page:

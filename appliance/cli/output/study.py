@@ -8,13 +8,15 @@ from typing import Any
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from exfilwatch.appliance.cli.output.terminal import console
+from exfilwatch.appliance.cli.output.terminal import console, counted
 from exfilwatch.trainer.study.result import Study
 
 _FIGURES = {
     "attack_share": ("Share of queries that are exfiltration", "{:.2%}"),
     "false_alarms": ("False alarms before the drift", "{}"),
-    "first_alarm_day": ("Drift found on day", "{}"),
+    "false_density_alarms": ("  of those, from margin density", "{}"),
+    "first_density_alarm_day": ("Margin density alarmed on day", "{}"),
+    "confirmed_day": ("Labels confirmed the drift on day", "{}"),
     "recovered_day": ("Recall back to 0.95 on day", "{}"),
     "labels": ("Labels between drift and recovery", "{:,}"),
     "recall_before": ("Recall before the drift", "{:.3f}"),
@@ -48,6 +50,9 @@ def print_study(study: Study) -> None:
     console().print(table)
     traffic = "All traffic is simulated" if study.is_simulated else "Traffic not given as files is simulated"
     console().print(f"\n{traffic}, with seed {study.seed}. The drift begins on day {study.ours.drift_day}.")
+    reviews = counted(study.daily_reviews, "review")
+    console().print("Both designs start from a model that knows only loud exfiltration.")
+    console().print(f"Ours asks for {reviews} a day, and {study.wrong_labels:.0%} of its labels are wrong.")
 
 
 def _figure(form: str, value: Any) -> str:

@@ -18,18 +18,18 @@ def site():
 
 
 def test_a_tunnel_that_the_model_misses_is_among_the_first_three(site):
-    chosen = reviews.choose(site.pipeline.evidence, site.pipeline.now, 3, ())
+    chosen = reviews.choose(site.pipeline, 3, ())
     assert [site.analyst.is_exfil(review.evidence) for review in chosen].count(True) == 1
 
 
 def test_the_budget_is_kept_and_some_of_it_is_random(site):
-    chosen = reviews.choose(site.pipeline.evidence, site.pipeline.now, 10, ())
+    chosen = reviews.choose(site.pipeline, 10, ())
     assert len(chosen) == 10
     assert {ReviewKind.INFORMATIVE, ReviewKind.RANDOM} <= {review.why for review in chosen}
 
 
 def test_no_two_are_alike_or_share_a_domain_or_are_in_a_case(site):
-    chosen = [review.evidence for review in reviews.choose(site.pipeline.evidence, site.pipeline.now, 20, ())]
+    chosen = [review.evidence for review in reviews.choose(site.pipeline, 20, ())]
     for one, other in combinations(chosen, 2):
         assert one.domain != other.domain or one.domain is None
         assert np.abs(looks(one.features) - looks(other.features)).max() >= 1
@@ -38,12 +38,6 @@ def test_no_two_are_alike_or_share_a_domain_or_are_in_a_case(site):
 
 
 def test_nothing_is_asked_twice(site):
-    asked = {
-        review.evidence.subject
-        for review in reviews.choose(site.pipeline.evidence, site.pipeline.now, 10, ())
-    }
-    later = {
-        review.evidence.subject
-        for review in reviews.choose(site.pipeline.evidence, site.pipeline.now, 10, asked)
-    }
+    asked = {review.evidence.subject for review in reviews.choose(site.pipeline, 10, ())}
+    later = {review.evidence.subject for review in reviews.choose(site.pipeline, 10, asked)}
     assert later and not later & asked

@@ -1,16 +1,14 @@
 import numpy as np
 
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
-from exfilwatch.trainer.training.dataset import TrainingSet, rows_of, without_reputation
+from exfilwatch.trainer.training.dataset import TrainingSet, without_reputation
+from exfilwatch.trainer.training.models import material_of
 from support.traffic import HOST, batch_of, starter, tunnel
 
 
 def exfil(*domains, count):
-    return rows_of(
-        [batch_of(one._replace(label=EXFIL) for one in tunnel(*domains, count=count))],
-        starter().trigrams,
-        "x",
-    )
+    sent = batch_of(one._replace(label=EXFIL) for one in tunnel(*domains, count=count))
+    return material_of([sent], starter(), "x").rows
 
 
 def test_a_loud_tunnel_is_thinned_and_a_short_one_kept_whole():
@@ -18,7 +16,7 @@ def test_a_loud_tunnel_is_thinned_and_a_short_one_kept_whole():
 
 
 def test_unlabelled_queries_give_no_rows():
-    assert len(rows_of([batch_of(tunnel("a.com"))], starter().trigrams)) == 0
+    assert len(material_of([batch_of(tunnel("a.com"))], starter()).rows) == 0
 
 
 def test_no_tunnel_is_on_both_sides_of_the_split():
