@@ -18,6 +18,11 @@ def percent(share: float) -> str:
     return f"{rounded:g}%"
 
 
+def counted(number: int, noun: str) -> str:
+    """For a noun whose plural ends in s: 1 label, 1,200 labels."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def duration(seconds: float) -> str:
     """In the largest unit of which there are at least two: 90 minutes, 2.5 hours."""
     for unit, size in _UNITS:

@@ -107,7 +107,7 @@ class Pipeline:
     def swap(self, model: Model) -> None:
         """Score with another model from now on, and score the last week's evidence again with it."""
         self._first.model = model
-        self._second.swap(model, self.now)
+        self._second.swap(model, self.trusted_time)
 
     def count(self, counts: Mapping[str, int]) -> None:
         self._counts.update(counts)
@@ -134,6 +134,7 @@ class Pipeline:
             "counts": self._counts,
             "aliases": list(self.evidence.aliases.items()),
             "cases": cases,
+            "outgrown": sorted(self.cases.outgrown),
             "tipped": list(self.cases.flood_gauge.tipped),
         }
         arrays = self._first.save() | self.evidence.save() | case_tables | self._clock.held.to_arrays("held_")
@@ -157,6 +158,7 @@ class Pipeline:
         pipeline.evidence.remember(dict(rest["aliases"]))
         pipeline.cases.restore(rest["cases"], saved)
         pipeline.cases.flood_gauge.tipped.extend(rest.get("tipped", ()))
+        pipeline.cases.outgrown.update(rest.get("outgrown", ()))
         return pipeline
 
     def _both_stages(self, batch: Batch) -> Scored:

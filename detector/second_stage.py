@@ -20,6 +20,7 @@ from exfilwatch.detector.rules.dispatch import NO_CHANNEL, Site, dispatch
 from exfilwatch.detector.rules.rescore import rescore
 from exfilwatch.detector.rules.sensitivity import gains_of
 from exfilwatch.detector.rules.signals import Signal
+from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.domains import scratch
 from exfilwatch.sensor.features.extractor import read_keys
@@ -41,7 +42,7 @@ class SecondStage:
         quiet: Sequence[Behaviour] | None = None,
         sites: Sequence[str] | None = None,
     ) -> None:
-        """Replace the policy, the behaviour that was labelled benign, or the names of a fleet's sites."""
+        """Replace the policy, the behaviour that was labelled, or the names of a fleet's sites."""
         self.policy = policy or self.policy
         self._quiet = self._quiet if quiet is None else quiet
         self._sites = self._sites if sites is None else sites
@@ -71,7 +72,8 @@ class SecondStage:
             return
         trial = self.evidence.blank()
         trial_cases = CaseTracker(trial, model.forest)
-        _judge(rescored.queries, self._site, trial, trial_cases)
+        site = self._site._replace(suppression=self._site.suppression.without_limits())
+        _judge(rescored.queries, site, trial, trial_cases)
         progress = trial.progress()
         slots = {self.evidence.key(slot): slot for slot in rescored.scores}
         for key, slot in slots.items():
@@ -87,6 +89,8 @@ class SecondStage:
         named = [Query(0, address + ending, ".") for address in self.policy.forwarders for ending in endings]
         self.evidence.named_forwarders = read_keys(Batch.from_queries(named), seed)["client"].copy()
         suppression = Suppression.of(self.policy.allowed, self._quiet, seed)
+        suppression.count_on(self.cases.dismissed_refs())
+        suppression.lift(self.cases.outgrown)
         return Site(
             suppression,
             self.evidence.named_forwarders,
@@ -105,9 +109,23 @@ def _judge(queries: Queries, site: Site, store: EvidenceStore, cases: CaseTracke
         if signal == Signal.NONE:
             return
         ts = float(queries.ts[at])
-        if slot == NO_CHANNEL:
+        if signal in (Signal.QUIET_CHANNEL, Signal.OUTGREW_LABEL):
+            label = store.label_of_pool(pool)
+            cases.list_quiet(label, *_channel_at(queries, at, store))
+            if signal == Signal.OUTGREW_LABEL:
+                cases.outgrow(label, ts)
+                site.suppression.lift(cases.outgrown)
+        elif slot == NO_CHANNEL:
             name = queries.names[queries.offsets[at] : queries.offsets[at + 1]].tobytes()
             client = queries.client[at].view(np.uint64)
             cases.act_on_streak(signal, pool, ts, client, queries.server[at].view(np.uint64), name)
         else:
             cases.act(signal, slot, pool, ts, shape(queries.features[at]))
+
+
+def _channel_at(queries: Queries, at: int, store: EvidenceStore) -> tuple[str, str | None]:
+    """The query's client and domain, as text."""
+    high, low = queries.client[at].view(np.uint64).tolist()
+    start = queries.offsets[at] + queries.facts[at]["domain_start"]
+    domain = queries.names[start : queries.offsets[at + 1]].tobytes().lower()
+    return hosts.to_text((high, low), store.aliases), names.to_text(domain) if domain else None

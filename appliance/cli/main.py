@@ -16,6 +16,7 @@ from exfilwatch.appliance.cli.commands.drift import drift
 from exfilwatch.appliance.cli.commands.evaluate import evaluate
 from exfilwatch.appliance.cli.commands.hunt import hunt
 from exfilwatch.appliance.cli.commands.label import label
+from exfilwatch.appliance.cli.commands.labels import labels
 from exfilwatch.appliance.cli.commands.models import models
 from exfilwatch.appliance.cli.commands.move import move
 from exfilwatch.appliance.cli.commands.outputs import outputs
@@ -36,7 +37,7 @@ TASKS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo, simulate],
     "Investigate files": [replay, drift],
     "Run the appliance": [run, status, outputs],
-    "Respond": [cases, hunt, reviews, label, allow, block, blocks, unblock],
+    "Respond": [cases, hunt, reviews, label, labels, allow, block, blocks, unblock],
     "Train and measure models": [models, train, evaluate, study],
     "Administer": [users, tokens, backup],
     "Run a fleet": [sensor, worker, move],

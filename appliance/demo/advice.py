@@ -11,7 +11,7 @@ from exfilwatch.appliance.store.queue import Item
 from exfilwatch.datasets.network.days import DAY
 from exfilwatch.detector.cases.case import iso_time
 from exfilwatch.trainer.loop.events import Phase
-from exfilwatch.trainer.loop.machine import FEWEST_LABELS
+from exfilwatch.trainer.loop.needs import FEWEST_LABELS
 from exfilwatch.trainer.loop.ports import Version
 
 _ORDINARY, _HIDING, _RETRAINING, _RECOVERED = range(4)  # see `guide.STEPS`

@@ -17,7 +17,7 @@ from exfilwatch.appliance.service.local_input import LocalInput
 from exfilwatch.appliance.service.service import Service
 from exfilwatch.appliance.store import audit, guide, users
 from exfilwatch.appliance.store.database import StoreError
-from exfilwatch.trainer.loop.machine import DAILY_REVIEWS
+from exfilwatch.trainer.loop.asking import DAILY_REVIEWS
 
 _USER = "demo"
 _GUIDE_SECONDS = 0.5  # between updates of the guide
@@ -65,7 +65,7 @@ def _run(service: Service, story: Story) -> None:
 def _guide(service: Service, story: Story, ended: threading.Event) -> None:
     while not ended.wait(_GUIDE_SECONDS):
         if story.is_held and service.loop.now >= story.hiding_since + _HOLD_SECONDS:
-            service.loop.daily_reviews = DAILY_REVIEWS
+            service.loop.asking.daily = DAILY_REVIEWS
             story.is_held = False
         try:
             with service.database.reading() as connection:

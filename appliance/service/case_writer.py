@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
+from sqlalchemy import Connection
+
 from exfilwatch.appliance.service.schedule import Monotonic
 from exfilwatch.appliance.service.state import TrafficState
-from exfilwatch.appliance.store import blocks, cases, context, events, misses
+from exfilwatch.appliance.store import blocks, cases, context, events, verdicts
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
+from exfilwatch.detector.cases.case import Case, CaseEvent, Notice, Origin
 from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.evidence.record import Evidence
 
@@ -36,6 +38,7 @@ class CaseWriter:
         self._pipeline = traffic.pipeline
         self._clock = clock
         self._unsaved: dict[str, Case] = {}
+        self._shrunk: set[str] = set()  # those of them from which a label was taken back
         self._refresh_at = 0.0
         self._write_growth_at = 0.0
         self._orphans: dict[str, str] = {}  # by subject, the ids of open cases that only the store knows
@@ -58,6 +61,8 @@ class CaseWriter:
             if len(self.notices) < MOST_WAITING:
                 self.notices.append(notice)
                 self._unsaved[notice.case.id] = notice.case
+                if notice.kind == CaseEvent.NARROWED:
+                    self._shrunk.add(notice.case.id)
             else:
                 self.lost += 1
 
@@ -89,13 +94,14 @@ class CaseWriter:
         notices, ready = self._next_turn()
         with self._database.writing() as connection:
             for case_id, evidence in ready.items():
-                stored = cases.save(connection, self._unsaved[case_id], evidence)
-                misses.pass_on(connection, stored)
+                stored = cases.save(connection, self._unsaved[case_id], evidence, case_id in self._shrunk)
+                verdicts.follow(connection, stored)
                 blocks.save_targets(connection, case_id, self._traffic.survey.targets(stored, self._pipeline))
             for notice in notices:
-                events.add_notice(connection, notice)
+                events.add_notice(connection, _as_told(connection, notice))
         for case_id in ready:
             case = self._unsaved.pop(case_id)
+            self._shrunk.discard(case_id)
             self._undescribed.update(case.domains[: context.DOMAINS_OF_CASE])
         for _ in notices:
             self.notices.popleft()
@@ -149,11 +155,9 @@ class CaseWriter:
         return notices, ready
 
     def _reconcile(self) -> None:
-        """Take in what happened between the checkpoint and a crash."""
+        """Find the cases that opened between the checkpoint and a crash."""
         held = self._pipeline.cases.ids()
         with self._database.reading() as connection:
-            for case_id, verdict in cases.verdicts(connection, held).items():
-                self._pipeline.cases.set_dismissed(case_id, verdict == "benign")
             latest = cases.find(
                 connection, cases.Filter(state="open"), 2 * self._pipeline.cases.capacity, order="latest"
             )
@@ -175,6 +179,15 @@ class CaseWriter:
             return notices
         self._pipeline.cases.rename(names)
         return [notice._replace(case=_renamed(notice.case, names)) for notice in notices]
+
+
+def _as_told(connection: Connection, notice: Notice) -> Notice:
+    """Outputs have heard of a case that a label makes for the second time, so for them it reopens."""
+    if notice.kind == CaseEvent.OPENED and notice.case.origin == Origin.LABEL:
+        told = [event.kind for event in events.of_case(connection, notice.case.id, 1)]
+        if told == [CaseEvent.RETRACTED]:
+            return notice._replace(kind=CaseEvent.REOPENED)
+    return notice
 
 
 def _subjects(case: Case) -> list[str]:

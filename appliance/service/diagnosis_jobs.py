@@ -12,7 +12,7 @@ from exfilwatch.appliance.service.sources import OVERFLOW
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.service.subprocess_call import SubprocessCall
 from exfilwatch.appliance.settings import Threshold
-from exfilwatch.appliance.store import drift, labels
+from exfilwatch.appliance.store import drift, label_history
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.drift.diagnosis import quality
 from exfilwatch.detector.drift.diagnosis.result import Diagnosis
@@ -20,6 +20,7 @@ from exfilwatch.detector.drift.diagnosis.window import Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
 from exfilwatch.sensor.tally import Tally
 from exfilwatch.trainer.loop.events import Event, LoopEvent, Phase
+from exfilwatch.trainer.loop.labels import own_evidence
 
 _MOST_WAITING = 8  # when a backlog brings days faster than they are diagnosed, the oldest go without
 _SMALL_HOURS = 2 * STEP  # in which an alarm's diagnosis is about yesterday
@@ -71,7 +72,11 @@ class DiagnosisJobs:
         self._faults = quality.faults(Tally(), traffic.pipeline.counts())
         self._recent = deque([_Totals(clock(), 0, self._faults.total())])
         with database.reading() as connection:
-            self._is_suspect = any(one.kind == "data quality" for one in drift.diagnoses(connection, 1))
+            latest = drift.diagnoses(connection, _MOST_WAITING)
+        self._is_suspect = any(one.kind == "data quality" for one in latest[:1])
+        is_diagnosed = any(one.occasion == "day" and one.ts // WINDOW == traffic.day for one in latest)
+        if not is_diagnosed:  # the service stopped before it had yesterday's
+            self._want("day", traffic.days[-3:-1])
 
     def notice(self) -> None:
         """Call after each tick of the loop."""
@@ -99,7 +104,7 @@ class DiagnosisJobs:
         lost = latest.faults - self._recent[0].faults
         is_broken = lost >= max(_FEWEST_FAULTS, _BROKEN_SHARE * (queries + lost))
         self.broken = _BROKEN if is_broken else ""
-        self._loop_runner.may_train = not is_broken
+        self._loop.input_is_broken = is_broken
         self._loop.input_is_sound = is_heard and not is_broken and not self._is_suspect
 
     def work(self) -> None:
@@ -129,12 +134,12 @@ class DiagnosisJobs:
 
     def _verdicts(self) -> Verdicts:
         with self._database.reading() as connection:
-            latest = labels.after(connection, labels.last_id(connection) - _LABELS)
+            decided = [one.id for one in label_history.all_in_force(connection) if one.verdict != "unsure"]
+            latest = list(label_history.with_evidence(connection, sorted(decided)[-_LABELS:]))
         return [
             (evidence.last, float(evidence.samples["score"].mean()), label.verdict == "exfil")
-            for label in {label.scope: label for label in latest}.values()
-            if label.verdict in ("exfil", "benign")
-            for evidence in label.covered()
+            for label, own in own_evidence(latest)
+            for evidence in own
         ]
 
     def _keep(self, wanted: _Wanted, found: Diagnosis) -> None:

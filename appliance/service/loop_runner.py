@@ -1,6 +1,7 @@
 """Drives the loop: gives it labels, requests and the traffic's hours, and runs its retraining."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -11,12 +12,15 @@ from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.store.loop_store import LoopStore
 from exfilwatch.detector.drift.margin_monitor import STEP
 from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarders
+from exfilwatch.detector.model.file import shipped
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.detector.policy import Policy
-from exfilwatch.sensor.errors import ExfilwatchError, InputError, OutageError
-from exfilwatch.trainer.loop.events import Event
+from exfilwatch.sensor.errors import InputError, OutageError
+from exfilwatch.trainer.loop.attempt import Candidate
+from exfilwatch.trainer.loop.events import Event, LoopEvent
 from exfilwatch.trainer.loop.machine import Loop
-from exfilwatch.trainer.loop.retraining import Outcome, retrain
+from exfilwatch.trainer.loop.retraining import Outcome, judge_model, retrain
+from exfilwatch.trainer.loop.upgrading import refit
 from exfilwatch.trainer.training.dataset import TrainingSet
 
 _RETRY_SECONDS = 30.0  # after the store failed to give what retraining needs
@@ -42,14 +46,14 @@ class LoopRunner:
     ) -> None:
         self.store = _LoggingStore(database)
         self.loop = Loop(pipeline, self.store, self.store.saved_state(), daily_reviews)
-        self.may_train = True  # by itself; a person's request is always followed
         self._database = database
         self._policy = policy
         self._base = base
         self._clock = clock
         self._added: list[str] = []  # to the allow-list, at run time
-        self._answered = 0  # the last request
-        self._is_requested = False
+        self._taken: set[int] = set()  # requests whose answers may not be stored yet
+        self._importing: requests.Request | None = None
+        self._is_upgraded = False
         self._retry_at = 0.0
         self._behind_since: float | None = None
         self._training: SubprocessCall[Outcome] | None = None
@@ -64,10 +68,12 @@ class LoopRunner:
         if added != self._added:
             self._allow(added)
         self.tick()
+        self._taken &= {request.id for request in asked}
         for request in asked:
-            if request.id > self._answered:
-                self._answered = request.id
-                self._answer(request)
+            must_wait = request.kind == requests.IMPORT and self.loop.candidate
+            if request.id not in self._taken and not must_wait:
+                self._take(request)
+                self._taken.add(request.id)
 
     def tick(self) -> bool:
         """Returns whether the traffic's clock has just been believed to have gone back.
@@ -88,8 +94,11 @@ class LoopRunner:
     def train(self) -> None:
         """Start retraining when it is due, and swap when it has ended."""
         if not self._training:
-            if self.may_train or self._is_requested:
-                self._start_training()
+            self._start_training()
+        elif self.loop.is_training_in_vain:
+            self._training.cancel()
+            self._training = None
+            self.loop.abandon()
         elif self._training.is_done:
             done = self._training
             self._training = None
@@ -97,6 +106,7 @@ class LoopRunner:
                 self.loop.finish(done.result)
             else:
                 self.loop.fail(done.failure)
+            self._answer_import(done.failure)
         self._note_model()
 
     def commit(self) -> None:
@@ -114,15 +124,28 @@ class LoopRunner:
         if self._clock() < self._retry_at:
             return
         try:
+            self._upgrade()
             job = self.loop.job()
-        except OutageError as error:  # the job needs the first model, which is in the store
+        except OutageError as error:  # the job needs labels and the first model, which are in the store
             log.warning("retraining waits: %s", error)
             self._retry_at = self._clock() + _RETRY_SECONDS
             return
-        if job:
-            log.info("retraining on %d labels", len(job.labels))
+        candidate = self.loop.candidate
+        if job and candidate:
+            log.info("judging %s", candidate.why)
+            if candidate.base == "shipped":
+                self._training = SubprocessCall(refit, job, self._base)
+            else:
+                self._training = SubprocessCall(judge_model, job, candidate.model, self._base)
+        elif job:
+            log.info("retraining on those of the %d labels in force that can be learned", len(job.labels))
             self._training = SubprocessCall(retrain, job, self._base)
-            self._is_requested = False
+
+    def _upgrade(self) -> None:
+        if not self._is_upgraded and not self.loop.candidate:
+            with suppress(InputError):  # the first model is damaged, so nobody can tell whose it was
+                self.loop.upgrade(shipped())
+            self._is_upgraded = True
 
     def _allow(self, added: list[str]) -> None:
         entries = list(self._policy.allowed)
@@ -135,19 +158,48 @@ class LoopRunner:
         self._added = added
         self.loop.pipeline.configure(replace(self._policy, allowed=entries))
 
-    def _answer(self, request: requests.Request) -> None:
-        refused = False
+    def _take(self, request: requests.Request) -> None:
+        """After an OutageError the request still waits."""
         try:
-            if request.kind == requests.RETRAIN:
-                self.loop.request_retraining(request.who)
-                self._is_requested = True
-                self.train()
-                text = self.loop.standing()[1]
+            if request.kind == requests.IMPORT:
+                with self._database.reading() as connection:
+                    model = requests.model_of(connection, request.id)
+                self.loop.candidate = Candidate(model, f"a model that {request.who} imported", "imported")
+                self._importing = request
             else:
-                self.loop.roll_back(request.number)
-                text = f"version {request.number} is the current model"
-                self.store.defer(partial(audit.add, who=request.who, action="model rolled back", detail=text))
-        except ExfilwatchError as error:
-            text = str(error)
-            refused = True
+                self._answer(request, self._carry_out(request))
+        except InputError as error:
+            self._answer(request, str(error), refused=True)
+
+    def _carry_out(self, request: requests.Request) -> str:
+        if request.kind == requests.RETRAIN:
+            self.loop.request_retraining(request.who)
+            self.train()
+            return self.loop.standing()[1]
+        if request.kind == requests.CANCEL:
+            self.loop.cancel_request()
+            return "the request for retraining is cancelled"
+        before = self.store.current_version().number
+        self.loop.roll_back(request.number)
+        text = f"version {request.number} is the current model"
+        is_back = self.store.current_version().number < before
+        action = LoopEvent.MODEL_ROLLED_BACK if is_back else LoopEvent.MODEL_RESTORED
+        self.store.defer(partial(audit.add, who=request.who, action=action, detail=text))
+        return text
+
+    def _answer_import(self, failure: str) -> None:
+        """Call when a job has ended. The candidate is still there if the job was another, or in vain."""
+        if not self._importing or self.loop.candidate:
+            return
+        version = self.store.versions()[-1]
+        if failure:
+            text = f"the model could not be judged: {failure}"
+        elif version.objections:
+            text = f"version {version.number} failed the gate: {'; '.join(version.objections)}"
+        else:
+            text = f"version {version.number} passed the gate, and is the current model"
+        self._answer(self._importing, text, refused=bool(failure or version.objections))
+        self._importing = None
+
+    def _answer(self, request: requests.Request, text: str, refused: bool = False) -> None:
         self.store.defer(partial(requests.answer, request_id=request.id, text=text, refused=refused))

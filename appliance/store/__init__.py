@@ -9,7 +9,8 @@ connection, so that a caller decides what happens in one transaction:
 The modules, by what they hold:
 
     What the detector found   cases, reviews, context, drift, events; `queue` joins cases and reviews
-    What people decided       labels, misses, allowed, blocks, requests
+    What people decided       labels, label_history, allowed, blocks, requests
+    What follows from labels  verdicts, misses, doubts
     The service               status, models, loop_store, deliveries, guide
     Who may, and who did      users, audit
     Underneath                schema, migrations, keyvalue, blobs, typed, retention, to_postgres

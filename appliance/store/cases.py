@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from exfilwatch.appliance.store import blobs, blocks, database, typed
-from exfilwatch.appliance.store.schema import case_parties, case_records, cases, labels
+from exfilwatch.appliance.store.schema import case_parties, case_records, cases
 from exfilwatch.detector.cases.case import SEVERITIES, Case, CaseEvent, Notice
 from exfilwatch.detector.evidence.record import Evidence
 
@@ -16,7 +16,7 @@ TIMELINE_POINTS = 128
 UNLABELLED = "none"  # as a filter's verdict
 _FEW = 500  # cases that are quickest fetched by their ids
 
-# What brings a case that was labelled unsure back to To do. A merge is news of the surviving case.
+# What brings a case that was labelled unsure or benign back to To do. A merge is news of the surviving case.
 NEWS = (
     CaseEvent.REOPENED,
     CaseEvent.GAINED_CLIENT,
@@ -33,7 +33,7 @@ _ORDERS = {
 
 class StoredCase(NamedTuple):
     case: Case
-    verdict: str | None  # of the label in force on the whole case
+    verdict: str | None  # see `verdicts`
 
 
 class Point(NamedTuple):
@@ -69,7 +69,9 @@ class Filter:
     def conditions(self, connection: Connection) -> list[ColumnElement[bool]]:
         """The filter as conditions on the table of cases."""
         party = case_parties.c
-        found = []
+        found: list[ColumnElement[bool]] = []
+        if not self.state:  # a retracted case is listed only for the sake of a label of its own
+            found.append((cases.c.state != "retracted") | cases.c.verdict.is_not(None))
         if self.waiting:
             found.append(is_waiting())
         if self.state:
@@ -92,8 +94,8 @@ class Filter:
 
 
 def is_waiting() -> ColumnElement[bool]:
-    """Only a label takes a case out of To do, however old the case is, and news brings an unsure one back."""
-    return (cases.c.state != "merged") & (cases.c.verdict.is_(None) | _is_back())
+    """Only a label takes a case out of To do, however old the case is, and only news brings it back."""
+    return cases.c.state.not_in(("merged", "retracted")) & (cases.c.verdict.is_(None) | _is_back())
 
 
 def note_news(connection: Connection, notice: Notice) -> None:
@@ -120,10 +122,18 @@ def survivor(connection: Connection, case_id: str) -> str:
     return case_id
 
 
-def save(connection: Connection, case: Case, evidence: Sequence[Evidence] = ()) -> Case:
-    """Returns the case as stored. If no evidence is given, the evidence that was stored before stays."""
+def save(
+    connection: Connection, case: Case, evidence: Sequence[Evidence] = (), has_shrunk: bool = False
+) -> Case:
+    """Returns the case as stored. If no evidence is given, the evidence that was stored before stays.
+
+    The stored case only grows, unless it `has_shrunk` because a label was taken back.
+    """
     before = get(connection, case.id)
-    if before:
+    if before and (has_shrunk or before.case.state == "retracted"):
+        case = replace(case, opened=before.case.opened)
+        _remove_parties(connection, case.id, _parties(before.case) - _parties(case))
+    elif before:
         case = _no_less_than(before.case, case)
     columns = {name: getattr(case, name) for name in ("id", "state", "bytes", "opened", "last")}
     database.put(connection, cases, **columns, severity=SEVERITIES.index(case.severity), details=vars(case))
@@ -181,10 +191,8 @@ def timeline(connection: Connection, case_id: str) -> list[Point]:
 
 
 def _is_back() -> ColumnElement[bool]:
-    of_case = labels.c.subject == cases.c.id, labels.c.verdict == "unsure"
-    labelled = select(func.max(labels.c.ts)).where(*of_case).correlate(cases).scalar_subquery()
-    has_news = cases.c.news_recorded.is_not(None) & (cases.c.news_recorded > labelled)
-    return (cases.c.verdict == "unsure") & has_news
+    is_dated = cases.c.news_recorded.is_not(None) & cases.c.labelled.is_not(None)
+    return cases.c.verdict.in_(("unsure", "benign")) & is_dated & (cases.c.news_recorded > cases.c.labelled)
 
 
 def _no_less_than(before: Case, case: Case) -> Case:
@@ -213,6 +221,14 @@ def _extended(points: list[Point], latest: Point) -> list[Point]:
 
 def _parties(case: Case) -> set[tuple[str, str]]:
     return {("domain", name) for name in case.domains} | {("client", name) for name in case.clients}
+
+
+def _remove_parties(connection: Connection, case_id: str, parties: set[tuple[str, str]]) -> None:
+    party = case_parties.c
+    for role, name in parties:
+        connection.execute(
+            case_parties.delete().where(party.case_id == case_id, party.role == role, party.name == name)
+        )
 
 
 def _with_party(connection: Connection, matches: ColumnElement[bool]) -> ColumnElement[bool]:

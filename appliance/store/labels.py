@@ -1,19 +1,30 @@
-"""Labels, which are only ever added, and comments."""
+"""Giving labels and comments. Labels are only ever added, also to withdraw or undo one."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, select
 
-from exfilwatch.appliance.store import audit, blobs, cases, events, misses, reviews, schema, typed
+from exfilwatch.appliance.store import audit, blobs, cases, events, reviews, typed, verdicts
+from exfilwatch.appliance.store.label_history import (
+    LabelSummary,
+    after,
+    by_ids,
+    history,
+    in_force,
+    last_id,
+    with_evidence,
+)
 from exfilwatch.appliance.store.schema import comments, labels
 from exfilwatch.detector.drift.likeness import looks
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.loop.labels import Label, Verdict
+
+__all__ = ["LabelSummary", "after", "by_ids", "history", "in_force", "last_id"]
 
 LONGEST_COMMENT = 4000
 
@@ -24,20 +35,6 @@ class Conflict(InputError):
     def __init__(self, message: str, in_force: "LabelSummary | None" = None) -> None:
         super().__init__(message)
         self.in_force = in_force
-
-
-class LabelSummary(NamedTuple):
-    """A label without its evidence."""
-
-    id: int
-    subject: str
-    verdict: Verdict
-    who: str
-    ts: float
-    clients: list[str]
-    zone: str
-    comment: str
-    replaces: int | None
 
 
 class Comment(NamedTuple):
@@ -64,57 +61,50 @@ def add(
     if verdict not in get_args(Verdict):
         raise InputError(f"{verdict!r} is no verdict; give one of {', '.join(get_args(Verdict))}")
     _check_comment(comment)
-    of_case, evidence = _subject(connection, subject)
+    of_case, evidence, queries = _subject(connection, subject)
     only_clients = tuple(sorted({typed.client_text(client) for client in clients}))
     label = Label(
-        0, subject, of_case, verdict, who, time.time(), tuple(evidence), only_clients, _zone_text(zone)
+        0,
+        subject,
+        of_case,
+        verdict,
+        who,
+        time.time(),
+        tuple(evidence),
+        only_clients,
+        _zone_text(zone),
+        queries,
     )
     _check_replaced(label, history(connection, subject), replaces)
     if verdict != "withdrawn":
         _check_cover(label)
-    row: dict[str, Any] = vars(label) | {
-        "evidence": blobs.pack_evidence(evidence),
-        "comment": comment,
-        "replaces": replaces,
-        "looks": looks(evidence[0].features).tolist() if evidence else [],
-    }
-    del row["id"]
-    label_id: int = connection.execute(labels.insert().returning(labels.c.id), row).scalar_one()
-    if label.is_whole:
-        _show_verdict(connection, label)
-    scope = "".join(f", client {client}" for client in label.clients)
-    if label.zone:
-        scope += f", zone {label.zone}"
-    audit.add(connection, who, "label", f"{label_id}: {verdict} for {subject}{scope}")
-    stored = cases.get(connection, subject)
-    events.add_verdict(connection, replace(label, id=label_id), stored.case if stored else None)
-    return label_id
+    return _insert(connection, label, comment, replaces)
 
 
-def history(connection: Connection, subject: str) -> list[LabelSummary]:
-    """Oldest first, corrected and withdrawn ones too."""
-    query = select(*labels.c[LabelSummary._fields]).where(labels.c.subject == subject).order_by(labels.c.id)
-    return [LabelSummary(*row) for row in connection.execute(query)]
+def undo(connection: Connection, label_id: int, who: str) -> int:
+    """Put back what was in force before this label, with its author and evidence. Returns the undo's id."""
+    found = list(with_evidence(connection, [label_id]))
+    if not found or found[0].restores:
+        raise InputError(f"there is no label {label_id} to undo")
+    (undone,) = found
+    if undone.who != who:
+        raise InputError(f"label {label_id} is {undone.who}'s, so only they can undo it; replace it instead")
+    same = [entry for entry in history(connection, undone.subject) if entry.scope == undone.scope]
+    if (same[-1].restores or same[-1].id) != label_id:
+        raise Conflict(f"{same[-1].who} has changed the label on {undone.subject} since")
+    earlier = [entry.restores or entry.id for entry in same if entry.id < label_id]
+    if earlier:
+        (before,) = with_evidence(connection, earlier[-1:])
+        label = replace(before, restores=before.id)
+    else:
+        label = replace(undone, verdict="withdrawn")
+    return _insert(connection, replace(label, who=who, ts=time.time()), "", label_id)
 
 
-def by_ids(connection: Connection, ids: Sequence[int]) -> list[LabelSummary]:
-    """Newest first."""
-    query = select(*labels.c[LabelSummary._fields]).where(labels.c.id.in_(ids)).order_by(labels.c.id.desc())
-    return [LabelSummary(*row) for row in connection.execute(query)]
-
-
-def in_force(entries: Sequence[LabelSummary]) -> list[LabelSummary]:
-    latest = {(entry.subject, tuple(entry.clients), entry.zone): entry for entry in entries}
-    return [entry for entry in latest.values() if entry.verdict != "withdrawn"]
-
-
-def after(connection: Connection, label_id: int) -> list[Label]:
-    query = select(labels).where(labels.c.id > label_id).order_by(labels.c.id)
-    return [_label(row) for row in connection.execute(query)]
-
-
-def last_id(connection: Connection) -> int:
-    return connection.scalar(select(func.max(labels.c.id))) or 0
+def contradicting(connection: Connection, label_id: int) -> list[LabelSummary]:
+    """The labels in force that say the opposite of some of this label's traffic. There, exfil wins."""
+    (label,) = with_evidence(connection, [label_id])
+    return verdicts.contradicting(connection, label)
 
 
 def add_comment(connection: Connection, subject: str, who: str, text: str) -> None:
@@ -131,26 +121,39 @@ def comments_on(connection: Connection, subject: str) -> list[Comment]:
     return [Comment(*row) for row in connection.execute(query)]
 
 
-def _show_verdict(connection: Connection, label: Label) -> None:
-    """Put the verdict on the label's case or review, and on any case that a labelled review made."""
-    table = schema.cases if label.of_case else schema.reviews
-    shown = None if label.verdict == "withdrawn" else label.verdict
-    connection.execute(table.update().where(table.c.id == label.subject).values(verdict=shown))
+def _insert(connection: Connection, label: Label, comment: str, replaces: int | None) -> int:
+    row: dict[str, Any] = vars(label) | {
+        "evidence": blobs.pack_evidence(label.evidence),
+        "comment": comment,
+        "replaces": replaces,
+        "looks": looks(label.evidence[0].features).tolist() if label.evidence else [],
+    }
+    del row["id"]
+    label_id: int = connection.execute(labels.insert().returning(labels.c.id), row).scalar_one()
+    label = replace(label, id=label_id)
+    verdicts.settle(connection, label)
+    detail = f"{label_id}: {label.verdict} for {label.subject}"
+    detail += "".join(f", client {client}" for client in label.clients)
+    if label.zone:
+        detail += f", zone {label.zone}"
+    if label.restores:
+        detail += f", which puts label {label.restores} back"
+    audit.add(connection, label.who, "label", detail)
     stored = cases.get(connection, label.subject)
-    affected = [stored.case] if stored else misses.cases_of(connection, label.subject)
-    for case in affected:
-        misses.pass_on(connection, case)
+    events.add_verdict(connection, label, stored.case if stored else None)
+    return label_id
 
 
-def _subject(connection: Connection, subject: str) -> tuple[bool, list[Evidence]]:
+def _subject(connection: Connection, subject: str) -> tuple[bool, list[Evidence], int]:
+    """Whether it is a case, its evidence, and how many queries it has."""
     stored = cases.get(connection, subject)
     if stored:
         if stored.case.merged_into:
             raise InputError(f"case {subject} was merged into {stored.case.merged_into}; label that one")
-        return True, cases.evidence(connection, subject)
+        return True, cases.evidence(connection, subject), stored.case.queries
     asked = reviews.get(connection, subject)
     if asked:
-        return False, [asked.review.evidence]
+        return False, [asked.review.evidence], asked.review.evidence.queries
     raise InputError(f"there is no case or review {subject!r}")
 
 
@@ -168,7 +171,7 @@ def _check_comment(text: str) -> None:
 
 
 def _check_replaced(label: Label, past: list[LabelSummary], replaces: int | None) -> None:
-    same = [entry for entry in past if (entry.subject, tuple(entry.clients), entry.zone) == label.scope]
+    same = [entry for entry in past if entry.scope == label.scope]
     current = in_force(same)
     if current:
         (entry,) = current
@@ -191,10 +194,3 @@ def _check_cover(label: Label) -> None:
         raise InputError(f"the evidence of {label.subject} has no query from {min(absent)}{under}")
     if under and not covered:
         raise InputError(f"the evidence of {label.subject} has no query{under}")
-
-
-def _label(row: Row[Any]) -> Label:
-    evidence = tuple(blobs.unpack_evidence(row.evidence))
-    return Label(
-        row.id, row.subject, row.of_case, row.verdict, row.who, row.ts, evidence, tuple(row.clients), row.zone
-    )

@@ -4,23 +4,24 @@ What the loop writes waits here until `commit`, which stores it together with th
 a swap holds no lock, a crash leaves no half of a step, and a full disk doesn't stop the loop.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.store import audit, drift, events, keyvalue, labels, models
+from exfilwatch.appliance.store import audit, drift, events, keyvalue, label_history, models
 from exfilwatch.appliance.store import reviews as stored_reviews
 from exfilwatch.appliance.store.database import Database
+from exfilwatch.appliance.store.requests import LOOP_STATE
 from exfilwatch.detector.drift.margin_monitor import Reading
 from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.model.file import Model
+from exfilwatch.trainer.loop.claims import Claim
 from exfilwatch.trainer.loop.events import Event, LoopEvent
 from exfilwatch.trainer.loop.labels import Label
-from exfilwatch.trainer.loop.machine import State
 from exfilwatch.trainer.loop.ports import Version
+from exfilwatch.trainer.loop.state import State
 
-_STATE = "loop"
 _REVIEWS_KEPT = 5000  # the latest; the loop looks a month back
 
 
@@ -29,23 +30,23 @@ class LoopStore:
         self._database = database
         self._unsaved: list[Callable[[Connection], object]] = []
         self._unsaved_models: dict[int, Model] = {}
-        self._unread: list[Label] = []
+        self._unread: list[Claim] = []
         self._last_label = 0
         with database.reading() as connection:
             self._versions = models.versions(connection)
             self._current = models.current(connection).number
             self._reviews = stored_reviews.latest(connection, _REVIEWS_KEPT)
-            self._saved_state = keyvalue.get(connection, _STATE)
+            self._saved_state = keyvalue.get(connection, LOOP_STATE)
 
     def saved_state(self) -> State:
         return State.from_dict(self._saved_state) if self._saved_state else State()
 
     def fetch_labels(self, connection: Connection) -> None:
         """The loop sees labels only once they are fetched, so that none of its steps fails halfway."""
-        found = labels.after(connection, self._last_label)
+        found = [Claim.of(label) for label in label_history.each_after(connection, self._last_label)]
         if found:
             self._unread = self._unread + found
-            self._last_label = found[-1].id
+            self._last_label = found[-1].row
 
     def defer(self, write: Callable[[Connection], object]) -> None:
         self._unsaved.append(write)
@@ -58,14 +59,18 @@ class LoopStore:
         with self._database.writing() as connection:
             for write in self._unsaved:
                 write(connection)
-            keyvalue.put(connection, _STATE, fields)
+            keyvalue.put(connection, LOOP_STATE, fields)
         self._unsaved = []
         self._unsaved_models = {}
         self._saved_state = fields
 
-    def labels_after(self, label_id: int) -> list[Label]:
-        self._unread = [label for label in self._unread if label.id > label_id]
+    def claims_after(self, label_id: int) -> list[Claim]:
+        self._unread = [claim for claim in self._unread if claim.row > label_id]
         return self._unread
+
+    def labels_with(self, ids: Collection[int]) -> list[Label]:
+        with self._database.reading() as connection:
+            return list(label_history.with_evidence(connection, ids))
 
     def reviews_since(self, ts: float) -> list[Review]:
         return [review for review in self._reviews if review.asked >= ts]
@@ -73,6 +78,10 @@ class LoopStore:
     def add_reviews(self, reviews: list[Review]) -> None:
         self._reviews = (self._reviews + reviews)[-_REVIEWS_KEPT:]
         self.defer(partial(stored_reviews.add, asked=reviews))
+
+    def remove_reviews(self, ids: Collection[str]) -> None:
+        self._reviews = [review for review in self._reviews if review.id not in ids]
+        self.defer(partial(stored_reviews.remove, ids=ids))
 
     def add_reading(self, reading: Reading) -> None:
         self.defer(partial(drift.add_reading, reading=reading))

@@ -1,12 +1,11 @@
 """A review that is labelled exfil becomes a case, which shows that verdict so that nobody is asked twice.
 
-The case gets no label of its own, which retraining would count as a second one. One that an analyst
-gives it goes first.
+The case gets no label of its own, which retraining would count as a second one.
 """
 
 from sqlalchemy import Connection, select
 
-from exfilwatch.appliance.store import cases, schema
+from exfilwatch.appliance.store import cases, label_history
 from exfilwatch.appliance.store.schema import labels, reviews
 from exfilwatch.detector.cases.case import Case, Origin
 
@@ -14,15 +13,15 @@ _LATEST = 200  # of a client's cases; a forwarder may be in every one
 
 
 def reviews_of(connection: Connection, case: Case) -> list[str]:
-    """Ids of the reviews that made this case; none once any of them is no longer labelled exfil."""
+    """Ids of the reviews that made this case, and are still labelled exfil."""
     if case.origin != Origin.LABEL:
         return []
     was_exfil = select(labels.c.id).where(labels.c.subject == reviews.c.id, labels.c.verdict == "exfil")
-    query = select(*reviews.c["id", "domain", "verdict"]).where(
-        reviews.c.client.in_(case.clients), was_exfil.exists()
-    )
+    query = select(*reviews.c["id", "domain"]).where(reviews.c.client.in_(case.clients), was_exfil.exists())
     rows = [row for row in connection.execute(query.order_by("asked", "id")) if _has_domain(case, row.domain)]
-    return [row.id for row in rows] if all(row.verdict == "exfil" for row in rows) else []
+    in_force = label_history.in_force(label_history.history(connection, *(row.id for row in rows)))
+    missed = {entry.subject for entry in in_force if entry.verdict == "exfil"}
+    return [row.id for row in rows if row.id in missed]
 
 
 def cases_of(connection: Connection, review_id: str) -> list[Case]:
@@ -36,21 +35,6 @@ def cases_of(connection: Connection, review_id: str) -> list[Case]:
         connection, cases.Filter(domain=row.domain or "", client=row.client), _LATEST, order="latest"
     )
     return [case for case, _ in found if not case.merged_into and _has_domain(case, row.domain)]
-
-
-def pass_on(connection: Connection, case: Case) -> None:
-    """Call when the case, its label or that of one of its reviews has changed."""
-    if case.origin != Origin.LABEL:
-        return
-    query = select(labels.c.verdict, labels.c.clients, labels.c.zone).where(labels.c.subject == case.id)
-    own = [
-        row.verdict
-        for row in connection.execute(query.order_by(labels.c.id))
-        if not (row.clients or row.zone)
-    ]
-    if not own or own[-1] == "withdrawn":
-        verdict = "exfil" if reviews_of(connection, case) else None
-        connection.execute(schema.cases.update().where(schema.cases.c.id == case.id).values(verdict=verdict))
 
 
 def _has_domain(case: Case, domain: str | None) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from exfilwatch.appliance.store import keyvalue, schema
+from exfilwatch.appliance.store import audit, keyvalue, schema
 from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.loop.ports import Version
@@ -45,6 +45,13 @@ def load(connection: Connection, number: int) -> Model:
     if data is None:
         raise InputError(f"there is no version {number} that passed the gate")
     return Model.from_bytes(data, f"model version {number}")
+
+
+def export(connection: Connection, number: int, who: str) -> bytes:
+    """As a model file."""
+    data = load(connection, number).to_bytes()
+    audit.add(connection, who, "model exported", f"version {number}")
+    return data
 
 
 def _version(details: dict[str, Any]) -> Version:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, false, func, select
 
-from exfilwatch.appliance.store import blobs, schema, status, typed
+from exfilwatch.appliance.store import blobs, doubts, schema, status, typed
 from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.store.reviews import is_waiting
 from exfilwatch.appliance.store.schema import case_records, reviews
@@ -14,11 +14,13 @@ from exfilwatch.detector.cases.case import SEVERITIES
 from exfilwatch.detector.drift.review import ReviewKind
 from exfilwatch.trainer.loop.events import Phase
 
-View = Literal["todo", "reviews", "exfil", "benign", "unsure", "closed", "all"]
+View = Literal["todo", "reviews", "doubted", "exfil", "benign", "unsure", "closed", "all"]
 
 DEEPEST = 5000  # the largest offset, since a page costs as much as all those before it
 MOST_COUNTED = 1000  # cases, since every page shows the count
 _WAITING_VIEWS = ("todo", "reviews")
+_DOUBT_LEVEL = SEVERITIES.index("high") + 0.75  # doubted labels come after critical cases
+_LEAD = 0.1  # of a level, by which some reviews come before the others
 _Rank = tuple[float, float]  # the larger comes first
 _CASES_OF_VIEW: dict[View, dict[str, Any]] = {
     "todo": {"waiting": True},
@@ -54,25 +56,25 @@ def find(connection: Connection, view: View, wanted: Filter, limit: int, offset:
     end = offset + limit
     by_urgency = view in _WAITING_VIEWS
     ranks: dict[str, _Rank] = {}
-    if view != "reviews":
+    if view not in ("reviews", "doubted"):
         narrowed = replace(wanted, **_CASES_OF_VIEW.get(view, {"verdict": view}))
         ranks |= _case_ranks(connection, narrowed, by_urgency, end)
-    level = _review_level(latest) if by_urgency else 0
-    query = select(reviews.c.id, reviews.c.asked).where(*_review_conditions(connection, view, wanted, latest))
-    for review in connection.execute(query.order_by(reviews.c.asked.desc(), "id").limit(end)):
-        ranks[review.id] = (level, review.asked)
+    ranks |= _review_ranks(connection, view, wanted, latest, end)
+    if view in ("todo", "doubted"):
+        ranks |= _doubt_ranks(connection, wanted)
     page = items(connection, sorted(ranks, key=ranks.__getitem__, reverse=True)[offset:end])
     return sorted(page, key=lambda item: (ranks[item.id], item.bytes), reverse=True)
 
 
 def waiting(connection: Connection) -> tuple[int, int]:
-    """How many cases, up to MOST_COUNTED, and how many reviews."""
+    """How many cases, up to MOST_COUNTED, with the doubted labels; and how many reviews."""
     to_do = Filter(**_CASES_OF_VIEW["todo"]).conditions(connection)
     counted_cases = select(schema.cases.c.id).where(*to_do).limit(MOST_COUNTED).subquery()
     case_count = connection.scalar(select(func.count()).select_from(counted_cases))
     unanswered = is_waiting(status.read(connection))
     review_count = connection.scalar(select(func.count()).select_from(reviews).where(unanswered))
-    return case_count or 0, review_count or 0
+    doubted = {label.subject for label in doubts.waiting(connection)}
+    return (case_count or 0) + len(doubted), review_count or 0
 
 
 def items(connection: Connection, ids: Sequence[str]) -> list[Item]:
@@ -105,6 +107,28 @@ def _review_level(latest: status.Status | None) -> float:
     return high - 0.5
 
 
+def _review_ranks(
+    connection: Connection, view: View, wanted: Filter, latest: status.Status | None, limit: int
+) -> dict[str, _Rank]:
+    """The newest first; but during an alarm those in the margin lead, since the alarm waits for them."""
+    level = _review_level(latest) if view in _WAITING_VIEWS else 0
+    has_alarm = view in _WAITING_VIEWS and latest is not None and latest.standing == Phase.ALARM
+    leads = reviews.c.why == (ReviewKind.MARGINAL if has_alarm else "")
+    query = select(reviews.c.id, reviews.c.asked, leads.label("leads"))
+    query = query.where(*_review_conditions(connection, view, wanted, latest))
+    rows = connection.execute(query.order_by(leads.desc(), reviews.c.asked.desc(), "id").limit(limit))
+    return {row.id: (level + _LEAD if row.leads else level, row.asked) for row in rows}
+
+
+def _doubt_ranks(connection: Connection, wanted: Filter) -> dict[str, _Rank]:
+    times = {label.subject: label.ts for label in doubts.waiting(connection)}
+    if not times:
+        return {}
+    of_cases = select(schema.cases.c.id).where(schema.cases.c.id.in_(times), *wanted.conditions(connection))
+    of_reviews = select(reviews.c.id).where(reviews.c.id.in_(times), *_review_conditions(connection, "all", wanted, None))
+    return {one: (_DOUBT_LEVEL, times[one]) for one in connection.scalars(of_cases.union(of_reviews))}
+
+
 def _case_ranks(connection: Connection, wanted: Filter, by_urgency: bool, limit: int) -> dict[str, _Rank]:
     column = schema.cases.c
     keys = (column.severity, column.bytes, column.id) if by_urgency else (column.last, column.opened)
@@ -121,7 +145,7 @@ def _review_conditions(
     found: list[ColumnElement[bool]] = []
     if view in _WAITING_VIEWS:
         found.append(is_waiting(latest))
-    elif view == "closed":
+    elif view in ("closed", "doubted"):
         found.append(false())
     elif view != "all":
         found.append(reviews.c.verdict == view)

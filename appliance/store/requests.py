@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from exfilwatch.appliance.store import audit, models
+from exfilwatch.appliance.store import audit, keyvalue, models
 from exfilwatch.appliance.store.schema import requests
+from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor.errors import InputError
 
+LOOP_STATE = "loop"  # its name in `keyvalue`
+
 RETRAIN = "retrain"
+CANCEL = "cancel retraining"
 ROLL_BACK = "roll back"
+IMPORT = "import"
 
 
 class Request(NamedTuple):
@@ -26,6 +31,28 @@ class Request(NamedTuple):
 def retrain(connection: Connection, who: str) -> int:
     audit.add(connection, who, "retraining requested", "")
     return _add(connection, RETRAIN, None, who)
+
+
+def is_retraining_requested(connection: Connection) -> bool:
+    """Whether the loop holds a person's request that no attempt has met yet."""
+    return bool((keyvalue.get(connection, LOOP_STATE) or {}).get("requested"))
+
+
+def cancel(connection: Connection, who: str) -> int:
+    """Take back a request for retraining that waits for labels."""
+    audit.add(connection, who, "retraining cancelled", "")
+    return _add(connection, CANCEL, None, who)
+
+
+def import_model(connection: Connection, who: str, model: Model) -> int:
+    """It is answered when the gate has judged the model."""
+    audit.add(connection, who, "model import requested", f"checksum {model.checksum}")
+    return _add(connection, IMPORT, None, who, model.to_bytes())
+
+
+def model_of(connection: Connection, request_id: int) -> Model:
+    data = connection.execute(select(requests.c.model).where(requests.c.id == request_id)).scalar_one()
+    return Model.from_bytes(data, "the imported model")
 
 
 def roll_back(connection: Connection, who: str, number: int | None = None) -> int:
@@ -54,10 +81,10 @@ def pending(connection: Connection) -> list[Request]:
 
 def answer(connection: Connection, request_id: int, text: str, refused: bool = False) -> None:
     connection.execute(
-        requests.update().where(requests.c.id == request_id).values(answer=text, refused=refused)
+        requests.update().where(requests.c.id == request_id).values(answer=text, refused=refused, model=None)
     )
 
 
-def _add(connection: Connection, kind: str, number: int | None, who: str) -> int:
-    row = {"kind": kind, "number": number, "who": who, "ts": time.time(), "refused": False}
+def _add(connection: Connection, kind: str, number: int | None, who: str, model: bytes | None = None) -> int:
+    row = {"kind": kind, "number": number, "who": who, "ts": time.time(), "refused": False, "model": model}
     return int(connection.execute(requests.insert().returning(requests.c.id), row).scalar_one())

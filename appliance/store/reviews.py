@@ -1,6 +1,6 @@
 """The channels that analysts are asked to label."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, select
@@ -21,6 +21,11 @@ def add(connection: Connection, asked: Iterable[Review]) -> None:
             channel = {name: getattr(review.evidence, name) for name in ("client", "domain", "first", "last")}
             row = vars(review) | channel | {"evidence": blobs.pack_evidence([review.evidence])}
             connection.execute(reviews.insert(), row)
+
+
+def remove(connection: Connection, ids: Collection[str]) -> None:
+    """But for any that has been labelled meanwhile."""
+    connection.execute(reviews.delete().where(reviews.c.id.in_(ids), reviews.c.verdict.is_(None)))
 
 
 def get(connection: Connection, review_id: str) -> StoredReview | None:

@@ -11,4 +11,7 @@ when a case must open, gain a channel or give a notice, and the tracker does tha
 A case has two names. Its `id` is for people, and never changes. Its `ref` is for the tables, and stops
 matching when the case has gone. Cases are found again by subject: a domain, or a client that uses
 none. So a tunnel that pauses for a month reopens its old case.
+
+Labels act here only through calls that can be reversed. A benign label dismisses a case, which goes on
+counting and comes back if it outgrows the label. An exfil label on a review adds that channel to a case.
 """

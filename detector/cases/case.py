@@ -64,11 +64,14 @@ class CaseEvent(StrEnum):
     OPENED = "opened"
     GAINED_CLIENT = "gained a client"
     GREW = "grew tenfold"
+    SEVERITY_ROSE = "rose in severity"
     WENT_ON_AFTER_BLOCK = "went on after a block"
     MERGED = "merged"
     CLOSED = "closed"
     REOPENED = "reopened"
     RETIRED = "retired"  # closed, and put out of the pipeline's memory by a newer case
+    NARROWED = "lost a channel"  # the exfil label that had put the channel there was taken back
+    RETRACTED = "retracted"  # so were all the labels that had made the case
     BLOCKED = "blocked"
     UNBLOCKED = "unblocked"
     BLOCK_EXPIRED = "block expired"
@@ -77,7 +80,7 @@ class CaseEvent(StrEnum):
 @dataclass(frozen=True)
 class Case:
     id: str
-    state: str  # open, closed (quiet for a week) or merged
+    state: str  # open, closed (quiet for a week), merged or retracted
     severity: str
     domains: list[str]
     clients: list[str]

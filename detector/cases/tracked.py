@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.cases.case import Case, Origin, severity
+from exfilwatch.detector.cases.case import SEVERITIES, Case, Origin, severity
+from exfilwatch.detector.evidence.record import subject_of
 from exfilwatch.detector.evidence.sample import SAMPLE, name_of
 from exfilwatch.detector.evidence.store import EvidenceStore
 from exfilwatch.detector.evidence.tables import CASES_KEPT, RESPONSES, SHOWN
@@ -36,6 +37,9 @@ class TrackedCase:
     closed: bool = False
     blocked: bool = False
     dismissed: bool = False
+    label: int = 0  # the benign label that dismissed it
+    labelled: dict[str, list[Any]] = field(default_factory=dict)  # client and domain, by exfil review's id
+    noticed_severity: int = 0  # the highest that a notice has told, as an index into SEVERITIES
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "TrackedCase":
@@ -59,6 +63,34 @@ class TrackedCase:
         self.domains = dict(islice((self.domains | other.domains).items(), most))
         self.clients = dict(islice((self.clients | other.clients).items(), most))
         self.members = (self.members + other.members)[:most]
+        self.labelled |= other.labelled
+
+    def watch_severity(self, totals: Any) -> bool:
+        """Have the kernels stop at the next step of severity. Returns whether it has risen meanwhile."""
+        score = _STREAK_SCORES.get(self.origin, totals["score_sum"] / max(totals["flagged"], 1))
+        sizes = (THRESHOLDS.key_bytes, THRESHOLDS.document_bytes)
+        totals["notify_bytes"] = next((size for size in sizes if size > totals["bytes"]), 0)
+        totals["notify_score"] = THRESHOLDS.confident_score if score < THRESHOLDS.confident_score else 0
+        before = self.noticed_severity
+        self.noticed_severity = max(before, SEVERITIES.index(severity(float(score), float(totals["bytes"]))))
+        return self.noticed_severity > before
+
+    def drop(self, client: str, domain: str | None, store: EvidenceStore) -> None:
+        """Take out a channel that only a label had put in, unless the channel has since tipped by itself."""
+        others = [(one, two) for one, two in self.labelled.values()]
+        if (client, domain) in others:
+            return
+        for slot in self.kept(store):
+            if store.channel(slot) == (client, domain) and store.channels([slot]).progress[0] < 1:
+                self.members = [member for member in self.members if member[0] != slot]
+                store.take_from_case(slot)
+            else:
+                others.append(store.channel(slot))
+        if all(client != other for other, _ in others):
+            self.clients.pop(client, None)
+        if self.origin == Origin.LABEL and all(domain != other for _, other in others):
+            self.subjects.pop(subject_of(client, domain), None)
+            self.domains.pop(domain or "", None)
 
     def samples(self, store: EvidenceStore, fallback: NDArray[Any]) -> NDArray[Any]:
         """Flagged queries, spread over the time of its busiest channels; `fallback` if none is kept."""

@@ -44,6 +44,7 @@ class CaseTracker:
         self._by_slot: dict[int, TrackedCase] = {}
         self._by_subject: dict[str, TrackedCase] = {}
         self.flood_gauge = FloodGauge()
+        self.outgrown: set[int] = set()  # benign labels that keep nothing quiet any more
         self._sizes_taken = np.full(CASES_KEPT, -1)  # see `take_grown`
         self._blocked_since: dict[str, float] = {}  # see `mark_blocked`
         self._noticed_blocks: set[tuple[str, float]] = set()
@@ -52,7 +53,7 @@ class CaseTracker:
 
     def all(self) -> list[Case]:
         """The cases held, oldest first."""
-        return self._described(self._by_slot.values())
+        return self._described(case for case in self._by_slot.values() if not case.dismissed)
 
     def ids(self) -> set[str]:
         """Those of dismissed cases too."""
@@ -64,7 +65,7 @@ class CaseTracker:
         return notices
 
     def take_grown(self) -> list[Case]:
-        """The cases whose number of queries has changed since the last call."""
+        """The cases whose number of queries has changed since the last call, dismissed ones too."""
         sizes = self._totals["queries"].copy()
         slots = np.flatnonzero((sizes != self._sizes_taken) & (self._totals["ref"] != 0))
         self._sizes_taken = sizes
@@ -159,7 +160,7 @@ class CaseTracker:
                 for slot, subject in zip(slots, subjects, strict=True)
                 if self._by_subject.get(subject) not in floods
             ]
-        elif not earlier and origin != Origin.LABEL and self._is_flooded(ts):
+        elif not earlier and self._is_flooded(ts):
             earlier = [flood] if (flood := self._by_subject.get(_FLOOD)) else []
             subjects = [_FLOOD]
             origin = Origin.FLOOD
@@ -189,22 +190,81 @@ class CaseTracker:
     def close_idle(self, now: float) -> None:
         alive = self._totals["alive"]
         for slot in np.flatnonzero((self._totals["ref"] != 0) & (now - alive > THRESHOLDS.idle)).tolist():
-            self._close(self._by_slot[slot], float(alive[slot]) + THRESHOLDS.idle)
+            case = self._by_slot[slot]
+            if case.is_streak or not case.dismissed:  # dismissal alone has made the others look idle
+                self._close(case, float(alive[slot]) + THRESHOLDS.idle)
 
     # What people do.
 
-    def set_dismissed(self, case_id: str, dismissed: bool) -> None:
-        """Set aside a case that was labelled benign, so that new behaviour opens a new one; or undo that."""
-        case = self._with_id(case_id)
-        if not case or case.dismissed == dismissed:
-            return
-        case.dismissed = dismissed
-        totals = self._totals[case.slot]
-        if not case.is_streak:  # a streak has no shape to keep quiet, so its case goes on taking it
-            totals["alive"] = _LONG_AGO if dismissed else max(totals["last"], _LONG_AGO)
+    def dismiss(self, labels: Mapping[str, int]) -> None:
+        """Set aside these cases, each by its benign label, and no others. New behaviour opens a new case."""
+        for case in self._by_slot.values():
+            label = labels.get(case.id, 0)
+            self._set_dismissed(case, 0 if label in self.outgrown else label)
+
+    def dismissed_refs(self) -> dict[int, int]:
+        """By label, the case on which the kernels count what that label keeps quiet."""
+        return {case.label: case.ref for case in self._by_slot.values() if case.label}
+
+    def list_quiet(self, label: int, client: str, domain: str | None) -> None:
+        """Name a channel on the case whose label keeps the channel quiet."""
+        case = self._with_label(label)
+        if case and len(case.clients) < LISTED_CHANNELS and subject_of(client, domain) in case.subjects:
+            case.clients[client] = None
+
+    def outgrow(self, label: int, ts: float) -> None:
+        """What the label kept quiet has grown tenfold, so the label is lifted and its case comes back."""
+        self.outgrown.add(label)
+        case = self._with_label(label)
+        if case:
+            self._set_dismissed(case, 0)
+            self._revive(case, ts)
+            self._announce(case, CaseEvent.GREW, ts)
+
+    def labelled(self) -> dict[str, str]:
+        """By review, the id of the case that the review's exfil label made or added to."""
+        return {review: case.id for case in self._by_slot.values() for review in case.labelled}
+
+    def add_labelled(self, review_id: str, evidence: Evidence, ts: float) -> int | None:
+        """Put a missed channel in its domain's case, or in one that a label made for its client, or in a
+        new one. Returns the channel's slot if the case is new. A label merges no cases, for undo's sake."""
+        slot = self._store.find(evidence)
+        case = self._with_ref(self._store.case_of(slot)) if slot is not None else None
+        case = case or self._by_subject.get(evidence.subject)
+        if case and evidence.client in case.clients and self._totals["last"][case.slot] >= evidence.first:
+            if case.origin == Origin.LABEL:
+                case.labelled[review_id] = list(evidence.channel)
+            return None
+        if slot is None:
+            slot = self._store.put(evidence, ts)
+        if not case and not self._store.is_of_forwarder(slot):
+            made = (one for one in self._by_slot.values() if one.origin == Origin.LABEL and not one.closed)
+            case = next((one for one in made if evidence.client in one.clients and not one.dismissed), None)
+        earlier = [case] if case else []
+        if not case:
+            case = self._create(evidence.subject, ts, Origin.LABEL)
+            if _id_of(review_id) not in self.ids():  # the same, however often the label is undone and given
+                case.id = _id_of(review_id)
+        case.labelled[review_id] = list(evidence.channel)
+        self._gather_into(case, earlier, [slot], ts)
+        return None if earlier else slot
+
+    def remove_labelled(self, review_id: str, ts: float) -> None:
+        """The reverse of `add_labelled`. What the model has found since then stays a case."""
+        case = next(one for one in self._by_slot.values() if review_id in one.labelled)
+        whole = self._describe(case)
         self._unindex(case)
-        if not dismissed:
+        client, domain = case.labelled.pop(review_id)
+        case.drop(client, domain, self._store)
+        if case.origin == Origin.LABEL and not case.labelled:
+            if not case.kept(self._store):
+                self._notices.append(Notice(CaseEvent.RETRACTED, ts, replace(whole, state="retracted")))
+                self._remove(case)
+                return
+            case.origin = Origin.SCORES
+        if not case.dismissed:
             self._by_subject = dict.fromkeys(case.subjects, case) | self._by_subject
+        self._notices.append(Notice(CaseEvent.NARROWED, ts, self._describe(case)))
 
     def mark_blocked(self, since: Mapping[str, float]) -> None:
         """Give one notice for each of these cases, at its first query after that time, and for no other."""
@@ -241,6 +301,24 @@ class CaseTracker:
 
     def _with_id(self, case_id: str) -> TrackedCase | None:
         return next((case for case in self._by_slot.values() if case.id == case_id), None)
+
+    def _with_label(self, label: int) -> TrackedCase | None:
+        return next((case for case in self._by_slot.values() if case.label and case.label == label), None)
+
+    def _set_dismissed(self, case: TrackedCase, label: int) -> None:
+        """With 0, the case is no longer dismissed."""
+        if (case.dismissed, case.label) == (label != 0, label):
+            return
+        case.dismissed = label != 0
+        case.label = label
+        totals = self._totals[case.slot]
+        if not case.is_streak:
+            totals["alive"] = _LONG_AGO if label else max(totals["last"], _LONG_AGO)
+        elif label:  # a streak has no shape to keep quiet, so its case takes it until it has grown
+            self._set_next_notice(case)
+        self._unindex(case)
+        if not label:
+            self._by_subject = dict.fromkeys(case.subjects, case) | self._by_subject
 
     def _with_ref(self, ref: int) -> TrackedCase | None:
         case = self._by_slot.get(ref % CASES_KEPT)
@@ -303,7 +381,7 @@ class CaseTracker:
             quietest.closed = True
             self._notify(CaseEvent.RETIRED, ts, quietest)
             self._remove(quietest)
-        case_id = hashlib.sha256(f"{subject} {ts:.6f}".encode()).hexdigest()[:12]
+        case_id = _id_of(f"{subject} {ts:.6f}")
         case = TrackedCase(case_id, self._store.new_ref(slot), ts, origin)
         case.blocked = case_id in self._blocked_since  # it is opening again after a crash
         self._by_slot[slot] = case
@@ -373,11 +451,17 @@ class CaseTracker:
             self._revive(case, ts)
             self._announce(case, CaseEvent.REOPENED, ts)
         elif not case.blocked:
-            self._announce(case, CaseEvent.GREW, ts)
+            self._tell_growth(case, ts)
         elif ts > self._blocked_since.get(case.id, ts):  # earlier queries are scored again after a crash
             case.blocked = False
             self._noticed_blocks.add((case.id, self._blocked_since[case.id]))
             self._announce(case, CaseEvent.WENT_ON_AFTER_BLOCK, ts)
+
+    def _tell_growth(self, case: TrackedCase, ts: float) -> None:
+        if case.dismissed:
+            self.outgrow(case.label, ts)
+        else:
+            self._announce(case, CaseEvent.GREW, ts)
 
     def _announce(self, case: TrackedCase, event: CaseEvent, ts: float) -> None:
         self._set_next_notice(case)
@@ -401,10 +485,14 @@ class CaseTracker:
         return self._first_samples[case.slot * SHOWN :][:SHOWN]
 
     def _described(self, cases: Iterable[TrackedCase]) -> list[Case]:
-        return [self._describe(case) for case in sorted(cases, key=_age) if not case.dismissed]
+        return [self._describe(case) for case in sorted(cases, key=_age)]
 
     def _describe(self, case: TrackedCase) -> Case:
         return case.to_case(self._store, self._first_samples_of(case), self.forest)
+
+
+def _id_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _age(case: TrackedCase) -> tuple[float, str]:

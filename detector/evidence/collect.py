@@ -79,11 +79,11 @@ def add(queries: Queries, at: int, tables: Tables, is_known: bool) -> int:
         if score >= SUSPECT:
             evidence["shapes"] |= 1 << shape(queries.features[at])
     _sample(queries, at, tables.samples[slot * SAMPLES :], evidence["queries"], is_known)
-    _count(evidence, queries, at)
+    count(evidence, queries, at)
     queries.evidence[at] = evidence["serial"]
     if evidence["case"]:
         case = tables.totals[evidence["case"] % CASES_KEPT]
-        _count(case, queries, at)
+        count(case, queries, at)
         if score >= FLAGGED:
             case["alive"] = ts
     touch(tables.evidence_index, slot, to_ticks(ts), _level(evidence, queries.features[at], tables))
@@ -125,7 +125,7 @@ def _open(queries: Queries, at: int, tables: Tables) -> int:
 
 
 @inline
-def _count(record: Any, queries: Queries, at: int) -> None:
+def count(record: Any, queries: Queries, at: int) -> None:
     """In a channel's or a case's totals."""
     record["first"] = min(record["first"], queries.ts[at])
     record["last"] = max(record["last"], queries.ts[at])

@@ -173,10 +173,29 @@ class EvidenceStore:
 
     def find(self, evidence: Evidence) -> int | None:
         """The slot of that channel's evidence now, if it is still kept."""
-        query = Query(0, evidence.client, names.to_text(name_of(evidence.samples[0])))
-        [channel] = read_keys(Batch.from_queries([query]), self.seed)["channel"]
+        [channel] = read_keys(_first_query(evidence), self.seed)["channel"]
         slot = tables.slot_of_channel(self._tables, channel)
         return slot if slot >= 0 else None
+
+    def put(self, evidence: Evidence, ts: float) -> int:
+        """Take back evidence that was evicted, from the copy that a label kept. Returns its slot."""
+        query = _first_query(evidence)
+        self.remember(query.aliases)
+        [keys] = read_keys(query, self.seed)
+        slot = tables.claim_for_case(self._tables, keys["channel"], ts)
+        self._tables.counters[tables.EVIDENCE_SERIAL] += 1
+        self._tables.evidence[slot] = 0
+        record = self._tables.evidence[slot]
+        record["serial"] = self._tables.counters[tables.EVIDENCE_SERIAL]
+        for name in ("channel", "domain", "client"):
+            record[name] = keys[name]
+        for name in ("first", "last", "queries", "names", "bytes"):
+            record[name] = getattr(evidence, name)
+        record["address"] = query.client[0].view(np.int64)
+        record["has_domain"] = evidence.domain is not None
+        samples = self.samples(slot)
+        samples[:] = np.resize(evidence.samples, len(samples))
+        return slot
 
     def is_of_forwarder(self, slot: int) -> bool:
         return is_likely_forwarder(self._tables, self.named_forwarders, self._tables.evidence["client"][slot])
@@ -267,6 +286,9 @@ class EvidenceStore:
     def case_of_pool(self, pool: int) -> int:
         return int(self._tables.pools["case"][pool])
 
+    def label_of_pool(self, pool: int) -> int:
+        return int(self._tables.pools["label"][pool])
+
     def put_pool_in_case(self, pool: int, ref: int) -> None:
         self._tables.pools["case"][pool] = ref
 
@@ -296,3 +318,7 @@ class EvidenceStore:
     def restore(self, saved: Arrays) -> None:
         for group in _RESTORED_TOGETHER:
             restore_together({name: getattr(self._tables, name) for name in group}, saved)
+
+
+def _first_query(evidence: Evidence) -> Batch:
+    return Batch.from_queries([Query(0, evidence.client, names.to_text(name_of(evidence.samples[0])))])

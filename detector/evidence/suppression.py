@@ -1,8 +1,13 @@
-"""What never becomes evidence: allow-listed queries, and behaviour already labelled benign."""
+"""What never becomes evidence: allow-listed queries, and behaviour already labelled benign.
+
+Where an exfil label covers a query too, the exfil label wins.
+"""
 
 import ipaddress
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,25 +26,39 @@ from exfilwatch.sensor.kernels.hashing import Bytes, first_not_below, suffix_key
 
 Keys = NDArray[np.int64]
 
-UNCOVERED, ALLOWED, QUIET = range(3)
+UNCOVERED = -1
+ALLOWED = -2
 
 _NETWORK = [("network", "i8", (2,)), ("mask", "i8", (2,))]
 _ALLOWED = np.dtype([*_NETWORK, ("is_shipped", "?")])
 _QUIET = np.dtype(
-    [*_NETWORK, ("alphabets", "i8"), ("length", "f4", (2,)), ("subdomains", "f4", (2,)), ("new_bits", "f4")]
+    [
+        *_NETWORK,
+        ("alphabets", "i8"),
+        ("length", "f4", (2,)),
+        ("subdomains", "f4", (2,)),
+        ("new_bits", "f4"),
+        ("label", "i8"),
+        ("most_queries", "f8"),
+        ("case", "i8"),  # the `ref` of the case on which its queries are counted, or 0
+        ("is_outgrown", "?"),
+    ]
 )
 
 
 @dataclass(frozen=True)
 class Behaviour:
-    """The kind of name, and the amount, that an analyst called benign."""
+    """The kind of name, and the amount, that an analyst labelled."""
 
     zone: bytes
     client: str | None
     alphabets: int  # a bit for each
     length: tuple[float, float]
     subdomains: tuple[float, float]
-    new_bits: float
+    new_bits: float  # of one channel
+    label: int = 0
+    most_queries: float = math.inf  # suspect ones in about a day, over all that the label covers
+    is_exfil: bool = False
 
     @classmethod
     def of(
@@ -61,6 +80,27 @@ class Behaviour:
             new_bits=high[c.NEW_BITS] * THRESHOLDS.quiet_growth,
         )
 
+    def overlaps(self, other: "Behaviour") -> bool:
+        """Whether some name could be of both kinds, whoever sends it."""
+        spans = (self.length, other.length), (self.subdomains, other.subdomains)
+        return (
+            (names.is_under(self.zone, other.zone) or names.is_under(other.zone, self.zone))
+            and self.alphabets & other.alphabets != 0
+            and all(one[0] <= two[1] and two[0] <= one[1] for one, two in spans)
+        )
+
+    @cached_property
+    def record(self) -> bytes:
+        """As kernels take it. Made once, since each new label has all behaviours compiled again."""
+        network = None
+        if self.client:
+            high, low = hosts.from_text(self.client, {})
+            network = ipaddress.IPv6Network(high << 64 | low)
+        kind = self.alphabets, self.length, self.subdomains, self.new_bits
+        return np.array(
+            [(*_masked(network), *kind, self.label, self.most_queries, 0, False)], _QUIET
+        ).tobytes()
+
 
 class Entries(NamedTuple):
     """In order of their zones' keys."""
@@ -73,17 +113,35 @@ class Suppression(NamedTuple):
     seed: int
     allowed: Entries
     quiet: Entries
+    exfil: Entries
 
     @classmethod
     def of(cls, allowed: Sequence[Allow], quiet: Sequence[Behaviour] = (), seed: int = 0) -> "Suppression":
         shipped = set(reputation_services())
         networks = np.array([(*_masked(entry.network), entry in shipped) for entry in allowed], _ALLOWED)
-        behaviours = np.array([_conditions(behaviour) for behaviour in quiet], _QUIET)
         return cls(
             seed,
             _in_order([entry.zone for entry in allowed], networks, seed),
-            _in_order([behaviour.zone for behaviour in quiet], behaviours, seed),
+            _entries([behaviour for behaviour in quiet if not behaviour.is_exfil], seed),
+            _entries([behaviour for behaviour in quiet if behaviour.is_exfil], seed),
         )
+
+    def count_on(self, cases: Mapping[int, int]) -> None:
+        """Count what each of these labels keeps quiet on the case with that `ref`."""
+        conditions = self.quiet.conditions
+        conditions["case"] = [cases.get(label, 0) for label in conditions["label"].tolist()]
+
+    def lift(self, outgrown: Collection[int]) -> None:
+        """These labels keep nothing quiet any more."""
+        conditions = self.quiet.conditions
+        conditions["is_outgrown"] = np.isin(conditions["label"], list(outgrown))
+
+    def without_limits(self) -> "Suppression":
+        """A copy that counts nothing, for queries that were counted when they came."""
+        conditions = self.quiet.conditions.copy()
+        conditions["case"] = 0
+        conditions["most_queries"] = math.inf
+        return self._replace(quiet=Entries(self.quiet.zones, conditions))
 
     def allows(self, batch: Batch) -> NDArray[np.bool_]:
         """Which queries the allow-list covers, taking no client for a forwarder."""
@@ -98,12 +156,9 @@ class Suppression(NamedTuple):
         return self.allows(roots)
 
 
-def _conditions(behaviour: Behaviour) -> tuple[Any, ...]:
-    network = None
-    if behaviour.client:
-        high, low = hosts.from_text(behaviour.client, {})
-        network = ipaddress.IPv6Network(high << 64 | low)
-    return *_masked(network), behaviour.alphabets, behaviour.length, behaviour.subdomains, behaviour.new_bits
+def _entries(behaviours: Sequence[Behaviour], seed: int) -> Entries:
+    conditions = np.frombuffer(b"".join(behaviour.record for behaviour in behaviours), _QUIET)
+    return _in_order([behaviour.zone for behaviour in behaviours], conditions, seed)
 
 
 def _masked(network: hosts.Network | None) -> Keys:
@@ -141,7 +196,7 @@ def _find_allowed(
 def verdict(
     suppression: Suppression, queries: Queries, at: int, is_forwarder: bool, is_direct: bool, room: Keys
 ) -> int:
-    """UNCOVERED, ALLOWED or QUIET.
+    """UNCOVERED, ALLOWED, or the place in `quiet` of the entry that covers the query.
 
     An entry with no zone covers no forwarder, and a label on names with no domain covers no name with one.
     A shipped entry doesn't cover a name that `is_direct`: sent to an outside server that is no resolver.
@@ -154,9 +209,9 @@ def verdict(
     ):
         return ALLOWED
     zones = without_root if len(domain_at(queries, at)) else with_root
-    if _is_quiet(suppression.quiet, zones, queries.client[at], queries.features[at]):
-        return QUIET
-    return UNCOVERED
+    if _covering(suppression.exfil, zones, queries.client[at], queries.features[at]) != UNCOVERED:
+        return UNCOVERED
+    return _covering(suppression.quiet, zones, queries.client[at], queries.features[at])
 
 
 @inline
@@ -174,15 +229,15 @@ def _is_allowed(entries: Entries, zones: Keys, address: Keys, is_direct: bool) -
 
 
 @inline
-def _is_quiet(entries: Entries, zones: Keys, client: Keys, row: NDArray[np.float32]) -> bool:
+def _covering(entries: Entries, zones: Keys, client: Keys, row: NDArray[np.float32]) -> int:
     for zone in zones:
         at = first_not_below(entries.zones, zone)
         while at < len(entries.zones) and entries.zones[at] == zone:
             entry = entries.conditions[at]
             if is_within(entry["network"], entry["mask"], client) and _is_alike(entry, row):
-                return True
+                return at
             at += 1
-    return False
+    return UNCOVERED
 
 
 @inline
@@ -193,7 +248,8 @@ def is_within(network: Keys, mask: Keys, host: Keys) -> bool:
 @inline
 def _is_alike(behaviour: Any, row: NDArray[np.float32]) -> bool:
     return bool(
-        (behaviour["alphabets"] >> alphabet(row)) & 1 == 1
+        not behaviour["is_outgrown"]
+        and (behaviour["alphabets"] >> alphabet(row)) & 1 == 1
         and behaviour["length"][0] <= row[c.LENGTH] <= behaviour["length"][1]
         and behaviour["subdomains"][0] <= row[c.SUBDOMAINS] <= behaviour["subdomains"][1]
         and row[c.NEW_BITS] <= behaviour["new_bits"]

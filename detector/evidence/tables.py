@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from exfilwatch.detector.evidence.sample import SAMPLE, SAMPLES
 from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor.kernels.compile import inline, kernel
-from exfilwatch.sensor.kernels.lru_index import Index, find, table
+from exfilwatch.sensor.kernels.lru_index import TOP_LEVEL, Index, claim, find, table, to_ticks, touch
 
 EVIDENCE_KEPT = 1 << 14  # channels
 POOLS_KEPT = 1 << 16
@@ -67,6 +67,8 @@ TOTALS = np.dtype(
         ("ref", "i8"),
         ("channels", "i8"),
         ("notify_at", "i8"),  # the number of queries at which the kernels next stop for the case
+        ("notify_bytes", "f8"),  # and the bytes, and the mean score; 0 for none
+        ("notify_score", "f8"),
         ("alive", "f8"),  # it takes queries until it has been idle since then for a week
         ("is_flood", "i8"),
         ("shown", "i8"),  # sample names that a streak's case has
@@ -86,6 +88,7 @@ POOL = np.dtype(
         ("first", "f8"),
         ("queries", "i8"),
         ("bytes", "i8"),
+        ("label", "i8"),  # of a pool that counts what a benign label keeps quiet
     ]
 )
 
@@ -130,6 +133,22 @@ def samples_of(tables: Tables, slot: int) -> NDArray[Any]:
 def is_open(totals: NDArray[Any], ref: int, ts: float) -> bool:
     case = totals[ref % CASES_KEPT]
     return bool(ref != 0 and case["ref"] == ref and ts - case["alive"] <= THRESHOLDS.idle)
+
+
+@inline
+def is_due(case: Any) -> bool:
+    """Whether the case has reached a size, or a severity, at which it wants to be told."""
+    if case["queries"] >= case["notify_at"] or 0 < case["notify_bytes"] <= case["bytes"]:
+        return True
+    return bool(0 < case["notify_score"] * case["flagged"] <= case["score_sum"])
+
+
+@kernel
+def claim_for_case(tables: Tables, channel: int, ts: float) -> int:
+    """A slot for the channel, as hard to evict as that of any channel in a case."""
+    slot = claim(tables.evidence_index, channel, to_ticks(ts))[0]
+    touch(tables.evidence_index, slot, to_ticks(ts), TOP_LEVEL)
+    return slot
 
 
 @inline

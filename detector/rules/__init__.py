@@ -6,8 +6,9 @@
     shared_domain    many clients each send a little to one domain
     random_domains   one client asks an outside server for a streak of unpronounceable domains
     non_dns          one client sends a streak of packets to port 53 that are not DNS
+    quiet            what a benign label keeps quiet grows tenfold, over all its clients
 
-The first four add up suspicion, in a channel or in `pools`; the last two count `streaks`. How much a
+The first four add up suspicion, in a channel or in `pools`; the next two count `streaks`. How much a
 name adds is fitted (`model.suspicion`), and scaled by the `sensitivity` of its client's network.
 
 `dispatch` is the kernel that takes each query through suppression, evidence and these rules. When a

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from exfilwatch.detector.evidence import collect, forwarders
 from exfilwatch.detector.evidence.queries import Queries, domain_at
 from exfilwatch.detector.evidence.suppression import ALLOWED, UNCOVERED, Suppression, verdict
-from exfilwatch.detector.evidence.tables import ALLOWED_COUNT, CASES_KEPT, QUIET_COUNT, Tables
+from exfilwatch.detector.evidence.tables import ALLOWED_COUNT, CASES_KEPT, QUIET_COUNT, Tables, is_due
 from exfilwatch.detector.model.known_shapes import KnownShapes, has_known_shape
 from exfilwatch.detector.model.shapes import shape
 from exfilwatch.detector.model.suspicion import Sum, Weights, describe, suspicion_of
-from exfilwatch.detector.rules import channel, random_domains, rotation, same_token, shared_domain
+from exfilwatch.detector.rules import channel, quiet, random_domains, rotation, same_token, shared_domain
 from exfilwatch.detector.rules.pools import NO_POOL
 from exfilwatch.detector.rules.sensitivity import Gains, gain_of
 from exfilwatch.detector.rules.signals import Signal
@@ -53,7 +53,7 @@ def dispatch(
 ) -> tuple[int, Signal, int, int]:
     """Go from this query to the next signal.
 
-    Returns the query stopped at, the signal, its channel's slot (NO_CHANNEL for a streak) and its pool's.
+    Returns the query stopped at, the signal, its channel's slot (or NO_CHANNEL) and its pool's.
     """
     for at in range(start, len(queries.ts)):
         fact = queries.facts[at]
@@ -70,16 +70,23 @@ def dispatch(
             signal, pool = _judge_new_domain(queries, at, site, tables, room)
             if signal != Signal.NONE:
                 return at, signal, NO_CHANNEL, pool
-        if collect.is_evidence(queries, at, tables) and not _is_suppressed(queries, at, site, tables, room):
+        if not collect.is_evidence(queries, at, tables):
+            continue
+        cover = _cover(queries, at, site, tables, room)
+        if cover == UNCOVERED:
             signal, slot, pool = _judge_evidence(queries, at, site, tables, room)
             if signal != Signal.NONE:
                 return at, signal, slot, pool
+        elif cover != ALLOWED:
+            signal, pool = quiet.count(queries, at, tables, site.suppression.quiet.conditions[cover])
+            if signal != Signal.NONE:
+                return at, signal, NO_CHANNEL, pool
     return len(queries.ts), Signal.NONE, NO_CHANNEL, NO_POOL
 
 
 @kernel
-def _is_suppressed(queries: Queries, at: int, site: Site, tables: Tables, room: NDArray[np.int64]) -> bool:
-    """Also counts it, if it is flagged."""
+def _cover(queries: Queries, at: int, site: Site, tables: Tables, room: NDArray[np.int64]) -> int:
+    """The query's `suppression.verdict`. Also counts the query, if it is covered and flagged."""
     fact = queries.facts[at]
     client = fact["client"]
     is_forwarder = forwarders.is_named(site.forwarders, client) or forwarders.relays(tables, client)
@@ -91,7 +98,7 @@ def _is_suppressed(queries: Queries, at: int, site: Site, tables: Tables, room: 
     covered = verdict(site.suppression, queries, at, is_forwarder, is_direct, room)
     if covered != UNCOVERED and queries.scores[at] >= FLAGGED:
         tables.counters[ALLOWED_COUNT if covered == ALLOWED else QUIET_COUNT] += 1
-    return covered != UNCOVERED
+    return covered
 
 
 @inline
@@ -102,7 +109,7 @@ def _judge_new_domain(
     if not size:
         random_domains.relieve(tables, queries.facts[at])
         return Signal.NONE, NO_POOL
-    if _is_suppressed(queries, at, site, tables, room):
+    if _cover(queries, at, site, tables, room) != UNCOVERED:
         return Signal.NONE, NO_POOL
     weight = gain_of(site.gains, queries.address[at])
     if forwarders.stands_in(tables, site.forwarders, queries.facts[at]["client"]):
@@ -128,7 +135,7 @@ def _judge_evidence(
     case = tables.totals[evidence["case"] % CASES_KEPT]
     if case["is_flood"] and evidence["bytes"] >= THRESHOLDS.flood_exit_bytes:
         return Signal.OUTGREW_FLOOD, slot, NO_POOL
-    return Signal.GREW if case["queries"] >= case["notify_at"] else Signal.NONE, slot, NO_POOL
+    return Signal.GREW if is_due(case) else Signal.NONE, slot, NO_POOL
 
 
 @inline

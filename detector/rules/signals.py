@@ -14,3 +14,5 @@ class Signal(IntEnum):
     SAMPLED = 7  # a streak's case wants this name as a sample
     TOKEN_TIPPED = 8
     OUTGREW_FLOOD = 9  # the channel has sent enough for a case of its own
+    QUIET_CHANNEL = 10  # a benign label has kept this channel quiet for the first time
+    OUTGREW_LABEL = 11  # what a benign label keeps quiet has grown past its limit

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from exfilwatch.detector.evidence.tables import CASES_KEPT, Tables, is_open, note_server
+from exfilwatch.detector.evidence.tables import CASES_KEPT, Tables, is_due, is_open, note_server
 from exfilwatch.detector.rules.signals import Signal
 from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor.features.history import fade
@@ -23,7 +23,7 @@ def extend(
         case["queries"] += 1
         case["bytes"] += size
         note_server(case, server[0], server[1])
-        return Signal.GREW if case["queries"] >= case["notify_at"] else Signal.NONE
+        return Signal.GREW if is_due(case) else Signal.NONE
     if streak["length"] < THRESHOLDS.streak_restart * weight or streak["case"] or not streak["queries"]:
         streak["first"] = ts
         streak["queries"] = streak["bytes"] = streak["case"] = 0

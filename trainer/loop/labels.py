@@ -1,25 +1,18 @@
-"""Analysts' labels, and the rows that they give a forest."""
+"""Analysts' labels, and the queries that each covers."""
 
-import zlib
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.evidence.suppression import Behaviour
+from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch, Query
-from exfilwatch.sensor.features.extractor import read_names
-from exfilwatch.sensor.features.registry import NAME_FEATURES
-from exfilwatch.sensor.features.trigrams import Trigrams
-from exfilwatch.trainer.training.dataset import TrainingSet
 
 Verdict = Literal["exfil", "benign", "unsure", "withdrawn"]
-
-SITE_FAMILY = "labelled here"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +28,8 @@ class Label:
     evidence: tuple[Evidence, ...]  # the subject's, when it was labelled
     clients: tuple[str, ...] = ()  # if any, it covers only these
     zone: str = ""  # if set, it covers only names under this
+    queries: int = 0  # of the whole case then, which may have more channels than `evidence` keeps
+    restores: int | None = None  # of an undo: the earlier label that is in force again
 
     @property
     def scope(self) -> tuple[str, tuple[str, ...], str]:
@@ -55,48 +50,53 @@ class Label:
                 yield replace(evidence, samples=samples)
 
     def behaviours(self) -> list[Behaviour]:
-        """What a benign label keeps quiet: such names under the domain, from any client unless narrowed."""
-        return [
-            Behaviour.of(
-                [name_of(sample) for sample in evidence.samples],
-                evidence.features,
-                names.from_text(self.zone or evidence.domain or "."),
-                evidence.client if self.clients or not evidence.domain else None,
-            )
-            for evidence in self.covered()
-        ]
+        """One for each covered channel: such names under its domain.
+
+        A benign label keeps them quiet, from any client unless narrowed, until they grow tenfold. An
+        exfil label shields them from benign labels, for the clients that sent them.
+        """
+        covered = list(self.covered())
+        queries = max(sum(evidence.queries for evidence in covered), THRESHOLDS.fewest_noticed_queries)
+        if self.is_whole:
+            queries = max(queries, self.queries)
+        return [self._behaviour(evidence, queries * THRESHOLDS.quiet_growth) for evidence in covered]
+
+    def _behaviour(self, evidence: Evidence, most_queries: float) -> Behaviour:
+        sent = [name_of(sample) for sample in evidence.samples]
+        zone = names.from_text(self.zone or evidence.domain or ".")
+        own = Behaviour.of(sent, evidence.features, zone, evidence.client)
+        if self.verdict == "exfil":
+            return replace(own, new_bits=math.inf, is_exfil=True)
+        client = evidence.client if self.clients or not evidence.domain else None
+        return replace(own, client=client, label=self.restores or self.id, most_queries=most_queries)
 
 
-def rows_from(labels: Iterable[Label], trigrams: Trigrams) -> Iterator[tuple[Label, TrainingSet]]:
-    """Each label's samples, grouped by channel, of which a later label takes any that both cover.
-
-    Name features are computed afresh from the raw queries. Each channel's rows weigh 1 together.
-    """
-    taken: set[tuple[str, float]] = set()
-    for label in sorted(labels, key=lambda label: -label.id):
-        parts = []
+def own_evidence(labels: Iterable[Label]) -> Iterator[tuple[Label, list[Evidence]]]:
+    """What each label covers, with each query given to one label: an exfil one first, and then the latest."""
+    taken: set[tuple[str, float, bytes]] = set()
+    for label in sorted(labels, key=lambda label: (label.verdict != "exfil", -label.id)):
+        own = []
         for evidence in label.covered():
-            samples = evidence.samples[
-                [(evidence.client, ts) not in taken for ts in evidence.samples["ts"].tolist()]
-            ]
-            taken |= {(evidence.client, ts) for ts in samples["ts"].tolist()}
-            if size := len(samples):
-                batch = Batch.from_queries(
-                    Query(0, "::1", names.to_text(name_of(sample)), sample["qtype"]) for sample in samples
-                )
-                features = np.ascontiguousarray(samples["features"])
-                features[:, : len(NAME_FEATURES)] = read_names(batch, trigrams).features[
-                    :, : len(NAME_FEATURES)
-                ]
-                is_exfil, group = label.verdict == "exfil", zlib.crc32(str(evidence.channel).encode())
-                columns = (
-                    np.full(size, EXFIL if is_exfil else BENIGN, np.int8),
-                    np.full(size, 1 / size, np.float32),
-                )
-                parts.append(
-                    TrainingSet(
-                        features, *columns, np.full(size, group), np.full(size, SITE_FAMILY * is_exfil)
-                    )
-                )
-        if parts:
-            yield label, TrainingSet.join(parts)
+            keys = [(evidence.client, float(sample["ts"]), name_of(sample)) for sample in evidence.samples]
+            samples = evidence.samples[[key not in taken for key in keys]]
+            taken.update(keys)
+            if len(samples):
+                own.append(replace(evidence, samples=samples))
+        if own:
+            yield label, own
+
+
+def queries_of(labels: Iterable[Label]) -> Batch:
+    """The kept queries of exfil and benign labels, in time order, each once and with its label."""
+    return Batch.from_queries(
+        Query(
+            float(sample["ts"]),
+            evidence.client,
+            names.to_text(name_of(sample)),
+            int(sample["qtype"]),
+            label=EXFIL if label.verdict == "exfil" else BENIGN,
+        )
+        for label, own in own_evidence(labels)
+        for evidence in own
+        for sample in evidence.samples
+    ).in_time_order()

@@ -1,13 +1,17 @@
 """What the loop needs kept, and a store that keeps it in memory."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from exfilwatch.detector.drift.margin_monitor import Reading
 from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.model.file import Model
+from exfilwatch.trainer.loop.claims import Claim
 from exfilwatch.trainer.loop.events import Event
 from exfilwatch.trainer.loop.labels import Label
+
+Base = Literal["", "shipped", "imported"]
 
 
 @dataclass(frozen=True)
@@ -23,16 +27,25 @@ class Version:
         default_factory=dict
     )  # the gate's, for its parent and itself
     objections: list[str] = field(default_factory=list)
+    doubted: list[int] = field(default_factory=list)  # labels that were set aside, for analysts to check
+    is_weak: bool = False  # the gate had a single channel to test it on
+    last_label: int = 0  # when it was judged
+    base: Base = ""  # where it comes from, if it was not fitted on its parent's base
 
 
 class Store(Protocol):
-    def labels_after(self, label_id: int) -> list[Label]:
+    def claims_after(self, label_id: int) -> list[Claim]:
         """In order of id, corrected and withdrawn ones too."""
+
+    def labels_with(self, ids: Collection[int]) -> list[Label]:
+        """In order of id, with their evidence."""
 
     def reviews_since(self, ts: float) -> list[Review]:
         """Those asked at or after this time, answered or not."""
 
     def add_reviews(self, reviews: list[Review]) -> None: ...
+
+    def remove_reviews(self, ids: Collection[str]) -> None: ...
 
     def add_reading(self, reading: Reading) -> None: ...
 
@@ -57,16 +70,24 @@ class MemoryStore:
         self.reviews: list[Review] = []
         self.readings: list[Reading] = []
         self.events: list[Event] = []
-        self._versions, self._models, self._current = [Version(1, None, 0, "the first model")], {1: first}, 1
+        self._versions = [Version(1, None, 0, "the first model")]
+        self._models = {1: first}
+        self._current = 1
 
-    def labels_after(self, label_id: int) -> list[Label]:
-        return [label for label in self.labels if label.id > label_id]
+    def claims_after(self, label_id: int) -> list[Claim]:
+        return [Claim.of(label) for label in self.labels if label.id > label_id]
+
+    def labels_with(self, ids: Collection[int]) -> list[Label]:
+        return [label for label in self.labels if label.id in ids]
 
     def reviews_since(self, ts: float) -> list[Review]:
         return [review for review in self.reviews if review.asked >= ts]
 
     def add_reviews(self, reviews: list[Review]) -> None:
         self.reviews += reviews
+
+    def remove_reviews(self, ids: Collection[str]) -> None:
+        self.reviews = [review for review in self.reviews if review.id not in ids]
 
     def add_reading(self, reading: Reading) -> None:
         self.readings.append(reading)
@@ -80,7 +101,8 @@ class MemoryStore:
     def add_version(self, version: Version, model: Model | None) -> None:
         self._versions.append(version)
         if model:
-            self._models[version.number], self._current = model, version.number
+            self._models[version.number] = model
+            self._current = version.number
 
     def current_version(self) -> Version:
         return self._versions[self._current - 1]

@@ -29,6 +29,7 @@ def label(
     ] = None,
 ) -> None:
     """Label the queries seen so far in cases or reviews. It neither blocks nor allow-lists."""
+    from exfilwatch.appliance.cli.output import terminal
     from exfilwatch.appliance.store import labels
     from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.database import Database
@@ -52,7 +53,13 @@ def label(
                 )
                 for one in subjects
             ]
+            opposite = [other for number in numbers for other in labels.contradicting(connection, number)]
     except labels.Conflict as error:
         raise InputError(f"{error}; to correct a label, give its number with --replaces") from None
     for number, subject in zip(numbers, subjects, strict=True):
         print(f"label {number}: {verdict.value} for {subject}")
+    for other in opposite:
+        terminal.say(
+            f"{other.who} labelled some of the same traffic {other.verdict}, in label {other.id} on "
+            f"{other.subject}; where labels overlap, exfil wins"
+        )

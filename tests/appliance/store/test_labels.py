@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
-from exfilwatch.appliance.store import audit, cases, labels, reviews
+from exfilwatch.appliance.store import audit, cases, doubts, events, labels, models, queue, reviews, verdicts
+from exfilwatch.detector.cases.case import CaseEvent, Notice
 from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.trainer.loop.ports import Version
 from support.stored import START, case_and_evidence
 
 
@@ -39,6 +43,72 @@ def test_a_narrowed_label_covers_only_its_part(connection, case_id):
     labels.add(connection, case_id, "benign", "one", zone="B.leak.com.")
     assert [one.client for one in labels.after(connection, 0)[0].covered()] == ["10.0.0.2"]
     assert cases.get(connection, case_id).verdict is None
+
+
+def listed(connection, view):
+    return [item.id for item in queue.find(connection, view, cases.Filter(), 10)]
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ({"clients": ["10.0.0.1"]}, {"clients": ["10.0.0.2"]}),
+        ({"zone": "a.leak.com"}, {"zone": "b.leak.com"}),
+    ],
+)
+def test_parts_that_cover_a_case_give_it_a_verdict_until_another_client_joins(connection, case_id, parts):
+    labels.add(connection, case_id, "benign", "one", **parts[0])
+    assert listed(connection, "todo") == [case_id]
+    labels.add(connection, case_id, "exfil", "one", **parts[1])
+    assert listed(connection, "todo") == []
+    assert listed(connection, "exfil") == [case_id]
+    case, evidence = case_and_evidence()
+    verdicts.follow(connection, cases.save(connection, replace(case, clients=["10.0.0.3"]), evidence))
+    assert listed(connection, "todo") == ([case_id] if "clients" in parts[0] else [])
+
+
+def test_exfil_on_a_part_wins_over_benign_on_the_whole(connection, case_id):
+    part = labels.add(connection, case_id, "exfil", "one", clients=["10.0.0.1"])
+    whole = labels.add(connection, case_id, "benign", "two")
+    assert [other.id for other in labels.contradicting(connection, whole)] == [part]
+    assert listed(connection, "exfil") == [case_id]
+
+
+def test_an_undo_puts_back_the_earlier_label_with_its_author(connection, case_id):
+    first = labels.add(connection, case_id, "exfil", "one")
+    before = labels.in_force(labels.history(connection, case_id))
+    second = labels.add(connection, case_id, "benign", "two", replaces=first)
+    with pytest.raises(InputError, match="only they can undo"):
+        labels.undo(connection, second, "one")
+    with pytest.raises(labels.Conflict, match="two has changed"):
+        labels.undo(connection, first, "one")
+    labels.undo(connection, second, "two")
+    assert labels.in_force(labels.history(connection, case_id)) == before
+    with pytest.raises(labels.Conflict, match="one has labelled"):
+        labels.add(connection, case_id, "benign", "two")
+    labels.undo(connection, first, "one")
+    assert listed(connection, "todo") == [case_id]
+
+
+def test_a_benign_case_that_grows_is_back_in_to_do_until_it_is_labelled_again(connection, case_id):
+    first = labels.add(connection, case_id, "benign", "one")
+    events.add_notice(connection, Notice(CaseEvent.GREW, START, case_and_evidence()[0]))
+    assert listed(connection, "todo") == [case_id]
+    second = labels.add(connection, case_id, "benign", "one", replaces=first)
+    assert listed(connection, "todo") == []
+    labels.undo(connection, second, "one")
+    assert listed(connection, "todo") == [case_id]
+
+
+def test_a_doubted_label_is_in_to_do_until_it_is_given_again(connection, case_id):
+    first = labels.add(connection, case_id, "benign", "one")
+    models.add(connection, Version(1, None, 0, "tried", doubted=[first]), None)
+    assert listed(connection, "todo") == [case_id]
+    assert listed(connection, "doubted") == [case_id]
+    assert queue.waiting(connection) == (1, 0)
+    labels.add(connection, case_id, "benign", "two", replaces=first)
+    assert not doubts.waiting(connection)
+    assert listed(connection, "todo") == []
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from exfilwatch.appliance.store import events, models
 from exfilwatch.appliance.store.loop_store import LoopStore
 from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop.events import Event, LoopEvent
-from exfilwatch.trainer.loop.machine import State
 from exfilwatch.trainer.loop.ports import Version
+from exfilwatch.trainer.loop.state import State
 
 
 def test_a_step_of_the_loop_is_stored_whole_or_not_at_all(database):

@@ -50,8 +50,7 @@ def test_an_unread_case_does_not_vanish_into_an_unsure_one(connection, case):
     assert to_do(connection) == [case.id]
 
 
-@pytest.mark.parametrize("verdict", ["exfil", "benign"])
-def test_a_decided_case_stays_out(connection, case, verdict):
-    labels.add(connection, case.id, verdict, "ana")
+def test_an_exfil_case_stays_out(connection, case):
+    labels.add(connection, case.id, "exfil", "ana")
     events.add_notice(connection, Notice(CaseEvent.GREW, START, case))
     assert to_do(connection) == []

@@ -105,7 +105,7 @@ def test_after_benign_the_same_behaviour_is_quiet_and_other_behaviour_is_a_new_c
     first = only(pipeline)
     [evidence] = pipeline.cases.evidence_of(first.id)
     sent = [name_of(sample) for sample in evidence.samples]
-    pipeline.cases.set_dismissed(first.id, True)
+    pipeline.cases.dismiss({first.id: 1})
     pipeline.configure(quiet=[Behaviour.of(sent, evidence.features, names.from_text("leak.com"), None)])
     assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == []
     assert pipeline.counts()["flagged but like a benign label"] == 30
@@ -115,9 +115,9 @@ def test_after_benign_the_same_behaviour_is_quiet_and_other_behaviour_is_a_new_c
 
 def test_a_dismissal_can_be_undone(pipeline):
     first = only(pipeline)
-    pipeline.cases.set_dismissed(first.id, True)
+    pipeline.cases.dismiss({first.id: 1})
     assert pipeline.cases.all() == []
-    pipeline.cases.set_dismissed(first.id, False)
+    pipeline.cases.dismiss({})
     assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == []
     assert (only(pipeline).id, only(pipeline).queries) == (first.id, 60)
 

@@ -1,9 +1,10 @@
 import pytest
 
 from exfilwatch.sensor.batch import BENIGN, EXFIL
-from exfilwatch.trainer.loop.labels import rows_from
+from exfilwatch.trainer.loop.labels import queries_of
+from exfilwatch.trainer.loop.lessons import lessons_from
 from support.sites import Site
-from support.traffic import DAY, HOST, START, batch_of, feed, starter, tunnel
+from support.traffic import DAY, HOST, START, batch_of, feed, ordinary, starter, tunnel
 
 
 @pytest.fixture
@@ -49,13 +50,74 @@ def test_a_label_narrowed_to_a_client_leaves_the_others_counted(site):
     assert site.pipeline.cases.all()[0].queries == site.case.queries + 30
 
 
-def test_a_later_label_takes_the_queries_that_both_cover(site):
-    site.label(site.case.id, "exfil")
-    site.label(site.case.id, "benign", clients=(HOST,))
-    found = {label.id: rows for label, rows in rows_from(site.store.labels, starter().trigrams)}
-    assert set(found[1].label) == {EXFIL} and set(found[2].label) == {BENIGN}
-    assert [rows.weight.sum() for rows in found.values()] == pytest.approx([1, 1])
-    assert set(found[1].group) != set(found[2].group)
+def test_exfil_takes_the_queries_that_both_labels_cover(site):
+    site.label(site.case.id, "exfil", clients=(HOST,))
+    site.label(site.case.id, "benign")
+    assert queries_of(site.store.labels).label.tolist() == [EXFIL] * 16 + [BENIGN] * 16
+
+
+def test_labelled_queries_that_share_a_second_are_all_learned():
+    site = Site(starter())
+    queries = tunnel(*(f"zone{at}.com" for at in range(8)), count=96, gap=1 / 8)
+    feed(site.pipeline, [query._replace(ts=query.ts // 1) for query in queries])
+    (case,) = site.pipeline.cases.all()
+    site.label(case.id, "exfil")
+    assert len(queries_of(site.store.labels)) == 96
+    assert sum(len(one.evidence.samples) for one in lessons_from(site.store.labels, starter())) == 96
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_client_labelled_exfil_is_still_detected_when_its_case_is_labelled_benign(site, order):
+    for verdict, clients in [("exfil", (HOST,)), ("benign", ())][::order]:
+        site.label(site.case.id, verdict, clients=clients)
+    later(site, count=100)
+    later(site, client="10.0.0.6", day=2)
+    (case,) = site.pipeline.cases.all()
+    assert (case.id, case.queries) == (site.case.id, site.case.queries + 100)
+
+
+def crowd(hosts, day=1):
+    starts = {f"10.0.7.{at}": START + day * DAY + 100 * at for at in range(hosts)}
+    return [
+        query
+        for one, ts in starts.items()
+        for query in tunnel("lookup.vendor.com", length=40, client=one, start=ts)
+    ]
+
+
+def test_what_a_benign_label_keeps_quiet_is_counted_on_its_case_and_is_there_after_an_undo(site):
+    site.label(site.case.id, "benign")
+    assert not feed(site.pipeline, crowd(3))
+    (quiet,) = site.pipeline.cases.take_grown()
+    assert quiet.queries == site.case.queries + 90
+    assert len(quiet.clients) == 5
+    site.label(site.case.id, "withdrawn")
+    assert site.pipeline.cases.all() == [quiet]
+    assert quiet.state == "open"
+
+
+def test_a_benign_case_comes_back_when_many_hosts_together_grow_it_tenfold(site):
+    site.label(site.case.id, "benign")
+    notice = feed(site.pipeline, crowd(30))[0]
+    assert (notice.kind, notice.case.id) == ("grew tenfold", site.case.id)
+    site.restart()
+    (case,) = site.pipeline.cases.all()
+    assert (case.id, len(case.clients)) == (site.case.id, 32)
+    site.label(site.case.id, "benign")
+    assert not feed(site.pipeline, crowd(30, day=2))
+
+
+def test_steady_traffic_never_outgrows_its_benign_label(site):
+    site.label(site.case.id, "benign")
+    assert not feed(site.pipeline, *(crowd(2, day) for day in range(1, 30)))
+
+
+def test_a_benign_label_keeps_nothing_quiet_after_a_year(site):
+    site.label(site.case.id, "benign")
+    for day in (400, 401):
+        feed(site.pipeline, ordinary(START + day * DAY, 4000))
+        site.loop.tick()
+    assert "reopened" in [one.kind for one in feed(site.pipeline, crowd(1, day=402))]
 
 
 def test_a_benign_label_on_names_with_no_domain_hides_no_tunnel_to_a_domain():

@@ -1,13 +1,12 @@
-import json
 from dataclasses import replace
 
 import pytest
 
+from exfilwatch.detector.drift import reviews
 from exfilwatch.detector.drift.margin_monitor import Monitor
 from exfilwatch.detector.drift.review import ReviewKind
 from exfilwatch.sensor import domains, names
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer.loop.machine import Loop, State
 from exfilwatch.trainer.loop.retraining import retrain
 from support import sites, traffic
 
@@ -55,7 +54,7 @@ def test_rollback_is_one_step_and_can_be_undone(site):
     assert site.pipeline.model is retrained
 
 
-def test_a_model_fitted_on_a_label_that_was_since_corrected_is_rejected(site):
+def test_a_model_fitted_on_a_label_that_was_since_corrected_is_thrown_away(site):
     site.answer()
     job = site.loop.job()
     site.label(next(label.subject for label in site.store.labels if label.verdict == "exfil"), "benign")
@@ -64,17 +63,13 @@ def test_a_model_fitted_on_a_label_that_was_since_corrected_is_rejected(site):
     assert site.store.current_version().number == 1
 
 
-def test_the_next_model_unlearns_a_label_that_was_corrected(site):
+def test_a_corrected_label_is_unlearned(site):
     site.answer()
     site.retrain()
-    mistaken = next(label for label in site.store.labels if label.verdict == "exfil")
-    for review in site.store.reviews[:5]:
-        site.label(review.id, "benign")
-    site.label(mistaken.subject, "benign")
-    site.loop.request_retraining("an admin")
-    site.retrain()
-    assert site.store.current_version().number == 3
-    assert site.pipeline.model.forest.score(mistaken.evidence[0].features).max() < 0.5
+    mistaken = [label for label in site.store.labels if label.verdict == "exfil" and not label.of_case]
+    for label in mistaken:
+        site.label(label.subject, "benign")
+    assert site.pipeline.model.forest.score(mistaken[0].evidence[0].features).max() < 0.5
 
 
 def test_with_too_few_labels_it_says_how_many_and_waits():
@@ -100,12 +95,15 @@ def test_an_analyst_who_calls_every_tunnel_benign_gets_no_new_model():
     assert "fresh.com" in site.domains_in_cases()
 
 
-def test_a_failed_training_keeps_the_model_and_gives_up_in_the_end(site):
+def test_a_failed_training_keeps_the_model_and_says_that_it_has_stopped(site):
     site.answer()
     while site.loop.job():
         site.loop.fail("out of memory")
     assert site.kinds().count("training failed") == 3
     assert site.pipeline.model is sites.loud_only()[0]
+    assert "has stopped, since it failed 3 times (out of memory)" in site.loop.standing()[1]
+    site.loop.request_retraining("an admin")
+    assert site.loop.job()
 
 
 def test_unanswered_reviews_do_not_pile_up():
@@ -126,9 +124,9 @@ def test_a_tunnel_that_passed_while_nobody_answered_is_still_asked_about():
     assert tunnel_of(2) in site.domains_in_cases()
 
 
-def alarmed(is_sound=True):
+def alarmed(is_sound=True, daily_reviews=10, site=None):
     """A site whose reference says that a third of its channels are always in the margin."""
-    site = sites.Site()
+    site = site or sites.Site(daily_reviews=daily_reviews)
     site.live(3, attacked=False)
     site.loop.state.monitor = Monitor(1e6, [(8e5, 0.33)] * 48)
     site.loop.input_is_sound = is_sound
@@ -144,14 +142,54 @@ def test_an_alarm_asks_for_more_reviews_and_harmless_labels_dismiss_it():
     assert site.kinds() == ["alarm", "alarm dismissed"] and site.loop.job() is None
 
 
-def test_an_alarm_stands_until_its_reviews_in_the_margin_are_answered():
+def test_each_label_on_the_alarms_reviews_counts_down_by_one():
     site = alarmed()
-    site.store.reviews[0] = replace(site.store.reviews[0], why=ReviewKind.MARGINAL)
-    for review in site.store.reviews[1:]:
-        site.label(review.id, "benign")
-    assert site.loop.standing() == ("alarm", "margin density left its band; 1 more label to judge it")
-    site.label(site.store.reviews[0].id, "benign")
+    asked = list(site.loop.state.alarm.reviews)
+    for left, review_id in zip(range(len(asked), 0, -1), asked, strict=True):
+        assert f"; {left} more label" in site.loop.standing()[1]
+        site.label(review_id, "benign")
     assert site.kinds() == ["alarm", "alarm dismissed"]
+    assert "inside its band" not in site.loop.standing()[1]
+
+
+def test_taking_back_the_label_that_dismissed_an_alarm_brings_back_the_alarm_and_the_band():
+    site = alarmed()
+    *others, last = site.loop.state.alarm.reviews
+    for review_id in others:
+        site.label(review_id, "benign")
+    before = site.loop.standing(), site.loop.state.to_dict()["monitor"]
+    site.label(last, "benign")
+    site.label(last, "withdrawn")
+    assert (site.loop.standing(), site.loop.state.to_dict()["monitor"]) == before
+
+
+def test_an_alarm_is_not_dismissed_on_old_reviews_while_newcomers_are_in_the_margin(monkeypatch):
+    site = alarmed()
+    site.review("newcomer.com")
+    newcomer = replace(site.store.reviews.pop(), why=ReviewKind.MARGINAL)
+    monkeypatch.setattr(
+        reviews, "choose", lambda _, count, asked, *__: [newcomer][: "newcomer.com" not in asked]
+    )
+    for review_id in list(site.loop.state.alarm.reviews):
+        site.label(review_id, "benign")
+    assert site.kinds() == ["alarm"]
+    assert site.loop.state.alarm.reviews[-1] == newcomer.id
+
+
+def test_an_alarm_asks_for_reviews_where_none_are_asked_daily():
+    site = alarmed(daily_reviews=0)
+    assert len(site.store.reviews) >= 5
+
+
+def test_a_request_with_no_labels_silences_no_alarm_and_can_be_cancelled():
+    site = sites.Site()
+    site.loop.request_retraining("an admin")
+    assert site.loop.standing() == ("drift", "an admin asked for retraining; 5 more labels before retraining")
+    alarmed(site=site)
+    assert site.loop.phase == "alarm"
+    site.loop.cancel_request()
+    with pytest.raises(InputError, match="no request"):
+        site.loop.cancel_request()
 
 
 def test_broken_input_raises_no_alarm():
@@ -160,9 +198,7 @@ def test_broken_input_raises_no_alarm():
 
 def test_a_restart_neither_forgets_a_drift_nor_acts_on_a_label_again(site):
     site.answer()
-    state = State.from_dict(json.loads(json.dumps(site.loop.state.to_dict())))
-    site.loop = Loop(site.pipeline, site.store, state)
-    site.loop.tick()
+    site.restart()
     site.retrain()
     assert site.kinds() == ["drift confirmed", "model swapped"]
 

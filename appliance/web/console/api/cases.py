@@ -59,7 +59,7 @@ class _OfQueue(_Wanted):
 
 
 class _OfCases(_Wanted):
-    state: Literal["open", "closed", "merged"] | None = None
+    state: Literal["open", "closed", "merged", "retracted"] | None = None
     verdict: Literal["exfil", "benign", "unsure", "none"] | None = None
     offset: int = Field(0, ge=0, le=1 << 31)
 

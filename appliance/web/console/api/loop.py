@@ -4,7 +4,7 @@ import time
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Path
+from fastapi import APIRouter, HTTPException, Path, Response
 
 from exfilwatch.appliance.store import deliveries, drift, events, models, requests, status
 from exfilwatch.appliance.store.database import Database
@@ -75,6 +75,8 @@ class Version(Shown):
     labels: list[int]
     figures: dict[str, tuple[float, float]]
     objections: list[str]
+    doubted: list[int]
+    is_weak: bool
 
 
 class RollBack(Given):
@@ -125,6 +127,23 @@ def retrain(database: Store, caller: Admin) -> Done:
     with database.writing() as connection:
         request_id = requests.retrain(connection, caller.name)
     return _answer(database, request_id)
+
+
+@router.post("/models/cancel", status_code=202)
+def cancel_retraining(database: Store, caller: Admin) -> Done:
+    """For admins. Takes back a request for retraining that waits for labels."""
+    with database.writing() as connection:
+        request_id = requests.cancel(connection, caller.name)
+    return _answer(database, request_id)
+
+
+@router.get("/models/{number}/file", response_class=Response)
+def export_model(database: Store, caller: Admin, number: Annotated[int, Path(ge=0, lt=1 << 31)]) -> Response:
+    """For admins. The file that `exfilwatch models import` and `--model` read."""
+    with database.writing() as connection:
+        data = models.export(connection, number, caller.name)
+    saved_as = {"Content-Disposition": f'attachment; filename="exfilwatch-{number}.model"'}
+    return Response(data, media_type="application/octet-stream", headers=saved_as)
 
 
 @router.post("/models/roll-back", status_code=202)

@@ -66,3 +66,4 @@ class Label(Shown):
     zone: str
     comment: str
     replaces: int | None
+    restores: int | None

@@ -23,7 +23,7 @@ router = APIRouter(prefix="/charts")
 
 _DENSITY_SECONDS = 30 * 86_400
 _EVENTS = 500  # the latest of the loop's, among which to find alarms and swaps
-_SWAPS = (LoopEvent.MODEL_SWAPPED, LoopEvent.MODEL_ROLLED_BACK)
+_SWAPS = (LoopEvent.MODEL_SWAPPED, LoopEvent.MODEL_ROLLED_BACK, LoopEvent.MODEL_RESTORED)
 _KEPT = 32  # drawings of each kind
 _Chart = Literal["ranking", "distributions", "map", "confidence", "performance"]
 _OF_DIAGNOSIS: dict[_Chart, Callable[[Diagnosis, Theme], str]] = {

@@ -3,8 +3,19 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from sqlalchemy import Connection
 
-from exfilwatch.appliance.store import blocks, deliveries, drift, events, labels, models, queue
+from exfilwatch.appliance.store import (
+    blocks,
+    deliveries,
+    doubts,
+    drift,
+    events,
+    label_history,
+    models,
+    queue,
+    requests,
+)
 from exfilwatch.appliance.web.console import rendering
 from exfilwatch.appliance.web.console.access import Store
 from exfilwatch.trainer.loop.events import LoopEvent
@@ -27,10 +38,14 @@ def drift_page(request: Request, database: Store, diagnosis: _Number = None) -> 
         chosen = diagnosis or next((summary.id for summary in summaries), None)
         recent = events.of_case(connection, None, 10 * _EVENTS)
         happened = [event for event in recent if event.kind != LoopEvent.DIAGNOSIS]
+        doubted = doubts.waiting(connection)
         return rendering.page(
             request,
             connection,
             "drift.html",
+            doubted=doubted,
+            subjects=_subjects(connection, doubted),
+            is_requested=requests.is_retraining_requested(connection),
             reading=drift.latest_reading(connection),
             events=happened[:_EVENTS],
             summaries=summaries,
@@ -46,8 +61,8 @@ def models_page(request: Request, database: Store, version: _Number = None) -> R
         current = models.current(connection) if versions else None
         newest = versions[-1] if versions else None
         chosen = next((one for one in versions if one.number == version), newest)
-        used = labels.by_ids(connection, chosen.labels[-_LABELS:]) if chosen else []
-        subjects = {item.id: item for item in queue.items(connection, [label.subject for label in used])}
+        used = label_history.by_ids(connection, chosen.labels[-_LABELS:]) if chosen else []
+        standing = label_history.still_in_force(connection, [label.id for label in used])
         return rendering.page(
             request,
             connection,
@@ -56,7 +71,9 @@ def models_page(request: Request, database: Store, version: _Number = None) -> R
             current=current,
             chosen=chosen,
             used=used,
-            subjects=subjects,
+            in_force={label.id for label in standing},
+            subjects=_subjects(connection, used),
+            is_requested=requests.is_retraining_requested(connection),
         )
 
 
@@ -69,3 +86,7 @@ def health_page(request: Request, database: Store) -> Response:
         return rendering.page(
             request, connection, "health.html", outputs=outputs, set_aside=set_aside, zone=zone
         )
+
+
+def _subjects(connection: Connection, labels: list[label_history.LabelSummary]) -> dict[str, queue.Item]:
+    return {item.id: item for item in queue.items(connection, [label.subject for label in labels])}

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from exfilwatch.appliance.store import queue
+from exfilwatch.appliance.store import doubts, queue
 from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.web.console import rendering, responses
 from exfilwatch.appliance.web.console.access import Store
@@ -50,6 +50,7 @@ def queue_page(request: Request, database: Store, search: Annotated[Search, Quer
             items=found[:PAGE],
             responses=responses.to_items(connection, found[:PAGE]),
             has_more=len(found) > PAGE,
+            doubted=len({label.subject for label in doubts.waiting(connection)}),
             search=search,
             is_filtered=wanted != Filter(),
             page=PAGE,

@@ -39,31 +39,43 @@ async function settle(labels, inForce, titles) {
     .map((label) => (label.subject in inForce ? { ...label, replaces: inForce[label.subject]?.id } : label));
 }
 
+// Exfil wins where labels overlap, so the user hears of a contradiction before it is stored.
+async function acknowledge(labels, contradicted, titles) {
+  const subjects = Object.keys(contradicted);
+  if (!subjects.length) return labels;
+  const told = subjects.slice(0, 5).map((subject) => {
+    const [{ who, verdict }] = contradicted[subject];
+    return `${who} labelled traffic of ${titles[subject]} ${verdict}.`;
+  });
+  const question = `${told.join(" ")} Where labels overlap, exfil wins. Label it ${labels[0].verdict} anyway?`;
+  if (!(await ask(question, "Label anyway", "Leave it"))) return labels.filter(({ subject }) => !contradicted[subject]);
+  return labels.map((label) => {
+    const seen = (contradicted[label.subject] ?? []).map(({ id }) => id);
+    return { ...label, despite: [...label.despite, ...seen] };
+  });
+}
+
 // `titles` names each subject. Resolves to whether any label was added.
-export function give(labels, titles, source) {
+export function give(given, titles, source) {
   return inTurn(async () => {
-    const before = {};
+    let labels = given.map((label) => ({ ...label, despite: [] }));
     let answer = await call("POST", "/api/labels", labels);
     while (answer.status === 409) {
-      Object.assign(before, answer.data.in_force);
       labels = await settle(labels, answer.data.in_force, titles);
+      if (labels.length) labels = await acknowledge(labels, answer.data.contradicted, titles);
       if (!labels.length) return false;
       answer = await call("POST", "/api/labels", labels);
     }
     if (!answer.ok) complain(source, answer.data.detail);
-    else remember(answer.data, before, titles);
+    else remember(answer.data, titles);
     return answer.ok;
   });
 }
 
-function remember(added, before, titles) {
-  const labels = added.map(({ id, subject, clients, zone }) => {
-    return { subject, clients, zone, verdict: before[subject]?.verdict ?? "withdrawn", replaces: id };
-  });
-  const undoes = added.map(({ subject }) => before[subject]?.id);
-  const title = describe(added, titles);
-  keep([...history(), { labels, undoes, title }]);
-  const { verdict } = added[0];
+function remember(added, titles) {
+  const [{ verdict, clients, zone }] = added;
+  const title = (clients.length || zone ? "part of " : "") + describe(added, titles);
+  keep([...history(), { ids: added.map(({ id }) => id), title }]);
   toast(verdict === "withdrawn" ? `withdrew the label on ${title}` : `labelled ${title} ${verdict}`, { canUndo: true });
 }
 
@@ -73,15 +85,10 @@ export function undo() {
     const steps = history();
     const step = steps.pop();
     if (!step) return toast("nothing to undo");
-    const { ok, status, data } = await call("POST", "/api/labels", step.labels);
+    const { ok, status, data } = await call("POST", "/api/labels/undo", step.ids);
     if (status < 500) keep(steps);
     if (!ok) return toast(`not undone: ${data.detail}`, { isBad: true });
-    // A verdict that is put back has a new id, which an earlier step must name to undo it in turn.
-    for (const label of steps.flatMap((earlier) => earlier.labels)) {
-      label.replaces = data[step.undoes.indexOf(label.replaces)]?.id ?? label.replaces;
-    }
-    keep(steps);
     toast(`undid the label on ${step.title}`);
-    return step.labels[0].subject;
+    return data[0].subject;
   });
 }
