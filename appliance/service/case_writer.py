@@ -66,6 +66,10 @@ class CaseWriter:
             else:
                 self.lost += 1
 
+    def note_silently(self, notices: Iterable[Notice]) -> None:
+        """Store their cases and no event, so that no output tells of them."""
+        self._unsaved |= {notice.case.id: notice.case for notice in notices}
+
     def collect(self, at_once: bool = False) -> None:
         """Take the notices that came of labels and swaps, and the cases that grew without a notice."""
         self.note(self._pipeline.cases.take_notices())

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from exfilwatch.appliance.blocking.publisher import Publisher
 from exfilwatch.appliance.outputs.delivery import Delivery
-from exfilwatch.appliance.service import http, startup, state_folder
+from exfilwatch.appliance.service import http, past_logs, startup, state_folder
 from exfilwatch.appliance.service.archiving import Archiving
 from exfilwatch.appliance.service.background_task import BackgroundTask
 from exfilwatch.appliance.service.case_writer import CaseWriter
@@ -50,7 +50,8 @@ class Service:
 
     By default it reads the settings' sources, and keeps its checkpoint in the folder. `model` is the
     first of a new state folder, and `base` takes the place of the shipped base set in retraining.
-    `guard` may refuse any write to the store. A test passes a `clock`, and calls `step` and `finish`.
+    `past` are old logs to learn from first. `guard` may refuse any write to the store.
+    A test passes a `clock`, and calls `step` and `finish`.
     """
 
     def __init__(
@@ -62,6 +63,7 @@ class Service:
         *,
         model: Model | None = None,
         base: TrainingSet | None = None,
+        past: Sequence[Path] = (),
         guard: Callable[[Connection], None] | None = None,
         clock: Monotonic = time.monotonic,
     ) -> None:
@@ -79,11 +81,14 @@ class Service:
             if guard:
                 self.database.guard = guard
             self._open_outputs(stack)
+            self._open_archive(stack)
+            if past:
+                past_logs.learn(past, settings, self._traffic, self.loop, self._case_writer)
+                self._loop_runner.commit()
             self.input.open(self._traffic, self._arrived)
             stack.callback(self.input.close)
-            self._open_archive(stack)
             self._schedule_jobs(stack)
-            if self.input.needs_checkpoint:
+            if past or self.input.needs_checkpoint:
                 self._checkpointer.start()
                 self._checkpointer.wait()
             self._report()

@@ -23,6 +23,7 @@ from exfilwatch.sensor.batch import Batch
 if TYPE_CHECKING:
     from exfilwatch.appliance.archive.writer import Writer
 
+_ALREADY_READ = "read before, as past logs"
 _DAYS_KEPT = 3
 _MOST_CUTS = 1000  # of one batch
 
@@ -37,6 +38,7 @@ class TrafficState:
         self.bookmarks: dict[str, Bookmark] = {}  # by source; those of the last checkpoint
         self.archive: Writer | None = None  # takes all that `score` and `flush` settle
         self.archive_mark = Mark()  # that of the last checkpoint
+        self.past_end = 0.0  # the time of the last query in past logs, if any were read
         self._is_live = False  # of the last batch, to which the queries that `flush` settles belong
 
     @classmethod
@@ -50,6 +52,7 @@ class TrafficState:
             traffic.domain_context.restore(saved)
             traffic.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
         traffic.day = about["day"]
+        traffic.past_end = about.get("past_end", 0.0)
         traffic.bookmarks = {name: Bookmark(*fields) for name, fields in about["bookmarks"].items()}
         traffic.archive_mark = Mark.from_json(about.get("archive"))
         if about["model"] != model.checksum:
@@ -66,12 +69,15 @@ class TrafficState:
             "model": self.pipeline.model.checksum,
             "bookmarks": dict(self.bookmarks),
             "archive": self.archive_mark,
+            "past_end": self.past_end,
         }
         return checkpoint.take(about | {"day": self.day, "days": len(self.days)}, arrays)
 
     def score(self, batch: Batch, is_live: bool = False) -> Scored:
         """`is_live` says that the batch's source can't be read again after a crash."""
         self._is_live = is_live
+        if self.past_end and not is_live:
+            batch = self._after_past(batch)
         return self.note(self._archived(self.pipeline.process(batch)))
 
     def flush(self) -> Scored:
@@ -79,11 +85,19 @@ class TrafficState:
 
     def note(self, scored: Scored, thinned: Thinned | None = None) -> Scored:
         if len(scored.batch):
-            self._turn_day(int(self.pipeline.now // WINDOW), len(scored.batch))
+            self._turn_day(int(self.pipeline.trusted_time // WINDOW), len(scored.batch))
         self.days[-1].add(scored, thinned)
         self.survey.note(scored, self.pipeline, is_whole=thinned is None)
         self.domain_context.note(scored)
         return scored
+
+    def _after_past(self, batch: Batch) -> Batch:
+        """A followed log is read from its start, which was among the past logs."""
+        later = np.flatnonzero(batch.ts > self.past_end)
+        if len(later) == len(batch):
+            return batch
+        self.pipeline.count({_ALREADY_READ: len(batch) - len(later)})
+        return batch.take(later).with_strays(batch.strays)
 
     def _archived(self, scored: Scored) -> Scored:
         if self.archive:
@@ -97,7 +111,7 @@ class TrafficState:
 
     def go_back(self) -> None:
         """Believe a clock that was set back."""
-        self.day = None if math.isnan(self.pipeline.now) else int(self.pipeline.now // WINDOW)
+        self.day = None if math.isnan(self.pipeline.now) else int(self.pipeline.trusted_time // WINDOW)
 
 
 def by_hour(batch: Batch) -> Iterator[Batch]:

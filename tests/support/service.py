@@ -194,7 +194,7 @@ class Stepped(Observed):
 
 
 @contextmanager
-def stepped(folder, settings="", state=None, **flags):
+def stepped(folder, settings="", state=None, past=(), **flags):
     """The service on `folder/state`, with `settings` as its TOML file and `flags` such as `follow=[log]`.
     Unless the test calls `stop`, it ends as in a crash, with no last checkpoint."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -202,7 +202,7 @@ def stepped(folder, settings="", state=None, **flags):
     found = load_settings(folder / "exfilwatch.toml", listen="127.0.0.1:0", **flags)
     state = state or folder / "state"
     clock = ManualClock()
-    with _logged() as output, Service(state, found, clock=clock) as service:
+    with _logged() as output, Service(state, found, past=past, clock=clock) as service:
         yield Stepped(state, service, clock, output)
 
 

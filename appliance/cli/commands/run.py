@@ -1,11 +1,13 @@
 """`exfilwatch run`: the service, alone or as a fleet's hub."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from exfilwatch.appliance import fleet
 from exfilwatch.appliance.cli import options
+from exfilwatch.sensor.errors import InputError
 
 
 def run(
@@ -18,6 +20,14 @@ def run(
     dnstap: options.Dnstap = None,
     follow: options.Follow = None,
     syslog: options.Syslog = None,
+    learn_from: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH",
+            help="On a new state folder, first learn from these past logs, and alert on none of them. "
+            "A file, a folder or a quoted pattern; may be repeated.",
+        ),
+    ] = None,
     allow_file: options.AllowFile = None,
     timezone: options.Timezone = None,
     date_order: options.DateOrder = None,
@@ -37,13 +47,17 @@ def run(
     reading = {"allow_file": allow_file, "timezone": timezone, "date_order": date_order and date_order.value}
     found = settings.load(config, listen=listen, fields=options.named_fields(fields), **sources, **reading)
 
+    if found.fleet.servers and learn_from:
+        raise InputError("a hub reads no logs, so it can't --learn-from any")
     if found.fleet.servers:
         fleet.require_extra()
         from exfilwatch.appliance.fleet.hub.hub import leading
+    from exfilwatch.appliance.service import past_logs
     from exfilwatch.appliance.service.service import Service
 
+    past = past_logs.expand(learn_from or ())
     daemon.begin()
-    with leading(state, found) if found.fleet.servers else Service(state, found) as service:
+    with leading(state, found) if found.fleet.servers else Service(state, found, past=past) as service:
         daemon.stop_on_signals(service.stop)
         names = ", ".join(service.input.names)
         terminal.say(
