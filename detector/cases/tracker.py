@@ -191,7 +191,9 @@ class CaseTracker:
         alive = self._totals["alive"]
         for slot in np.flatnonzero((self._totals["ref"] != 0) & (now - alive > THRESHOLDS.idle)).tolist():
             case = self._by_slot[slot]
-            if case.is_streak or not case.dismissed:  # dismissal alone has made the others look idle
+            if case.dismissed and not case.is_streak:  # dismissal alone has made it look idle
+                case.closed = bool(now - self._totals["last"][slot] > THRESHOLDS.idle)
+            else:
                 self._close(case, float(alive[slot]) + THRESHOLDS.idle)
 
     # What people do.
@@ -293,7 +295,9 @@ class CaseTracker:
         restore_together({"first_samples": self._first_samples}, saved)
         for case in map(TrackedCase.from_dict, cases):
             self._by_slot[case.slot] = case
-            if not case.dismissed:
+            if case.dismissed:
+                self._sizes_taken[case.slot] = self._totals["queries"][case.slot]
+            else:
                 self._by_subject |= dict.fromkeys(case.subjects, case)
 
     def _tables(self) -> dict[str, NDArray[Any]]:
@@ -314,8 +318,7 @@ class CaseTracker:
         totals = self._totals[case.slot]
         if not case.is_streak:
             totals["alive"] = _LONG_AGO if label else max(totals["last"], _LONG_AGO)
-        elif label:  # a streak has no shape to keep quiet, so its case takes it until it has grown
-            self._set_next_notice(case)
+        self._set_next_notice(case)  # a streak has no shape to keep quiet, so its case takes it until then
         self._unindex(case)
         if not label:
             self._by_subject = dict.fromkeys(case.subjects, case) | self._by_subject

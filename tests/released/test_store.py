@@ -2,6 +2,8 @@
 
 import json
 
+from collections import Counter
+
 import numpy as np
 
 from exfilwatch.appliance.store import allowed, cases, events, labels, reviews
@@ -9,7 +11,7 @@ from exfilwatch.appliance.store.loop_store import LoopStore
 from exfilwatch.detector.cases.case import Origin
 from exfilwatch.detector.drift.review import ReviewKind
 from exfilwatch.sensor.features.registry import FEATURES
-from exfilwatch.trainer.loop.labels import rows_from
+from exfilwatch.trainer.loop.lessons import lessons_from
 from support.commands import run
 
 ALL = 10_000  # rows: more than any table of the fixture has
@@ -71,11 +73,12 @@ def test_every_kind_of_label_keeps_its_scope_and_evidence(connection, expected, 
 def test_labels_give_retraining_the_same_rows(connection, current_model, expected):
     in_force = {label.scope: label for label in labels.after(connection, 0)}
     decided = [label for label in in_force.values() if label.verdict in ("exfil", "benign")]
-    rows = {str(label.id): rows for label, rows in rows_from(decided, current_model.trigrams)}
-    assert {label_id: len(some) for label_id, some in rows.items()} == expected["store"]["training_rows"]
-    for some in rows.values():
-        assert some.features.shape[1] == len(FEATURES)
-        assert np.isfinite(some.features).all()
+    rows = Counter()
+    for lesson in lessons_from(decided, current_model):
+        rows[str(lesson.label)] += len(lesson.evidence.samples)
+        assert lesson.evidence.features.shape[1] == len(FEATURES)
+        assert np.isfinite(lesson.evidence.features).all()
+    assert rows == expected["store"]["training_rows"]
 
 
 def test_events_keep_their_cases(connection, expected, assert_holds):

@@ -5,13 +5,14 @@ from dataclasses import asdict
 from exfilwatch.detector.drift import margin_monitor
 from exfilwatch.detector.drift.margin_monitor import Monitor
 from exfilwatch.detector.drift.review import Review, ReviewKind
-from exfilwatch.detector.thresholds import DAY
+from exfilwatch.detector.thresholds import DAY, HOUR
 from exfilwatch.trainer.loop.asking import Asking
 from exfilwatch.trainer.loop.context import Context
 from exfilwatch.trainer.loop.events import LoopEvent
 from exfilwatch.trainer.loop.needs import FEWEST_LABELS, Needs
 from exfilwatch.trainer.loop.state import Alarm, Dismissal
 
+_MOST_WAITING = 20  # of an alarm's reviews, beyond which it asks for more only once those are answered
 _UNDO_TIME = DAY  # seconds for which taking back a label brings back the alarm that it dismissed
 
 
@@ -32,7 +33,7 @@ class Watch:
         if state.dismissal and context.now - state.dismissal.ts > _UNDO_TIME:
             state.dismissal = None
         if reading.is_outside and is_calm and may_alarm:
-            state.alarm = Alarm(context.ledger.read)
+            state.alarm = Alarm(context.ledger.read, context.now)
             state.dismissal = None
             share = f"{reading.density:.1%}"
             band = f"{reading.low:.1%} to {reading.high:.1%}"
@@ -41,6 +42,8 @@ class Watch:
             )
         if state.alarm and not self.wanted() and not self._is_answered(state.alarm):
             self._ask(state.alarm)
+        elif state.alarm and self.wanted() < _MOST_WAITING:
+            self._ask_about_newcomers(state.alarm)
 
     def wanted(self) -> int:
         """How many of the alarm's reviews are unanswered."""
@@ -61,7 +64,9 @@ class Watch:
             return
         if not state.alarm.reviews:  # as release 0.1.0 left it
             state.alarm.reviews = [review.id for review in self._asking.waiting()]
-        if self.wanted() or not self._is_answered(state.alarm) or self._ask_about_newcomers(state.alarm):
+        if self.wanted() or not self._is_answered(state.alarm):
+            return
+        if self._context.now - state.alarm.looked > HOUR and self._ask_about_newcomers(state.alarm):
             return
         dismissal = Dismissal(state.alarm, asdict(state.monitor), self._context.now)
         self.recalibrate()
@@ -87,9 +92,9 @@ class Watch:
         alarm.looked = self._context.now
 
     def _ask_about_newcomers(self, alarm: Alarm) -> bool:
-        """What has entered the margin since the reviews were chosen must not become normal unseen."""
+        """What has entered the margin since the alarm must not become normal unseen."""
         chosen = self._asking.choose(2 * FEWEST_LABELS)
-        fresh = [one for one in chosen if _is_marginal(one) and one.evidence.first > alarm.looked]
+        fresh = [one for one in chosen if _is_marginal(one) and one.evidence.first > alarm.ts]
         alarm.reviews += self._asking.ask(fresh)
         alarm.looked = self._context.now
         return bool(fresh)

@@ -9,6 +9,7 @@ from exfilwatch.detector.drift.margin_monitor import Monitor
 @dataclass
 class Alarm:
     after: int  # the last label before it
+    ts: float = 0
     reviews: list[str] = field(default_factory=list)  # whose answers judge it
     looked: float = 0  # when the margin was last searched for those
 

@@ -4,11 +4,14 @@ import pytest
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.case_writer import CaseWriter
 from exfilwatch.appliance.service.state import TrafficState
-from exfilwatch.appliance.store import cases, events, labels
+from exfilwatch.appliance.store import cases, events, labels, models
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.detector.policy import Policy
+from exfilwatch.appliance.service.loop_runner import LoopRunner
+from exfilwatch.trainer.loop.ports import Version
+from support.service import ManualClock
 from support.stored import START, tunnel
 
 
@@ -49,9 +52,10 @@ def test_a_benign_label_given_after_the_checkpoint_holds_after_a_crash(database,
     checkpoint.write(tmp_path, scorer.snapshot())
     with database.writing() as connection:
         labels.add(connection, case.id, "benign", "one")
+        models.add(connection, Version(1, None, 0, "the first model"), Model.load())
     restored = TrafficState.restore(tmp_path, Model.load(), Policy())
     assert restored.pipeline.cases.all() == [case]
-    record(database, restored)
+    LoopRunner(database, restored.pipeline, Policy(), 10, None, ManualClock()).listen()
     assert restored.pipeline.cases.all() == []
 
 

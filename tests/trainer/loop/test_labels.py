@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
-from exfilwatch.sensor.batch import BENIGN, EXFIL
+from exfilwatch.sensor import hosts
+from exfilwatch.sensor.batch import BENIGN, EXFIL, STRAY, Batch
 from exfilwatch.trainer.loop.labels import queries_of
 from exfilwatch.trainer.loop.lessons import lessons_from
 from support.sites import Site
@@ -105,6 +107,23 @@ def test_a_benign_case_comes_back_when_many_hosts_together_grow_it_tenfold(site)
     assert (case.id, len(case.clients)) == (site.case.id, 32)
     site.label(site.case.id, "benign")
     assert not feed(site.pipeline, crowd(30, day=2))
+
+
+def strays(count, start=START):
+    client = hosts.from_text(HOST, {})
+    server = hosts.from_text("192.0.2.1", {})
+    return Batch.empty().with_strays(np.array([(start + at, client, server, 200) for at in range(count)], STRAY))
+
+
+def test_benign_packets_that_are_not_dns_come_back_when_they_grow():
+    site = Site(starter())
+    feed(site.pipeline, strays(30))
+    (case,) = site.pipeline.cases.all()
+    site.label(case.id, "benign")
+    assert not feed(site.pipeline, strays(100, START + 100))
+    notice = feed(site.pipeline, strays(400, START + 300))[0]
+    assert (notice.kind, notice.case.id) == ("grew tenfold", case.id)
+    assert [one.queries for one in site.pipeline.cases.all()] == [530]
 
 
 def test_steady_traffic_never_outgrows_its_benign_label(site):

@@ -170,10 +170,12 @@ def test_an_alarm_is_not_dismissed_on_old_reviews_while_newcomers_are_in_the_mar
     monkeypatch.setattr(
         reviews, "choose", lambda _, count, asked, *__: [newcomer][: "newcomer.com" not in asked]
     )
-    for review_id in list(site.loop.state.alarm.reviews):
+    old = list(site.loop.state.alarm.reviews)
+    site.live(5, attacked=False)
+    for review_id in old:
         site.label(review_id, "benign")
     assert site.kinds() == ["alarm"]
-    assert site.loop.state.alarm.reviews[-1] == newcomer.id
+    assert site.loop.state.alarm.reviews == [*old, newcomer.id]
 
 
 def test_an_alarm_asks_for_reviews_where_none_are_asked_daily():
@@ -217,7 +219,7 @@ def test_a_missed_rotation_is_asked_about_and_becomes_one_case():
     assert not site.domains_in_cases()
     site.live(4, attacked=False, extra=[rotating(4, "10.7.0.2")])
     site.answer()
-    assert [review.why for review in site.store.reviews[-4:]] == [ReviewKind.SAME_HOST] * 4
+    assert [review.why for review in site.store.reviews].count(ReviewKind.SAME_HOST) == 4
     site.answer()
     site.retrain()
     found = [(case.clients, len(case.domains)) for case in site.pipeline.cases.all()]

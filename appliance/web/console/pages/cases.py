@@ -99,6 +99,8 @@ def _activity(connection: Connection, found: subject.Subject, done: responses.Re
         happenings.append(Happening(added, added, entry.who, f"allow-listed {entry.entry}", entry.reason))
     for label in found.labels:
         did = "withdrew the label" if label.verdict == "withdrawn" else f"labelled it {label.verdict}"
+        if label.restores and label.verdict != "withdrawn":
+            did = f"put back the earlier {label.verdict} label"
         if label.clients:
             did += f" for {', '.join(label.clients)}"
         if label.zone:
