@@ -31,6 +31,7 @@ _ALERTS = {
     CaseEvent.REOPENED,
     CaseEvent.GAINED_CLIENT,
     CaseEvent.GREW,
+    CaseEvent.SEVERITY_ROSE,
     CaseEvent.WENT_ON_AFTER_BLOCK,
 }
 

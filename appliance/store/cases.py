@@ -21,6 +21,7 @@ NEWS = (
     CaseEvent.REOPENED,
     CaseEvent.GAINED_CLIENT,
     CaseEvent.GREW,
+    CaseEvent.SEVERITY_ROSE,
     CaseEvent.WENT_ON_AFTER_BLOCK,
     CaseEvent.MERGED,
 )

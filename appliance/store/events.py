@@ -154,6 +154,8 @@ def _mark(notice: Notice) -> object:
         return ""
     if notice.kind == CaseEvent.GAINED_CLIENT:
         return notice.case.clients[-1]
+    if notice.kind == CaseEvent.SEVERITY_ROSE:
+        return notice.case.severity
     if notice.kind == CaseEvent.GREW:
         return len(str(notice.case.queries))  # its power of ten
     return notice.ts

@@ -295,6 +295,7 @@ class CaseTracker:
         restore_together({"first_samples": self._first_samples}, saved)
         for case in map(TrackedCase.from_dict, cases):
             self._by_slot[case.slot] = case
+            case.watch_severity(self._totals[case.slot])  # release 0.1.0 did not
             if case.dismissed:
                 self._sizes_taken[case.slot] = self._totals["queries"][case.slot]
             else:
@@ -461,13 +462,21 @@ class CaseTracker:
             self._announce(case, CaseEvent.WENT_ON_AFTER_BLOCK, ts)
 
     def _tell_growth(self, case: TrackedCase, ts: float) -> None:
-        if case.dismissed:
+        totals = self._totals[case.slot]
+        if totals["queries"] < totals["notify_at"]:
+            self._tell_severity(case, ts)
+        elif case.dismissed:
             self.outgrow(case.label, ts)
         else:
             self._announce(case, CaseEvent.GREW, ts)
 
+    def _tell_severity(self, case: TrackedCase, ts: float) -> None:
+        if case.watch_severity(self._totals[case.slot]):
+            self._notify(CaseEvent.SEVERITY_ROSE, ts, case)
+
     def _announce(self, case: TrackedCase, event: CaseEvent, ts: float) -> None:
         self._set_next_notice(case)
+        case.watch_severity(self._totals[case.slot])
         self._notify(event, ts, case)
 
     def _set_next_notice(self, case: TrackedCase) -> None:
@@ -478,7 +487,10 @@ class CaseTracker:
 
     def _notify_clients(self, case: TrackedCase, known: int, ts: float) -> None:
         if known < len(case.clients) and known < THRESHOLDS.noticed_clients and case.origin != Origin.FLOOD:
+            case.watch_severity(self._totals[case.slot])  # this notice tells of any rise
             self._notify(CaseEvent.GAINED_CLIENT, ts, case)
+        else:
+            self._tell_severity(case, ts)
 
     def _notify(self, event: CaseEvent, ts: float, case: TrackedCase) -> None:
         if not case.dismissed:
