@@ -29,7 +29,9 @@ def expand(patterns: Sequence[Path]) -> list[Path]:
     return found
 
 
-def learn(paths: Sequence[Path], settings: Settings, traffic: TrafficState, loop: Loop, writer: CaseWriter) -> None:
+def learn(
+    paths: Sequence[Path], settings: Settings, traffic: TrafficState, loop: Loop, writer: CaseWriter
+) -> None:
     """Only a state folder that has seen no traffic learns. Cases are stored, but no output hears of them."""
     if loop.now:
         log.info("past logs are not read, since this state folder has seen traffic")

@@ -34,7 +34,11 @@ def cases_of(connection: Connection, review_id: str) -> list[Case]:
     found = cases.find(
         connection, cases.Filter(domain=row.domain or "", client=row.client), _LATEST, order="latest"
     )
-    return [case for case, _ in found if case.state not in ("merged", "retracted") and _has_domain(case, row.domain)]
+    return [
+        case
+        for case, _ in found
+        if case.state not in ("merged", "retracted") and _has_domain(case, row.domain)
+    ]
 
 
 def _has_domain(case: Case, domain: str | None) -> bool:

@@ -125,7 +125,9 @@ def _doubt_ranks(connection: Connection, wanted: Filter) -> dict[str, _Rank]:
     if not times:
         return {}
     of_cases = select(schema.cases.c.id).where(schema.cases.c.id.in_(times), *wanted.conditions(connection))
-    of_reviews = select(reviews.c.id).where(reviews.c.id.in_(times), *_review_conditions(connection, "all", wanted, None))
+    of_reviews = select(reviews.c.id).where(
+        reviews.c.id.in_(times), *_review_conditions(connection, "all", wanted, None)
+    )
     return {one: (_DOUBT_LEVEL, times[one]) for one in connection.scalars(of_cases.union(of_reviews))}
 
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.detector.evidence.allowlist import Allow, reputation_services
 from exfilwatch.detector.evidence.queries import Queries, domain_at, name_at
-from exfilwatch.detector.model.shapes import alphabet
+from exfilwatch.detector.model.shapes import ALPHANUMERIC, DIGITS, HEX, LETTERS, alphabet
 from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.batch import Batch
@@ -28,6 +28,11 @@ Keys = NDArray[np.int64]
 
 UNCOVERED = -1
 ALLOWED = -2
+
+_BY_CHANCE = {
+    ALPHANUMERIC: LETTERS,
+    HEX: DIGITS,
+}  # what a random name of one alphabet now and then looks like
 
 _NETWORK = [("network", "i8", (2,)), ("mask", "i8", (2,))]
 _ALLOWED = np.dtype([*_NETWORK, ("is_shipped", "?")])
@@ -70,11 +75,13 @@ class Behaviour:
             zone = zone[1:]
         low = features.min(0).tolist()
         high = features.max(0).tolist()
+        seen = {alphabet(row) for row in features}
+        seen |= {_BY_CHANCE[one] for one in seen if one in _BY_CHANCE}
         slack = THRESHOLDS.quiet_length_slack
         return cls(
             max(names.from_labels(zone), under, key=len),
             client,
-            alphabets=sum({1 << alphabet(row) for row in features}),
+            alphabets=sum(1 << one for one in seen),
             length=(low[c.LENGTH] / slack - 1, high[c.LENGTH] * slack + 1),
             subdomains=(low[c.SUBDOMAINS], high[c.SUBDOMAINS]),
             new_bits=high[c.NEW_BITS] * THRESHOLDS.quiet_growth,

@@ -124,9 +124,10 @@ def test_a_swap_to_the_same_model_leaves_the_census_as_it_was():
     pipeline = Pipeline(model)
     channels = [tunnel(f"d{at}.com", count=100, length=12, client=f"10.0.1.{at}") for at in range(20)]
     feed(pipeline, [query._replace(qtype=1) for channel in channels for query in channel])
-    assert census(pipeline.evidence, pipeline.now) == (20, 20)
+    before = census(pipeline)
+    assert (before.density, before.channels) == (1, 20)
     pipeline.swap(model)
-    assert census(pipeline.evidence, pipeline.now) == (20, 20)
+    assert census(pipeline) == before
 
 
 def without_field(array, name):
@@ -147,7 +148,7 @@ def without_field(array, name):
 )
 def test_an_open_case_survives_a_change_of_the_tables(earlier):
     first = Pipeline(starter())
-    [opened] = feed(first, tunnel("leak.com"))
+    [opened, _] = feed(first, tunnel("leak.com"))
     saved = first.save()
     second = Pipeline.restore(saved | earlier(saved), starter())
     assert feed(second, tunnel("leak.com", start=START + 100)) == []

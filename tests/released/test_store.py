@@ -1,7 +1,6 @@
 """The release's store, after its migration."""
 
 import json
-
 from collections import Counter
 
 import numpy as np

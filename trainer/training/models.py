@@ -44,7 +44,7 @@ def material_of(batches: Iterable[Batch], tables: Model, family: str = "", seed:
     return Material.join(parts)
 
 
-def fit_model(tables: Model, rows: TrainingSet, names: Names, recipe: Recipe, **about: Any) -> Model:
+def fit_model(tables: Model, rows: TrainingSet, names: Names, recipe: Recipe, /, **about: Any) -> Model:
     """Over the tables of another model, whose second stage is moved toward these names."""
     forest = fit(rows, recipe)
     suspicion = adapt_suspicion(tables.suspicion, names, forest.score(names.features))

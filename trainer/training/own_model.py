@@ -8,8 +8,9 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor.batch import EXFIL
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.evaluation.evaluator import Stream
-from exfilwatch.trainer.training.dataset import TrainingSet, rows_of, without_reputation
-from exfilwatch.trainer.training.fitting import fit
+from exfilwatch.trainer.training.dataset import TrainingSet, without_reputation
+from exfilwatch.trainer.training.fitting import Recipe
+from exfilwatch.trainer.training.models import Material, fit_model, material_of
 
 
 class Trained(NamedTuple):
@@ -23,14 +24,14 @@ def train(streams: Iterable[Stream], name: str, base: bool) -> Trained:
     starter = Model.load()
     sources = []
     parts = []
-    for stream in streams:
+    for number, stream in enumerate(streams):
         sources.append(stream.name)
-        parts.append(rows_of(map(without_reputation, stream.batches), starter.trigrams, stream.family))
-    own = TrainingSet.join(parts)
+        parts.append(material_of(map(without_reputation, stream.batches), starter, stream.family, number))
+    own, names = Material.join(parts)
     if not len(own):
         raise InputError(f"{sources[0]}: too few labelled queries to learn from")
     rows = own.added_to(TrainingSet.load().split()[0]) if base else own
     files = [Path(source).name for source in sources]
-    model = starter.refitted(fit(rows), name=name, files=files, rows=len(rows), base=base)
+    model = fit_model(starter, rows, names, Recipe(), name=name, files=files, rows=len(rows), base=base)
     exfil = int((own.label == EXFIL).sum())
     return Trained(model, exfil, len(own) - exfil)

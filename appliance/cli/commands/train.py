@@ -1,5 +1,7 @@
 """`exfilwatch train`: a model file from labelled traffic."""
 
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -22,36 +24,28 @@ def train(
     from exfilwatch.appliance.atomic_file import replacing
     from exfilwatch.appliance.cli.output import terminal
     from exfilwatch.datasets.loaders import labelled_files
-    from exfilwatch.detector.model.file import Model
-    from exfilwatch.sensor.batch import EXFIL
-    from exfilwatch.sensor.errors import InputError
     from exfilwatch.sensor.sources.files import source_name
     from exfilwatch.sensor.tally import Tally
-    from exfilwatch.trainer.training.dataset import TrainingSet, without_reputation
-    from exfilwatch.trainer.training.fitting import Recipe
-    from exfilwatch.trainer.training.models import Material, fit_model, material_of
+    from exfilwatch.trainer.evaluation.evaluator import Stream
+    from exfilwatch.trainer.training import own_model
 
     terminal.announce_compiling()
     text_options = options.text_options(timezone, date_order)
-    starter = Model.load()
     tally = Tally()
-    parts = []
     sources = labelled_files.sources(files, tunnel or ())
     paths = [source.path for source in sources]
-    with replacing(out, paths) as file:
-        for number, source in enumerate(sources):
+
+    def streams() -> Generator[Stream, None, None]:
+        for source in sources:
             batches = labelled_files.read_labelled(source.path, tally, text_options, source.tunnels)
             with terminal.progress(batches, paths, tally) as shown:
-                parts.append(material_of(map(without_reputation, shown), starter, source.family, number))
-        own, names = Material.join(parts)
-        if not len(own):
-            raise InputError(f"{source_name(files[0])}: too few labelled queries to learn from")
-        rows = own.added_to(TrainingSet.load().split()[0]) if base else own
-        about = {"name": out.stem, "files": [path.name for path in files], "rows": len(rows), "base": base}
-        file.write(fit_model(starter, rows, names, Recipe(), **about).to_bytes())
-    exfil = int((own.label == EXFIL).sum())
+                yield Stream(source_name(source.path), source.family, shown)
+
+    with closing(streams()) as each, replacing(out, paths) as file:
+        trained = own_model.train(each, out.stem, base)
+        file.write(trained.model.to_bytes())
     terminal.say(
-        f"Wrote {out}: learned from a sample of {exfil:,} exfil and {len(own) - exfil:,} benign among your "
-        f"{tally.queries:,} queries{', and from the base set' if base else ''}"
+        f"Wrote {out}: learned from a sample of {trained.exfil:,} exfil and {trained.benign:,} benign among "
+        f"your {tally.queries:,} queries{', and from the base set' if base else ''}"
     )
     terminal.print_losses(tally)

@@ -41,6 +41,9 @@ def test_a_model_moves_to_another_site_only_through_the_gate(tmp_path):
         refused = service.command("models", "import", blind)
         assert refused.returncode == 2
         assert "version 2 failed the gate: " in refused.stderr
-        assert service.shell("models", "import", moved) == "version 3 passed the gate, and is the current model\n"
+        assert (
+            service.shell("models", "import", moved)
+            == "version 3 passed the gate, and is the current model\n"
+        )
         assert service.service.current_model()[0].checksum == Model.load(moved).checksum
         assert service.shell("models", "rollback") == "version 1 is the current model\n"

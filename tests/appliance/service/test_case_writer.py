@@ -3,13 +3,13 @@ import pytest
 
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.case_writer import CaseWriter
+from exfilwatch.appliance.service.loop_runner import LoopRunner
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import cases, events, labels, models
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.detector.policy import Policy
-from exfilwatch.appliance.service.loop_runner import LoopRunner
 from exfilwatch.trainer.loop.ports import Version
 from support.service import ManualClock
 from support.stored import START, tunnel
@@ -43,7 +43,7 @@ def test_a_tunnel_that_outlasts_a_crash_of_a_tap_stays_one_case(database):
     assert (after.id, after.opened, after.last) == (before.id, before.opened, START + 149)
     assert scorer.pipeline.cases.evidence_of(before.id)
     with database.reading() as connection:
-        assert [event.kind for event in events.after(connection, 0, 10)] == ["opened"]
+        assert [event.kind for event in events.after(connection, 0, 10)] == ["opened", "rose in severity"]
 
 
 def test_a_benign_label_given_after_the_checkpoint_holds_after_a_crash(database, tmp_path):

@@ -24,7 +24,9 @@ def test_past_logs_calibrate_and_give_reviews_from_every_day_but_no_alert(tmp_pa
         assert service.status().standing == "watching"
         assert [case.domains for case in service.cases()] == [["old.com"]]
         assert service.read(cases.count, cases.Filter(waiting=True)) == 1
-        assert {(one.evidence.last - MIDNIGHT) // DAY for one in service.read(reviews.waiting)} == set(range(5))
+        assert {(one.evidence.last - MIDNIGHT) // DAY for one in service.read(reviews.waiting)} == set(
+            range(5)
+        )
         scored = service.status().counts["scored"]
         new = tunnel("new.com", client="10.0.0.6", start=MIDNIGHT + 5 * DAY - 900)
         with log.open("a") as file:

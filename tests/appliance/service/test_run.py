@@ -93,6 +93,9 @@ def test_labels_are_narrowed_and_corrected_from_the_shell(service):
     case = service.await_case("sharedtarvick.com")
     service.shell("label", case.id, "benign", "--client", "10.0.0.2", "--zone", "b.sharedtarvick.com")
     number = service.shell("label", case.id, "unsure").split()[1].rstrip(":")
+    service.step()
+    leak(service, "sharedtarvick.com", "10.0.0.2", tunnel_names("b.sharedtarvick.com", 60)[30:])
+    quiet = service.wait(lambda: service.status().counts.get("flagged but like a benign label"))
     refused = service.command("label", case.id, "exfil")
     assert refused.returncode == 2
     assert f"in label {number}" in refused.stderr
@@ -100,8 +103,9 @@ def test_labels_are_narrowed_and_corrected_from_the_shell(service):
     service.shell("label", case.id, "exfil", "--replaces", number)
     assert service.listed("cases", "--domain", "sharedtarvick.com")[0]["verdict"] == "exfil"
     service.step()
-    leak(service, "sharedtarvick.com", "10.0.0.2", tunnel_names("b.sharedtarvick.com", 60)[30:])
-    assert service.status().counts["flagged but like a benign label"] > 0
+    leak(service, "sharedtarvick.com", "10.0.0.2", tunnel_names("b.sharedtarvick.com", 90)[60:])
+    service.wait(lambda: service.await_case("sharedtarvick.com").queries == 90)  # exfil wins
+    assert service.status().counts["flagged but like a benign label"] == quiet
 
 
 def test_the_allow_list_is_changed_while_it_runs(service):

@@ -19,7 +19,7 @@ from support.traffic import DAY, HOST, HOUR, START, feed, ordinary, starter, tun
 def pipeline():
     """With one open case, of 30 queries to leak.com."""
     pipeline = Pipeline(starter())
-    assert kinds(pipeline, tunnel("leak.com")) == ["opened"]
+    assert kinds(pipeline, tunnel("leak.com")) == ["opened", "rose in severity"]
     return pipeline
 
 
@@ -81,7 +81,7 @@ def test_only_a_query_after_the_block_goes_on_after_it_and_only_once(pipeline):
 
 def test_cases_merge_into_the_oldest_when_they_turn_out_to_be_a_rotation(pipeline):
     first = only(pipeline)
-    [second] = feed(pipeline, tunnel("two.com", start=START + 100))
+    [second, _] = feed(pipeline, tunnel("two.com", start=START + 100))
     notices = feed(pipeline, tunnel("leak.com", "two.com", "three.com", start=START + 200))
     merged = [(one.case.id, one.case.merged_into) for one in notices if one.kind == "merged"]
     assert merged == [(second.case.id, first.id)]
@@ -109,7 +109,10 @@ def test_after_benign_the_same_behaviour_is_quiet_and_other_behaviour_is_a_new_c
     pipeline.configure(quiet=[Behaviour.of(sent, evidence.features, names.from_text("leak.com"), None)])
     assert kinds(pipeline, tunnel("leak.com", start=START + 100)) == []
     assert pipeline.counts()["flagged but like a benign label"] == 30
-    assert kinds(pipeline, tunnel("leak.com", start=START + 200, length=200)) == ["opened"]
+    assert kinds(pipeline, tunnel("leak.com", start=START + 200, length=200)) == [
+        "opened",
+        "rose in severity",
+    ]
     assert only(pipeline).id != first.id
 
 

@@ -112,7 +112,9 @@ def test_a_benign_case_comes_back_when_many_hosts_together_grow_it_tenfold(site)
 def strays(count, start=START):
     client = hosts.from_text(HOST, {})
     server = hosts.from_text("192.0.2.1", {})
-    return Batch.empty().with_strays(np.array([(start + at, client, server, 200) for at in range(count)], STRAY))
+    return Batch.empty().with_strays(
+        np.array([(start + at, client, server, 200) for at in range(count)], STRAY)
+    )
 
 
 def test_benign_packets_that_are_not_dns_come_back_when_they_grow():
