@@ -45,21 +45,9 @@ class Archive:
         self, who: str, zones: Iterable[str], since: float | None = None
     ) -> Answer[dict[str, list[Totals]]]:
         """Those of the zones that were asked for, spelled as given, each with its hosts, busiest first."""
-        spellings: dict[str, list[str]] = {}
-        for zone in dict.fromkeys(zones):
-            spellings.setdefault(spelled(zone), []).append(zone)
-        wanted = tuple(spellings)
-        self._audit(who, f"zones {some(wanted)}")
-        found: dict[str, list[Totals]] = {}
-        replies = []
-        for start in range(0, max(len(wanted), 1), _ZONES_AT_ONCE):
-            part = wanted[start : start + _ZONES_AT_ONCE]
-            replies.append(_ask(self._state, Question("zones", Search(since=since), MOST_ROWS, zones=part)))
-            for (zone, client), totals in _totalled(replies[-1], "zone", "client"):
-                for spelling in spellings.get(zone, []):
-                    found.setdefault(spelling, []).append(Totals(client, *totals))
-        worst = max((reply.coverage for reply in replies), key=lambda coverage: len(coverage.warnings))
-        return Answer(found, worst, any(len(reply.table or ()) >= MOST_ROWS for reply in replies))
+        wanted = list(zones)
+        self._audit(who, f"zones {some(dict.fromkeys(map(spelled, wanted)))}")
+        return sightings(self._state, wanted, since)
 
     def _audit(self, who: str, detail: str) -> None:
         with self._database.writing() as connection:
@@ -139,6 +127,26 @@ class Hunt:
             return Answer(None, coverage, False)
         order = "descending" if kind == "newest" else "ascending"
         return Answer(table.sort_by([("ts", order), ("serial", order)])[:limit], coverage, len(table) > limit)
+
+
+def sightings(
+    state: Path, zones: Iterable[str], since: float | None = None
+) -> Answer[dict[str, list[Totals]]]:
+    """`Archive.sightings` for the service's own watch on zones, which is not audited."""
+    spellings: dict[str, list[str]] = {}
+    for zone in dict.fromkeys(zones):
+        spellings.setdefault(spelled(zone), []).append(zone)
+    wanted = tuple(spellings)
+    found: dict[str, list[Totals]] = {}
+    replies = []
+    for start in range(0, max(len(wanted), 1), _ZONES_AT_ONCE):
+        part = wanted[start : start + _ZONES_AT_ONCE]
+        replies.append(_ask(state, Question("zones", Search(since=since), MOST_ROWS, zones=part)))
+        for (zone, client), totals in _totalled(replies[-1], "zone", "client"):
+            for spelling in spellings.get(zone, []):
+                found.setdefault(spelling, []).append(Totals(client, *totals))
+    worst = max((reply.coverage for reply in replies), key=lambda coverage: len(coverage.warnings))
+    return Answer(found, worst, any(len(reply.table or ()) >= MOST_ROWS for reply in replies))
 
 
 def _ask(state: Path, question: Question) -> Reply:

@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from exfilwatch.appliance.blocking import never_block
 from exfilwatch.appliance.store import audit, blocks, cases, events, misses, status
 from exfilwatch.appliance.store.blocks import Block, Progress, Target, Zone
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.cases.case import Case, CaseEvent, iso_time
+from exfilwatch.detector.cases.case import Case, CaseEvent, Origin, iso_time
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.names import from_text
 
 DEFAULT_DAYS = 7.0
 LONGEST_DAYS = 365.0
@@ -27,10 +29,19 @@ class Blocking(NamedTuple):
 
     targets: list[Target]  # the refused ones too
     kept: dict[str, Block]  # by name: earlier blocks that already last longer than was asked
+    overridden: list[Target]  # each with the refusal that an admin set aside
 
     @property
     def names(self) -> list[str]:
         return [target.name for target in self.targets if not target.refusal]
+
+
+class Terms(NamedTuple):
+    case_id: str  # empty for a block by name
+    who: str
+    days: float
+    comment: str
+    override: bool
 
 
 class Outcome(NamedTuple):
@@ -53,7 +64,12 @@ def preview(database: Database, case_id: str) -> list[Target]:
 def judge(database: Database, case_id: str) -> list[Target]:
     """What a block would cover, given all the traffic up to now."""
     with database.writing() as connection:
-        if not _case(connection, case_id).domains:
+        case = _case(connection, case_id)
+        if case.origin == Origin.FLOOD:
+            raise InputError(
+                f"case {case_id} is a flood, whose domains may be anyone's; stop its clients instead"
+            )
+        if not case.domains:
             raise InputError(f"case {case_id} has no domain to block; stop its clients at the firewall")
         latest = status.read(connection)
         if not latest or not latest.is_running:
@@ -78,33 +94,56 @@ def block(
     days: float = DEFAULT_DAYS,
     comment: str = "",
     shown: Collection[str] | None = None,
+    override: bool = False,
 ) -> Blocking:
     """Store a block of each of the case's targets that isn't refused; `await_block` says what comes of it.
 
     To do it again can lengthen a block, but never shortens one.
     `shown` are the names that the analyst agreed to; nothing is blocked if there is another now.
+    Only an admin may `override` the refusals that are about other users of a name.
     """
-    if not 0 < days <= LONGEST_DAYS:
-        raise InputError(f"a block lasts more than 0 and at most {LONGEST_DAYS:g} days, not {days:g}")
-    blocking = Blocking(judge(database, case_id), kept={})
+    _check_days(days)
+    return block_targets(
+        database, judge(database, case_id), Terms(case_id, who, days, comment, override), shown
+    )
+
+
+def block_targets(
+    database: Database, targets: list[Target], terms: Terms, shown: Collection[str] | None = None
+) -> Blocking:
+    _check_days(terms.days)
+    overridden = [target for target in targets if terms.override and can_be_overridden(target)]
+    accepted = [target._replace(refusal="") if target in overridden else target for target in targets]
+    blocking = Blocking(accepted, {}, overridden)
     if not blocking.names:
         first, *others = blocking.targets
         more = f" (and {len(others)} more are refused)" if others else ""
-        raise InputError(f"{first.name} can't be blocked: {first.refusal}{more}")
+        way_out = "; an admin can override that" if can_be_overridden(first) else ""
+        raise InputError(f"{first.name} can't be blocked: {first.refusal}{more}{way_out}")
     unseen = set() if shown is None else set(blocking.names) - set(shown)
     if unseen:
         raise InputError(f"the block would now cover {min(unseen)}; look at it again")
     now = time.time()
+    expires = now + terms.days * _DAY
     with database.writing() as connection:
-        _case(connection, case_id)  # which may have been merged meanwhile
+        if terms.case_id:
+            _case(connection, terms.case_id)  # which may have been merged meanwhile
+        for target in overridden:
+            audit.add(connection, terms.who, "refusal overridden", f"{target.name}: {target.refusal}")
         earlier = {one.name: one for one in blocks.listed(connection)}
         for name in blocking.names:
-            wanted = Block(name, case_id, who, comment, now, now + days * _DAY, published=False)
             old = earlier.get(name)
+            case_id = terms.case_id or (old.case_id if old else "")
+            wanted = Block(name, case_id, terms.who, terms.comment, now, expires, published=False)
             if old and old.expires >= wanted.expires:
                 blocking.kept[name] = old
             _store(connection, wanted, old)
     return blocking
+
+
+def can_be_overridden(target: Target) -> bool:
+    """A public suffix or a local zone stays refused, whoever asks."""
+    return bool(target.refusal) and not never_block.objection(from_text(target.name))
 
 
 def unblock(database: Database, name_or_case: str, who: str) -> list[Block]:
@@ -113,7 +152,7 @@ def unblock(database: Database, name_or_case: str, who: str) -> list[Block]:
     with database.writing() as connection:
         case_id = cases.survivor(connection, wanted)
         lifted = [one for one in blocks.listed(connection) if one.name == wanted or one.case_id == case_id]
-        if not lifted:
+        if not wanted or not lifted:
             raise InputError(f"{name_or_case!r} is neither a blocked name nor a case with a block")
         for one in lifted:
             lift(connection, one, who, CaseEvent.UNBLOCKED)
@@ -156,7 +195,7 @@ def listed(database: Database) -> list[Block]:
 
 def lift(connection: Connection, one: Block, who: str, how: CaseEvent) -> None:
     blocks.remove(connection, one.name)
-    audit.add(connection, who, how, f"{one.name} (case {one.case_id})")
+    audit.add(connection, who, how, _title(one))
     _add_event(connection, one, how, f"by {who}")
 
 
@@ -164,6 +203,15 @@ def announce(connection: Connection, one: Block, zone: Zone) -> None:
     """Tell the outputs of a block that has been published."""
     remark = "" if zone.reloads else " (in the zone file; no resolver is told)"
     _add_event(connection, one, CaseEvent.BLOCKED, f"by {one.who} {_terms(one)}{remark}")
+
+
+def _check_days(days: float) -> None:
+    if not 0 < days <= LONGEST_DAYS:
+        raise InputError(f"a block lasts more than 0 and at most {LONGEST_DAYS:g} days, not {days:g}")
+
+
+def _title(one: Block) -> str:
+    return f"{one.name} (case {one.case_id})" if one.case_id else one.name
 
 
 def _store(connection: Connection, wanted: Block, old: Block | None) -> None:
@@ -175,9 +223,7 @@ def _store(connection: Connection, wanted: Block, old: Block | None) -> None:
         made = wanted
     if made != old:
         blocks.put(connection, made)
-        audit.add(
-            connection, wanted.who, CaseEvent.BLOCKED, f"{made.name} (case {made.case_id}) {_terms(made)}"
-        )
+        audit.add(connection, wanted.who, CaseEvent.BLOCKED, f"{_title(made)} {_terms(made)}")
 
 
 def _terms(one: Block) -> str:
@@ -186,7 +232,8 @@ def _terms(one: Block) -> str:
 
 def _add_event(connection: Connection, one: Block, kind: CaseEvent, more: str) -> None:
     stored = cases.get(connection, one.case_id)
-    message = f"case {one.case_id} {kind}: {one.name}, {more}"
+    subject = f"case {one.case_id}" if one.case_id else "zone"
+    message = f"{subject} {kind}: {one.name}, {more}"
     events.add(connection, kind, time.time(), message, case=stored.case if stored else None)
 
 

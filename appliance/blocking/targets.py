@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from exfilwatch.appliance.blocking import narrowest_zone, never_block, rpz, zone_users
 from exfilwatch.appliance.blocking.ordinary_names import is_everyday, is_ordinary
 from exfilwatch.appliance.store.blocks import Target
-from exfilwatch.detector.cases.case import Case
+from exfilwatch.detector.cases.case import Case, Origin
 from exfilwatch.detector.evidence.forwarders import Majorities
 from exfilwatch.detector.pipeline import Pipeline, Scored
 from exfilwatch.sensor import names
@@ -56,7 +56,9 @@ class Survey:
         return {_PREFIX + name: array for name, array in self._usage._asdict().items()}
 
     def targets(self, case: Case, pipeline: Pipeline) -> list[Target]:
-        """One for each of the case's domains."""
+        """One for each of the case's domains; none for a flood."""
+        if case.origin == Origin.FLOOD:
+            return []
         slots = pipeline.cases.slots_of(case.id)
         covers: dict[str | None, list[bytes | None]] = defaultdict(list)
         if len(slots) >= case.channels:  # or else some of its names are known only by their domains
@@ -68,17 +70,21 @@ class Survey:
             top = names.from_text(domain)
             common = narrowest_zone.common_zone([cover or top for cover in covers[domain]] or [top])
             zones = _zones_down_to(common, top)
-            refusal = never_block.objection(zones[-1]) or self._objection(zones, set(case.clients), pipeline)
+            refusal = never_block.objection(zones[-1]) or self._objection(zones, case, pipeline)
             targets.append(Target(domain, names.to_text(zones[-1]), refusal))
         return targets
 
-    def _objection(self, zones: list[bytes], flagged: set[str], pipeline: Pipeline) -> str:
+    def _objection(self, zones: list[bytes], case: Case, pipeline: Pipeline) -> str:
         """Doubt about a zone is settled by the one above, whose users include its own."""
         doubt = ""
+        # Fellow victims crowd the record of users too. The archive has then named every other host.
+        is_crowd_known = len(case.fellows) >= zone_users.WITNESSES and not case.visitors
         evidence = pipeline.evidence.lookup(self.majorities.leaders())
         for zone in zones:
             users = zone_users.users_of(self._usage, zone, pipeline, evidence)
-            others = sorted(set(users.clients) - flagged)
+            if is_crowd_known and names.to_text(zone) in case.zones:
+                users = users._replace(crowded=False)
+            others = sorted(set(users.clients) - set(case.clients))
             if not (others or users.forwarders or users.crowded or users.evicted or doubt):
                 return ""
             if zone == zones[-1] and (others or users.crowded):

@@ -14,7 +14,10 @@ from exfilwatch.appliance.cli.commands.cases import cases
 from exfilwatch.appliance.cli.commands.demo import demo
 from exfilwatch.appliance.cli.commands.drift import drift
 from exfilwatch.appliance.cli.commands.evaluate import evaluate
+from exfilwatch.appliance.cli.commands.export import export
+from exfilwatch.appliance.cli.commands.hosts import hosts
 from exfilwatch.appliance.cli.commands.hunt import hunt
+from exfilwatch.appliance.cli.commands.indicators import indicators
 from exfilwatch.appliance.cli.commands.label import label
 from exfilwatch.appliance.cli.commands.labels import labels
 from exfilwatch.appliance.cli.commands.models import models
@@ -37,9 +40,9 @@ TASKS: dict[str, list[Callable[..., None]]] = {
     "Try it": [demo, simulate],
     "Investigate files": [replay, drift],
     "Run the appliance": [run, status, outputs],
-    "Respond": [cases, hunt, reviews, label, labels, allow, block, blocks, unblock],
+    "Respond": [cases, reviews, label, labels, hunt, allow, block, blocks, unblock, indicators, export],
     "Train and measure models": [models, train, evaluate, study],
-    "Administer": [users, tokens, backup],
+    "Administer": [users, tokens, hosts, backup],
     "Run a fleet": [sensor, worker, move],
 }
 _GUTTERS = 6  # columns of `--help` that hold neither a command's name nor its summary

@@ -13,7 +13,7 @@ from exfilwatch.appliance.outputs.message import (
     Message,
     addresses,
 )
-from exfilwatch.detector.cases.case import iso_time
+from exfilwatch.detector.cases.case import CaseEvent, iso_time
 
 VERSION = "8.11.0"
 LISTED = 100  # of each list, so that no receiver refuses a message for its size
@@ -37,6 +37,7 @@ def to_json(message: Message) -> bytes:
 
 
 def to_dict(message: Message) -> dict[str, Any]:
+    is_of_case = message.cases or message.last.label or isinstance(message.last.kind, CaseEvent)
     event: dict[str, Any] = {
         "id": message.id,
         "created": iso_time(message.last.recorded),
@@ -46,7 +47,7 @@ def to_dict(message: Message) -> dict[str, Any]:
         "action": message.action,
         "severity": _SEVERITIES[message.severity],
         "module": PRODUCT,
-        "dataset": f"{PRODUCT}.case" if message.cases or message.last.label else f"{PRODUCT}.model",
+        "dataset": f"{PRODUCT}.case" if is_of_case else f"{PRODUCT}.model",
     }
     if message.last.id:
         event["sequence"] = message.last.id
@@ -68,6 +69,8 @@ def to_dict(message: Message) -> dict[str, Any]:
         event["reason"] = "; ".join(case.reasons)
         fields = {name: _shortened(value) for name, value in case.to_dict().items()}
         document |= _parties(message) | {PRODUCT: {"case": fields}}
+        if case.process:
+            document["process"] = {"name": case.process}
     if message.last.label:
         document.setdefault(PRODUCT, {})["label"] = message.last.label
     return document

@@ -30,6 +30,7 @@ _ALERTS = {
     CaseEvent.OPENED,
     CaseEvent.REOPENED,
     CaseEvent.GAINED_CLIENT,
+    CaseEvent.GAINED_DOMAIN,
     CaseEvent.GREW,
     CaseEvent.SEVERITY_ROSE,
     CaseEvent.WENT_ON_AFTER_BLOCK,
@@ -67,6 +68,8 @@ class Message(NamedTuple):
             words = f"case {words}"
         elif self.last.label:
             words = f"review {words}"
+        elif isinstance(self.last.kind, CaseEvent):
+            words = f"zone {words}"
         return words.replace(" ", "-")
 
     @property
@@ -80,6 +83,8 @@ class Message(NamedTuple):
             return f"{self.console}/cases/{self.last.case.id}"
         if self.last.label:
             return f"{self.console}/cases/{self.last.label['subject']}"
+        if isinstance(self.last.kind, CaseEvent):  # a block by name
+            return f"{self.console}/blocks"
         return f"{self.console}/drift"
 
     @property

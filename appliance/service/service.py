@@ -19,6 +19,7 @@ from exfilwatch.appliance.service.checkpoint import FileCheckpoints
 from exfilwatch.appliance.service.checkpointer import Checkpointer
 from exfilwatch.appliance.service.diagnosis_jobs import DiagnosisJobs
 from exfilwatch.appliance.service.health import Health
+from exfilwatch.appliance.service.investigations import Investigations
 from exfilwatch.appliance.service.local_input import LocalInput
 from exfilwatch.appliance.service.loop_runner import LoopRunner
 from exfilwatch.appliance.service.ports import CheckpointStore, Input
@@ -37,6 +38,7 @@ from exfilwatch.trainer.training.dataset import TrainingSet
 _LISTEN = 0.25
 _REPORT = 1.0
 _DESCRIBE = 2.0
+_INVESTIGATE = 2.0
 _RETAIN = 10.0
 
 _IDLE_SECONDS = _LISTEN / 2  # the longest pause between two steps
@@ -209,11 +211,14 @@ class Service:
         stack.callback(self._checkpointer.wait)
         self._retention = BackgroundTask("retention")
         stack.callback(self._retention.wait)
+        investigations = Investigations(self.database, self._folder, self._traffic.pipeline, self._health)
+        stack.callback(investigations.wait)
 
         period = self._settings.checkpoint_seconds
         self._schedule = Schedule(self._clock)
         self._schedule.add(self._listen, every=_LISTEN)
         self._schedule.add(self._describe, every=_DESCRIBE)
+        self._schedule.add(investigations.investigate, every=_INVESTIGATE)
         self._schedule.add(self._report, every=_REPORT)
         self._schedule.add(self._retain, every=_RETAIN, first_in=_RETAIN)
         self._schedule.add(self._checkpoint, every=period, first_in=period)

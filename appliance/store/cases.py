@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, select
 
-from exfilwatch.appliance.store import blobs, blocks, database, typed
+from exfilwatch.appliance.store import blobs, blocks, database, findings, typed
 from exfilwatch.appliance.store.schema import case_parties, case_records, cases
 from exfilwatch.detector.cases.case import SEVERITIES, Case, CaseEvent, Notice
 from exfilwatch.detector.evidence.record import Evidence
@@ -20,6 +20,7 @@ _FEW = 500  # cases that are quickest fetched by their ids
 NEWS = (
     CaseEvent.REOPENED,
     CaseEvent.GAINED_CLIENT,
+    CaseEvent.GAINED_DOMAIN,
     CaseEvent.GREW,
     CaseEvent.SEVERITY_ROSE,
     CaseEvent.WENT_ON_AFTER_BLOCK,
@@ -133,9 +134,10 @@ def save(
     before = get(connection, case.id)
     if before and (has_shrunk or before.case.state == "retracted"):
         case = replace(case, opened=before.case.opened)
+        case = findings.applied(connection, case)
         _remove_parties(connection, case.id, _parties(before.case) - _parties(case))
     elif before:
-        case = _no_less_than(before.case, case)
+        case = findings.applied(connection, _no_less_than(before.case, case))
     columns = {name: getattr(case, name) for name in ("id", "state", "bytes", "opened", "last")}
     database.put(connection, cases, **columns, severity=SEVERITIES.index(case.severity), details=vars(case))
     if case.merged_into:

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import Connection, Row, func, select
 
-from exfilwatch.appliance.store import cases
+from exfilwatch.appliance.incident import wording
+from exfilwatch.appliance.store import cases, findings
 from exfilwatch.appliance.store.schema import events
-from exfilwatch.detector.cases.case import Case, CaseEvent, Notice
+from exfilwatch.detector.cases.case import Case, CaseEvent, Notice, Origin
 from exfilwatch.trainer.loop.events import LoopEvent
 
 if TYPE_CHECKING:
     from exfilwatch.trainer.loop.labels import Label
 
+_OF_FLOOD = 100  # domains or clients that an event keeps; its message counts them all
 _UID_DIGITS = 24  # hexadecimal; CEF's externalId holds 40
 
 
@@ -70,7 +72,7 @@ def add(
         "recorded": time.time(),
         "message": message,
         "case_id": case.id if case else None,
-        "details": vars(case) if case else None,
+        "details": _details(case) if case else None,
         "label": label,
     }
     connection.execute(events.insert(), row)
@@ -78,7 +80,10 @@ def add(
 
 
 def add_notice(connection: Connection, notice: Notice) -> bool:
-    is_new = add(connection, notice.kind, notice.ts, _sentence(notice), key_of(notice), notice.case)
+    told = notice._replace(case=findings.applied(connection, notice.case))
+    if notice.kind == CaseEvent.SEVERITY_ROSE and told.case.severity != notice.case.severity:
+        return False  # what the names carry sets its severity
+    is_new = add(connection, notice.kind, notice.ts, _sentence(told), key_of(notice), told.case)
     if is_new:
         cases.note_news(connection, notice)
     return is_new
@@ -129,6 +134,8 @@ def by_ids(connection: Connection, ids: Sequence[int]) -> list[StoredEvent]:
 def of_case(connection: Connection, case_id: str | None, limit: int) -> list[StoredEvent]:
     """Newest first. With None, those of no case: of drift and models. `labels` tells of verdicts."""
     query = select(events).where(events.c.case_id == case_id, events.c.label.is_(None))
+    if case_id is None:
+        query = query.where(events.c.kind.not_in(list(CaseEvent)))  # of blocks by name
     query = query.order_by(events.c.id.desc()).limit(limit)
     return [_event(row) for row in connection.execute(query)]
 
@@ -142,9 +149,17 @@ def last_id(connection: Connection) -> int:
     return connection.scalar(select(func.max(events.c.id))) or 0
 
 
+def _details(case: Case) -> dict[str, Any]:
+    if case.origin == Origin.FLOOD:
+        return vars(case) | {"domains": case.domains[:_OF_FLOOD], "clients": case.clients[:_OF_FLOOD]}
+    return vars(case)
+
+
 def _sentence(notice: Notice) -> str:
     case = notice.case
     amount = f"{case.queries:,} queries, about {case.bytes:,} bytes"
+    if case.payloads:
+        amount += f"; it carried {wording.left(case)}"
     return f"case {case.id} {notice.kind}: {route(case)}, {amount}"
 
 

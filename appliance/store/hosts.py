@@ -43,6 +43,10 @@ class Directory:
         host = self.get(client)
         return host.description if host else ""
 
+    def named(self, client: str) -> str:
+        description = self.describe(client)
+        return f"{client} ({description})" if description else client
+
 
 def replace_all(connection: Connection, table: Sequence[Host], who: str) -> None:
     connection.execute(hosts.delete())

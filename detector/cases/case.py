@@ -21,6 +21,12 @@ class Origin(StrEnum):
     RANDOM_DOMAINS = "random-domains"
     SAME_TOKEN = "same-token"
     FLOOD = "flood"
+    INDICATOR = "indicator"
+
+    @property
+    def has_tunnel(self) -> bool:
+        """Whether the case's names belong together, so that they may hold a payload."""
+        return self not in (Origin.NOT_DNS, Origin.RANDOM_DOMAINS, Origin.FLOOD)
 
     @property
     def reasons(self) -> list[str]:
@@ -49,6 +55,7 @@ _FIRST_ORIGINS = {
 _REASONS = {
     Origin.SAME_TOKEN: "the client sends the same odd name to many domains, as an implant sends its id",
     Origin.FLOOD: "a flood: too many channels tipped at once for a case each, which may be a decoy",
+    Origin.INDICATOR: "the zone is on the list of indicators",
     Origin.RESCORED: "found when a new model scored earlier queries again",
     Origin.LABEL: "an analyst labelled it exfil",
     Origin.NOT_DNS: "sustained data to port 53 that is not DNS, or lies outside the question",
@@ -63,6 +70,8 @@ class CaseEvent(StrEnum):
 
     OPENED = "opened"
     GAINED_CLIENT = "gained a client"
+    GAINED_VISITOR = "gained a visitor"
+    GAINED_DOMAIN = "gained a domain"
     GREW = "grew tenfold"
     SEVERITY_ROSE = "rose in severity"
     WENT_ON_AFTER_BLOCK = "went on after a block"
@@ -102,6 +111,11 @@ class Case:
     )  # queries by response code; empty if none is shown
     received: int = 0  # bytes in their answers
     process: str | None = None  # the program that asked last, where the source names it
+    # The pipeline leaves the rest empty; see `appliance.incident`.
+    zones: list[str] = field(default_factory=list)  # the narrowest that cover its names
+    payloads: list[dict[str, Any]] = field(default_factory=list)  # kind and size, and never content
+    fellows: list[str] = field(default_factory=list)  # clients that are in it for asking under its zones
+    visitors: list[str] = field(default_factory=list)  # other hosts that asked there, for ordinary names
 
     def to_dict(self) -> dict[str, Any]:
         """As `--json` prints it."""

@@ -15,11 +15,16 @@ _PUBLISH_SECONDS = 40.0  # a reload under way and then its own may each take 15
 
 
 def block(
-    case: Annotated[str, typer.Argument(metavar="CASE", help="The id of a case.")],
+    case: Annotated[
+        str, typer.Argument(metavar="CASE|ZONE", help="The id of a case, or a zone such as evil.example.")
+    ],
     state: State,
     days: Annotated[float, typer.Option(help="After which the block expires.")] = 7,
     comment: Annotated[str, typer.Option(metavar="TEXT", help="For the audit log.")] = "",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what it would cover.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Override a refusal that is about other hosts.")
+    ] = False,
 ) -> None:
     """Have the resolver refuse the narrowest names that cover a case."""
     from exfilwatch.appliance.blocking import actions
@@ -29,12 +34,21 @@ def block(
 
     database = Database.open(state)
     period = "for 1 day" if days == 1 else f"for {days:g} days"
-    if dry_run:
+    terms = actions.Terms("" if "." in case else case, shell_user(), days, comment, force)
+    if terms.case_id:
         targets = actions.judge(database, case)
+    else:
+        from exfilwatch.appliance.archive.hunt import Archive
+        from exfilwatch.appliance.blocking import by_name
+
+        targets = [by_name.judge(Archive(state, database), case, terms.who)]
+    if dry_run:
         for target in targets:
             print(_line(target, "would block", period))
         return
-    blocking = actions.block(database, case, shell_user(), days, comment)
+    blocking = actions.block_targets(database, targets, terms)
+    for target in blocking.overridden:
+        print(f"overrode the refusal of {target.name}: {target.refusal}")
     outcome = actions.await_block(database, blocking.names, _PUBLISH_SECONDS)
     is_done = outcome.progress == Progress.DONE
     verb = "blocked" if is_done else f"{outcome.progress.word}: block of"
@@ -84,7 +98,8 @@ def blocks(state: State, as_json: Json = False) -> None:
             del fields["traffic_time"]
             print(json.dumps(fields))
         else:
-            print(f"{one.name}  case {one.case_id}  by {one.who}  {actions.until(one)}  {progress.word}")
+            reason = f"case {one.case_id}" if one.case_id else "no case"
+            print(f"{one.name}  {reason}  by {one.who}  {actions.until(one)}  {progress.word}")
     if not found:
         typer.echo("nothing is blocked", err=True)
 

@@ -24,17 +24,20 @@ def cases(
     """List the service's cases, most urgent first."""
     from exfilwatch.appliance.cli.output import terminal
     from exfilwatch.appliance.store import cases as stored
+    from exfilwatch.appliance.store import hosts
     from exfilwatch.appliance.store.database import Database
 
     wanted = stored.Filter(domain=domain, client=client, waiting=waiting)
     with Database.open(state).reading() as connection:
         found = stored.find(connection, wanted, None if as_json else _SHOWN)
         count = stored.count(connection, wanted)
+        if not as_json:
+            headed = [replace(case, id=_heading(case, verdict)) for case, verdict in found]
+            terminal.print_cases(headed, hosts.Directory(connection).named)
     if as_json:
         for case, verdict in found:
             print(json.dumps(case.to_dict() | {"verdict": verdict}))
         return
-    terminal.print_cases(replace(case, id=_heading(case, verdict)) for case, verdict in found)
     summary = terminal.counted(count, "case")
     if count > _SHOWN:
         summary += f"; these are the {_SHOWN} most urgent, and --json prints them all"

@@ -17,6 +17,9 @@ def replay(
         typer.Option(metavar="OUT.csv", help="Also write every query with its score and features."),
     ] = None,
     report: options.Report = None,
+    extract: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write what each case carried out, as files.")
+    ] = None,
     model: options.ModelPath = None,
     config: options.Config = None,
     allow_file: options.AllowFile = None,
@@ -36,7 +39,7 @@ def replay(
     terminal.announce_compiling()
     policy, text_options = options.policy_and_text_options(config, allow_file, timezone, date_order, fields)
     tally = Tally()
-    found = ReplayCases(as_json)
+    found = ReplayCases(as_json, extract)
     with ExitStack() as stack:
         batches = stack.enter_context(terminal.progress(read_all(files, tally, text_options), files, tally))
         pipeline = Pipeline(Model.load(model), policy)

@@ -1,40 +1,114 @@
 """Running a stream through the pipeline, and gathering its cases in bounded memory."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
-from exfilwatch.appliance.cli.output.terminal import print_cases, say, urgency
+import numpy as np
+
+from exfilwatch.appliance.cli.output.terminal import counted, print_cases, say, urgency
+from exfilwatch.appliance.incident import extraction
+from exfilwatch.appliance.incident.recorder import Recorder
 from exfilwatch.detector.cases.case import Case, CaseEvent
 from exfilwatch.detector.pipeline import Pipeline, Scored
 
 _SHOWN = 200  # cases in a table
+_EXAMINED = 500  # cases that are put back together; each takes tens of milliseconds
+_MISSES = 5  # channels
+_LEAST_PROGRESS = 0.1  # of the way to a case, for a channel to be a near miss
+
+
+class Miss(NamedTuple):
+    """A channel that is in no case."""
+
+    client: str
+    domain: str
+    queries: int
+    progress: float  # toward a case, which 1 opens
 
 
 class ReplayCases:
     """The final form of every case. The pipeline holds only so many, so those that it lets go are
-    taken over as they leave: printed at once as JSON, and kept if they are among the most urgent."""
+    taken over as they leave: printed at once as JSON, and kept if they are among the most urgent.
 
-    def __init__(self, as_json: bool) -> None:
+    Payloads are written into the folder `extract`, if one is given.
+    """
+
+    def __init__(self, as_json: bool, extract: Path | None = None) -> None:
         self.count = 0
         self.most_urgent: list[Case] = []
+        self.misses: list[Miss] = []
         self._as_json = as_json
-
-    def add(self, cases: Iterable[Case]) -> None:
-        for case in cases:
-            self.count += 1
-            self.most_urgent.append(case)
-            if self._as_json:
-                print(json.dumps(case.to_dict()))
-        self.most_urgent = sorted(self.most_urgent, key=urgency, reverse=True)[:_SHOWN]
+        self._extract = extract
+        self._extracted = 0
+        self._examined = 0
+        self._unexamined = 0
+        self._dropped = 0
+        if extract:
+            extraction.prepare(extract)
 
     def follow(self, pipeline: Pipeline, stream: Iterable[Scored]) -> Iterator[Scored]:
+        recorder = Recorder(pipeline.evidence)
         for scored in stream:
-            self.add(notice.case for notice in scored.notices if notice.kind == CaseEvent.RETIRED)
+            recorder.add(scored)
+            retired = [notice.case for notice in scored.notices if notice.kind == CaseEvent.RETIRED]
+            self._add(retired, recorder, pipeline)
             yield scored
-        self.add(pipeline.cases.all())
+        self._examined = 0  # retired cases leave the last ones their share
+        self._add(pipeline.cases.all(), recorder, pipeline)
+        self._dropped = recorder.dropped
+        self.misses = _nearest_misses(pipeline)
 
     def print(self) -> None:
         if not self._as_json:
             print_cases(self.most_urgent)
             if self.count > _SHOWN:
                 say(f"These are the {_SHOWN} most urgent cases; --json prints them all.")
+        if self.misses:
+            say("Nearest misses, with how far each got toward a case:")
+        for miss in self.misses:
+            queries = counted(miss.queries, "query", "queries")
+            say(f"  {miss.progress:4.0%}  {miss.client} to {miss.domain}, {queries}")
+        if self._unexamined:
+            say(f"Warning: no payload was looked for in {counted(self._unexamined, 'less urgent case')}")
+        if self._dropped:
+            lost = counted(self._dropped, "query", "queries")
+            say(f"Warning: payloads lack {lost}; replay fewer files at once")
+        if self._extract:
+            say(f"Wrote {counted(self._extracted, 'payload')} to {self._extract}")
+
+    def _add(self, cases: Sequence[Case], recorder: Recorder, pipeline: Pipeline) -> None:
+        by_urgency = sorted(cases, key=urgency, reverse=True)
+        examined = {case.id: self._examine(case, recorder, pipeline) for case in by_urgency}
+        self.count += len(cases)
+        if self._as_json:
+            for case in cases:
+                print(json.dumps(examined[case.id].to_dict()))
+        self.most_urgent = sorted([*self.most_urgent, *examined.values()], key=urgency, reverse=True)[:_SHOWN]
+
+    def _examine(self, case: Case, recorder: Recorder, pipeline: Pipeline) -> Case:
+        if not case.origin.has_tunnel:
+            return case
+        if self._examined >= _EXAMINED:
+            self._unexamined += 1
+            return case
+        from exfilwatch.appliance.incident import replayed  # traffic with no case needs none of it
+
+        self._examined += 1
+        case, payloads = replayed.examine(case, recorder, pipeline)
+        if self._extract:
+            self._extracted += extraction.write(self._extract, case.id, payloads)
+        return case
+
+
+def _nearest_misses(pipeline: Pipeline) -> list[Miss]:
+    channels = pipeline.evidence.channels()
+    channels = channels.where((channels.case == 0) & (channels.progress >= _LEAST_PROGRESS))
+    misses = []
+    for at in np.argsort(-channels.progress, kind="stable")[:_MISSES].tolist():
+        client, domain = pipeline.evidence.channel(int(channels.slot[at]))
+        misses.append(
+            Miss(client, domain or "no domain", int(channels.queries[at]), float(channels.progress[at]))
+        )
+    return misses

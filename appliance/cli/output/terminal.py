@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from exfilwatch.appliance.incident import wording
 from exfilwatch.detector.cases.case import SEVERITIES, Case
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.tally import Tally
@@ -82,9 +83,9 @@ def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {many or one + 's'}"
 
 
-def some(items: Sequence[str]) -> str:
+def some(items: Sequence[str], shown: Callable[[str], str] = str) -> str:
     """The first few items, and how many more there are."""
-    listed = ", ".join(items[:_LISTED])
+    listed = ", ".join(map(shown, items[:_LISTED]))
     if len(items) > _LISTED:
         return f"{listed} and {len(items) - _LISTED:,} more"
     return listed
@@ -94,15 +95,16 @@ def urgency(case: Case) -> tuple[int, int]:
     return SEVERITIES.index(case.severity), case.bytes
 
 
-def print_cases(cases: Iterable[Case]) -> None:
+def print_cases(cases: Iterable[Case], named: Callable[[str], str] = str) -> None:
+    """`named` gives the text to show for a host."""
     table = Table("Severity", "Case", box=None, pad_edge=False, padding=(0, 1, 1, 1), header_style="dim")
     for case in sorted(cases, key=urgency, reverse=True):
-        table.add_row(Text(case.severity, _STYLES[case.severity]), _details(case))
+        table.add_row(Text(case.severity, _STYLES[case.severity]), _details(case, named))
     if table.row_count:
         console().print(table)
 
 
-def _details(case: Case) -> Table:
+def _details(case: Case, named: Callable[[str], str]) -> Table:
     if case.names:
         amount = f"{counted(case.queries, 'query', 'queries')}, {counted(case.names, 'distinct name')}"
     else:
@@ -110,10 +112,14 @@ def _details(case: Case) -> Table:
     rows: dict[str, str | Text] = {
         "id": case.id,
         "domains": Text(some(case.domains) or "none", "bold"),
-        "clients": some(case.clients),
+        "clients": some(case.clients, named),
+        "visitors": some(case.visitors, named),
+        "process": case.process or "",
         "servers": some(case.servers),
         "time": f"{when(case.first)} to {when(case.last)} UTC, opened {when(case.opened)}",
         "sent": f"about {decimal(case.bytes)} in {amount}",
+        "left": Text(wording.left(case), "bold"),
+        "answers": wording.answers(case),
         "score": f"{case.score:.2f}",
         "why": "\n".join(case.reasons),
         "names": "\n".join(map(_shorten, case.samples[:_SAMPLES])),

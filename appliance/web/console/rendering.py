@@ -12,6 +12,7 @@ from markupsafe import Markup
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.cli.output import terminal
+from exfilwatch.appliance.incident import wording
 from exfilwatch.appliance.store import guide, hosts, queue, status
 from exfilwatch.appliance.web import formatting
 from exfilwatch.detector.formatting import figure, percent
@@ -35,6 +36,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals |= {"LoopEvent": LoopEvent, "Phase": Phase}
 _TEMPLATES.filters |= {
+    "answers": wording.answers,
     "badge": lambda count: f"{queue.MOST_COUNTED - 1}+" if count >= queue.MOST_COUNTED else count,
     "capital": formatting.capital,
     "counted": terminal.counted,
@@ -43,6 +45,7 @@ _TEMPLATES.filters |= {
     "host": lambda client, directory: directory.describe(client),  # `client | host(directory)`
     "moment": formatting.moment,
     "number": "{:,.0f}".format,
+    "payload": wording.payload,
     "percent": percent,
     "size": formatting.size,
     "split_ids": formatting.split_ids,

@@ -11,6 +11,7 @@ import jinja2
 from rich.filesize import decimal
 
 from exfilwatch.appliance.cli.output import terminal
+from exfilwatch.appliance.incident import wording
 from exfilwatch.appliance.web.charts.canvas import LIGHT, Theme
 from exfilwatch.detector import formatting
 
@@ -27,11 +28,14 @@ def render(template: str, **values: Any) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters |= {
+        "answers": wording.answers,
         "counted": terminal.counted,
         "duration": formatting.duration,
         "figure": formatting.figure,
         "image": _image,
+        "left": wording.left,
         "number": "{:,}".format,
+        "payload": wording.payload,
         "percent": formatting.percent,
         "size": decimal,
         "when": terminal.when,

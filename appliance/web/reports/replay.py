@@ -32,6 +32,7 @@ def replay_page(
         files=[source_name(Path(path.name)) for path in files],
         cases=found.most_urgent,
         count=found.count,
+        misses=found.misses,
         tally=tally,
         counts=pipeline.counts(),
         model=pipeline.model.checksum,

@@ -19,7 +19,28 @@ from exfilwatch.detector.cases.case import iso_time
 router = APIRouter(tags=["cases"])
 
 
-class Case(Item):
+class PayloadSummary(Shown):
+    kind: str
+    bytes: int
+    tool: str | None
+    partial: bool
+    guess: bool
+
+
+class Findings(Shown):
+    """Of a case. A review has none."""
+
+    origin: str | None = None
+    zones: list[str] = Field([], description="The narrowest that cover its names")
+    payloads: list[PayloadSummary] = Field([], description="The ten most urgent")
+    fellows: list[str] = Field([], description="Clients that are in it for asking under its zones")
+    visitors: list[str] = Field([], description="Other hosts that asked there")
+    responses: dict[str, int] = Field({}, description="Queries by code; empty if the source shows none")
+    received: int = Field(0, description="Bytes in the answers")
+    process: str | None = None
+
+
+class Case(Findings, Item):
     opened: Time
     servers: list[str]
     channels: int
@@ -32,7 +53,7 @@ class Comment(Shown):
     text: str
 
 
-class Details(Item):
+class Details(Findings, Item):
     labels: list[Label]
     comments: list[Comment]
 
@@ -85,11 +106,13 @@ def get_case(database: Store, subject_id: str) -> Any:
     """A case or a review, with every label that it has had."""
     with database.reading() as connection:
         item = subject.item_of(connection, subject_id)
+        stored = cases.get(connection, item.id)
         past = {
             "labels": labels.history(connection, item.id),
             "comments": labels.comments_on(connection, item.id),
         }
-    return item._asdict() | past
+    of_case = vars(stored.case) if stored else {}
+    return of_case | item._asdict() | past
 
 
 @router.get("/cases/{subject_id}/evidence.csv", response_class=Response)
@@ -104,7 +127,7 @@ def export_csv(database: Store, subject_id: str) -> Response:
     table.writerows(
         (iso_time(one.ts), cell(one.client), cell(one.qname), one.qtype, f"{one.score:.4f}") for one in sent
     )
-    return _download(text.getvalue(), "text/csv", f"{item.id}.csv")
+    return download(text.getvalue(), "text/csv", f"{item.id}.csv")
 
 
 @router.get("/cases/{subject_id}/evidence.json", response_class=Response)
@@ -114,7 +137,7 @@ def export_json(database: Store, subject_id: str) -> Response:
     with database.reading() as connection:
         channels = queue.channels(connection, subject.item_of(connection, subject_id))
     text = json.dumps(details | {"evidence": list(map(_with_iso_times, channels))}, indent=1)
-    return _download(text, "application/json", f"{details['id']}.json")
+    return download(text, "application/json", f"{details['id']}.json")
 
 
 def _with_iso_times(channel: dict[str, Any]) -> dict[str, Any]:
@@ -126,6 +149,6 @@ def _with_iso_times(channel: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _download(text: str, media_type: str, name: str) -> Response:
+def download(content: str | bytes, media_type: str, name: str) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="exfilwatch-{name}"'}
-    return Response(text, headers=headers, media_type=media_type)
+    return Response(content, headers=headers, media_type=media_type)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
 from exfilwatch.appliance.blocking import actions
@@ -63,6 +63,7 @@ class NewBlock(Given):
     days: float = actions.DEFAULT_DAYS
     comment: Text = ""
     names: list[Word] | None = Field(None, description="If given, nothing is blocked should it cover another")
+    override: bool = Field(False, description="For an admin: set aside a refusal that is about other hosts")
 
 
 class Target(Shown):
@@ -112,7 +113,15 @@ def preview_block(database: Store, case_id: Word) -> Any:
 
 @router.post("/blocks", status_code=201)
 def add_block(database: Store, caller: Analyst, given: NewBlock) -> Change:
-    blocking = actions.block(database, given.case_id, caller.name, given.days, given.comment, given.names)
+    if given.override and caller.role != "admin":
+        raise HTTPException(403, "only an admin may override a refusal")
+    blocking = actions.block(
+        database, given.case_id, caller.name, given.days, given.comment, given.names, given.override
+    )
+    return _outcome(database, blocking)
+
+
+def _outcome(database: Store, blocking: actions.Blocking) -> Change:
     outcome = actions.await_block(database, blocking.names, _RESOLVER_SECONDS)
     new = [name for name in blocking.names if name not in blocking.kept]
     said = [f"{kept.name} is already blocked {actions.until(kept)}" for kept in blocking.kept.values()]

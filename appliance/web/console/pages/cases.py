@@ -6,9 +6,12 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.blocking import actions
-from exfilwatch.appliance.store import blocks, cases, context, events, labels, misses
+from exfilwatch.appliance.incident.findings import Findings
+from exfilwatch.appliance.store import blocks, cases, context, events, findings, hosts, labels, misses
+from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.appliance.web.console import coverage, rendering, responses, subject
-from exfilwatch.appliance.web.console.access import Store
+from exfilwatch.appliance.web.console.access import Analyst, Store
+from exfilwatch.appliance.web.console.api.incidents import OWN_SITE, Number
 from exfilwatch.appliance.web.console.api.shapes import Word
 from exfilwatch.detector.cases.case import CaseEvent
 from exfilwatch.sensor.errors import ExfilwatchError
@@ -16,7 +19,15 @@ from exfilwatch.sensor.errors import ExfilwatchError
 router = APIRouter()
 
 _EVENTS = 30
-_OF_BLOCKS = (CaseEvent.BLOCKED, CaseEvent.UNBLOCKED, CaseEvent.BLOCK_EXPIRED)
+# The messages of these go on to say what or who.
+_DETAILED = (
+    CaseEvent.BLOCKED,
+    CaseEvent.UNBLOCKED,
+    CaseEvent.BLOCK_EXPIRED,
+    CaseEvent.GAINED_VISITOR,
+    CaseEvent.GAINED_DOMAIN,
+    CaseEvent.SEVERITY_ROSE,
+)
 
 
 class Happening(NamedTuple):
@@ -33,6 +44,7 @@ def case_page(request: Request, database: Store, subject_id: str) -> Response:
         found = subject.gather(connection, subject_id)
         stored = cases.get(connection, subject_id)
         done = responses.to_items(connection, [found.item])[subject_id]
+        examined = findings.get(connection, subject_id) or Findings()
         return rendering.page(
             request,
             connection,
@@ -44,6 +56,9 @@ def case_page(request: Request, database: Store, subject_id: str) -> Response:
             similar=subject.similar(connection, found),
             activity=_activity(connection, found, done),
             responses=done,
+            payloads=findings.list_payloads(connection, subject_id),
+            is_examined=bool(examined.queries),
+            sightings={one.host: one for one in examined.sightings},
             suggested_entry=coverage.suggested_entry(found.item),
             domains_shown=context.DOMAINS_OF_CASE,
         )
@@ -57,18 +72,40 @@ def preview(database: Store, subject_id: str) -> Response:
     return rendering.fragment("preview.html", subject=found, responses=done)
 
 
+@router.get("/parts/payload/{case_id}/{number}", dependencies=[OWN_SITE])
+def payload_text(database: Store, caller: Analyst, case_id: str, number: Number) -> Response:
+    with database.writing() as connection:
+        payload = findings.reveal(connection, case_id, number, caller.name, "shown")
+    return rendering.fragment("payload.html", payload=payload)
+
+
 @router.get("/parts/block/{case_id}")
-def block_preview(database: Store, case_id: str) -> Response:
+def block_preview(database: Store, caller: Analyst, case_id: str) -> Response:
     try:
         targets = actions.judge(database, case_id)
         error = ""
     except ExfilwatchError as refusal:  # an outage too is told inside the dialog
         targets = []
         error = str(refusal)
+    return _block_dialog(database, caller, targets, error, case_id)
+
+
+def _block_dialog(
+    database: Store, caller: Analyst, targets: list[Target], error: str, case_id: str = ""
+) -> Response:
     with database.reading() as connection:
-        zone = blocks.zone(connection)
-        stored = {block.name: block for block in blocks.listed(connection)}
-    return rendering.fragment("blocking.html", targets=targets, error=error, zone=zone, stored=stored)
+        found = cases.get(connection, case_id)
+        return rendering.fragment(
+            "blocking.html",
+            targets=targets,
+            error=error,
+            zone=blocks.zone(connection),
+            stored={block.name: block for block in blocks.listed(connection)},
+            overridable=[target.name for target in targets if actions.can_be_overridden(target)],
+            is_admin=caller.role == "admin",
+            visitors=found.case.visitors if found else [],
+            directory=hosts.Directory(connection),
+        )
 
 
 @router.get("/parts/allow")
@@ -87,8 +124,7 @@ def _activity(connection: Connection, found: subject.Subject, done: responses.Re
     """Newest first."""
     happenings = []
     for event in events.of_case(connection, found.item.id, _EVENTS):
-        # The message of a block's event goes on to give the name, who and why.
-        detail = event.message.partition(": ")[2] if event.kind in _OF_BLOCKS else ""
+        detail = event.message.partition(": ")[2] if event.kind in _DETAILED else ""
         happenings.append(Happening(event.recorded, event.ts, "", event.kind, detail))
     for block, _ in done.blocks:
         happenings.append(

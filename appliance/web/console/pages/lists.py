@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from exfilwatch.appliance.store import allowed, audit, blocks, users
+from exfilwatch.appliance.store import allowed, audit, blocks, indicators, users
 from exfilwatch.appliance.web.console import rendering
 from exfilwatch.appliance.web.console.access import ADMIN, Store
 from exfilwatch.appliance.web.console.api.accounts import Before
@@ -31,6 +31,7 @@ def blocks_page(request: Request, database: Store) -> Response:
             blocks=[(block, blocks.progress(block, zone)) for block in listed],
             lifted=sorted(set(zone.names) - {block.name for block in listed}) if zone else [],
             zone=zone,
+            indicators=indicators.every(connection),
         )
 
 

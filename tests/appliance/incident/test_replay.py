@@ -1,0 +1,147 @@
+"""What `replay` says left, and who else it names."""
+
+import stat
+
+import pytest
+from PIL import Image
+
+from exfilwatch.appliance.incident import replayed as examining
+from exfilwatch.appliance.incident.recorder import Recorder
+from exfilwatch.detector.cases.case import Case
+from exfilwatch.detector.model.file import Model
+from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.sensor.batch import Batch, Query
+from support.commands import refusal, replayed, run, spawn
+from support.incident import KEY, SECRET, carrying
+from support.traffic import HOST, START, ordinary, tunnel, write_table
+
+OTHER = "10.9.0.2"
+
+
+@pytest.fixture
+def theft(tmp_path):
+    sent = [Query(START + at, HOST, name) for at, name in enumerate(carrying(KEY, "t.leak.com"))]
+    return write_table(tmp_path / "in.tsv", sent)
+
+
+def test_a_key_is_critical_and_only_its_kind_and_size_are_told(theft, tmp_path):
+    [case] = replayed(theft)
+    assert case["severity"] == "critical"
+    assert case["payloads"] == [
+        {"kind": "private key", "bytes": len(KEY), "tool": None, "partial": False, "guess": False}
+    ]
+    done = run("replay", theft, "--report", tmp_path / "report.html")
+    for text in (done.stdout, (tmp_path / "report.html").read_text()):
+        assert f"private key, {len(KEY):,} bytes" in text
+        assert "show responses" in text
+        assert SECRET not in text
+
+
+def test_extracted_files_are_private_and_follow_no_link(theft, tmp_path):
+    folder = tmp_path / "new" / "out"
+    [case] = replayed(theft, "--extract", folder)
+    [file] = folder.iterdir()
+    assert file.name.startswith(f"{case['id']}-1-private-key.")
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    precious = tmp_path / "precious"
+    precious.write_text("mine")
+    file.unlink()
+    file.symlink_to(precious)
+    replayed(theft, "--extract", folder)
+    assert precious.read_text() == "mine"
+    assert file.read_bytes() == KEY
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600
+    assert "is not a folder" in refusal("replay", theft, "--extract", precious)
+
+
+def test_other_hosts_are_named_only_under_the_tunnels_zone(tmp_path):
+    sent = [
+        Query(START - 9000, OTHER, "8152.t.shop.com"),
+        Query(START - 50, "10.9.0.3", "www.t.shop.com"),
+        Query(START - 40, "10.9.0.4", "8152.cdn.shop.com"),
+        *tunnel("t.shop.com"),
+    ]
+    table = write_table(tmp_path / "in.tsv", sent)
+    [case] = replayed(table)
+    assert case["zones"] == ["t.shop.com"]
+    assert case["clients"] == [HOST, OTHER]
+    assert case["visitors"] == ["10.9.0.3"]
+    (tmp_path / "allow").write_text("10.9.0.0/24\n")
+    [case] = replayed(table, "--allow-file", tmp_path / "allow")
+    assert case["clients"] == [HOST]
+    assert case["visitors"] == []
+
+
+def test_near_misses_go_to_standard_error_and_are_no_cases(tmp_path):
+    sent = [one._replace(qtype=1) for one in tunnel("leak.com", count=300, length=12, gap=60)]
+    [case] = replayed(write_table(tmp_path / "whole.tsv", sent))
+    before = [one for one in sent if one.ts < Case.from_dict(case).opened]
+    done = run("replay", "--json", write_table(tmp_path / "in.tsv", before))
+    assert done.stdout == ""
+    assert "Nearest misses" in done.stderr
+    assert f"{HOST} to leak.com" in done.stderr
+
+
+def recovered(sent, **limits):
+    pipeline = Pipeline(Model.load())
+    recorder = Recorder(pipeline.evidence, **limits)
+    for scored in pipeline.run(Batch.from_queries(sent[at : at + 7]) for at in range(0, len(sent), 7)):
+        recorder.add(scored)
+    [case] = pipeline.cases.all()
+    return recorder, examining.examine(case, recorder, pipeline)[1]
+
+
+def test_a_payload_outlasts_the_recent_queries_and_says_when_there_was_no_room():
+    sent = [Query(START + at, HOST, name) for at, name in enumerate(carrying(KEY, "t.leak.com"))]
+    sent += ordinary(START + 100, 100)
+    recorder, [payload] = recovered(sent, recent=20)
+    assert payload.data == KEY
+    assert recorder.dropped == 0
+    recorder, [payload] = recovered(sent, recent=20, older=8)
+    assert payload.partial
+    assert recorder.dropped > 0
+
+
+def test_a_stolen_ssh_key_of_the_public_traffic_is_critical(shared):
+    [case] = replayed(
+        shared / "traffic/check/exfil/domainator-symbiote-dnscat-upload-ssh-ed25519-240306.tsv.gz"
+    )
+    assert case["severity"] == "critical"
+    assert case["payloads"][0]["kind"] == "private key"
+
+
+def test_dnscat2s_image_comes_out_and_opens(shared, tmp_path):
+    [case] = replayed((shared / "traffic/more/pcap/dnscat2-png.pcap.gz"), "--extract", tmp_path / "out")
+    assert case["payloads"][0]["tool"] == "dnscat2"
+    assert case["responses"]["NOERROR"] > 0
+    [file] = (tmp_path / "out").glob("*.png")
+    with Image.open(file) as image:
+        assert len(image.tobytes()) > 0
+
+
+@pytest.mark.parametrize(
+    ("capture", "kind"),
+    [
+        ("hex-png.pcap.gz", "image"),
+        ("hex-text.pcapng.gz", "text"),
+        ("base32-shell.pcap.gz", "text"),
+        ("three-hex-names.pcap.gz", "text"),
+    ],
+)
+def test_the_other_public_captures_say_what_left(shared, capture, kind):
+    cases = replayed(shared / f"traffic/more/pcap/{capture}")
+    assert kind in [payload["kind"] for case in cases for payload in case["payloads"]]
+
+
+@pytest.mark.quality
+def test_other_malware_on_the_same_host_is_a_case_of_its_own(shared):
+    cases = replayed(*sorted((shared / "traffic/raw").iterdir()))
+    [symbiote] = [case for case in cases if "caixa.cx" in case["domains"]]
+    assert "anyconnect.stream" not in symbiote["domains"]
+
+
+@pytest.mark.process
+def test_a_pipe_gives_up_its_payload_too(theft, tmp_path):
+    done = spawn("replay", "-", "--extract", tmp_path / "out", input=theft.read_text())
+    assert done.returncode == 0, done.stderr
+    assert [file.read_bytes() for file in (tmp_path / "out").iterdir()] == [KEY]
