@@ -59,6 +59,7 @@ _BENIGN_RENOWN = (0.4, 0.25, 0.35)
 _TUNNEL_RENOWN = (0.68, 0.14, 0.18)
 _LOCAL_TUNNELS = 0.04  # the share whose names can't leave the network by the usual way
 _IN_COMPANY = 0.4  # the share of tunnels whose domain other clients have asked for
+_MOST_SHARED = 40  # of those clients' names that the tunnel's host asks for too
 _REAL_BENIGN_WEIGHT = 3.0  # of a bag, against a simulated one
 _FAMILY_WEIGHT = 40.0  # of all the bags of one real family, against one simulated tunnel
 
@@ -234,13 +235,14 @@ def give_company(stream: Stream) -> None:
         tunnels.append((stream.names.features, stream.names.is_exfil, stream.names.domain))
     for features, is_exfil, keys in tunnels:
         found, tunnel = np.unique(keys[is_exfil], return_inverse=True)
-        draws = np.random.default_rng(len(keys)).random((len(found), 4))[tunnel]
+        draws = np.random.default_rng(len(keys)).random((len(found), 5))[tunnel]
         chosen = draws[:, 0] < _IN_COMPANY
         rows = np.flatnonzero(is_exfil)[chosen]
-        _, clients, age, share = draws[chosen].T
+        _, clients, age, share, shared = draws[chosen].T
         others = np.floor(MOST_CLIENTS**clients**2)
         features[rows, c.DOMAIN_CLIENTS] = np.minimum(features[rows, c.DOMAIN_CLIENTS] + others, MOST_CLIENTS)
         features[rows, c.DOMAIN_AGE] = np.minimum(10 ** (5 * age - 4), OLDEST)
+        features[rows, c.SHARED_NAMES] += _MOST_SHARED**shared - 1
         # Half of the time, the others have sent as many new names as up to a few hundred of the tunnel's.
         earlier = np.where(share < 0.5, others, 300 ** (2 * share - 1))
         own = features[rows, c.DISTINCT_NAMES]

@@ -11,7 +11,7 @@ from exfilwatch.trainer.training.bags import Bags, Grouping, Names
 Terms = NDArray[np.float64]  # the weights of one sum
 
 # A false case costs this many missed tunnels. Benign channels are thousands of times as many.
-FALSE_CASE_COST = {Sum.CHANNEL: 60.0, Sum.ROTATION: 60.0, Sum.DOMAIN: 60.0}
+FALSE_CASE_COST = {Sum.CHANNEL: 80.0, Sum.ROTATION: 80.0, Sum.DOMAIN: 80.0}
 
 _SLOPE = 3.0  # of the chance of a case, against the logarithm of the sum
 # The chance that a bag can't be told by its names. It keeps a few such bags from bending the fit.
