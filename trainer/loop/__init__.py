@@ -10,7 +10,7 @@ from those in force whenever one comes. So taking a label back takes back all th
     alarm, asking    the margin monitor's alarm, and the reviews that are put to analysts
     attempt          one try at a better model, which `retraining` fits and `gate` tests
     upgrading        a site's labels on a new release's model
-    lineage          which model to build on, and when one must be taken out again
+    lineage          which model to build on, and when labels speak against one; `swapping` changes it
     machine          `Loop`, which joins these; `standing` says what it waits for
     state, ports     what it remembers that labels can't tell, and its store; `context` holds both
 

@@ -27,7 +27,7 @@ def apply(pipeline: Pipeline, ledger: Ledger, now: float, seen: int) -> dict[str
     opened = {}
     placed = cases.labelled()
     for claim in misses:
-        is_current = claim.row > seen or now - claim.last < _CASE_LIFE
+        is_current = claim.row > seen or 0 < now < claim.last + _CASE_LIFE
         if claim.miss and is_current and claim.subject not in placed:
             slot = cases.add_labelled(claim.subject, claim.miss, max(now, claim.last))
             if slot is not None:

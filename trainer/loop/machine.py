@@ -6,22 +6,21 @@ Its owner feeds the pipeline, and between batches calls `tick`. When `job` retur
 that the loop causes come with the pipeline's next ones.
 """
 
-from contextlib import suppress
-
 from exfilwatch.detector.drift.margin_monitor import STEP, WARM_UP, WINDOW
 from exfilwatch.detector.formatting import counted
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
-from exfilwatch.sensor.errors import ExfilwatchError, InputError
+from exfilwatch.sensor.errors import InputError
 from exfilwatch.trainer.loop import attempt, effects, lineage, needs, standing
 from exfilwatch.trainer.loop.alarm import Watch
 from exfilwatch.trainer.loop.asking import DAILY_REVIEWS, FOR_RETRAINING, Asking
 from exfilwatch.trainer.loop.attempt import Attempt, Candidate
 from exfilwatch.trainer.loop.context import Context
 from exfilwatch.trainer.loop.events import LoopEvent, Phase
-from exfilwatch.trainer.loop.ports import Store, Version
+from exfilwatch.trainer.loop.ports import Store
 from exfilwatch.trainer.loop.retraining import Job, Outcome
 from exfilwatch.trainer.loop.state import State
+from exfilwatch.trainer.loop.swapping import Swapping
 
 
 class Loop:
@@ -42,6 +41,7 @@ class Loop:
         self._context = Context(pipeline, store, self.state)
         self.asking = Asking(self._context, daily_reviews)
         self._watch = Watch(self._context, self.asking)
+        self._swapping = Swapping(self._context, self._watch)
         self._needs = needs.find(self._context)
         self._attempt: Attempt | None = None
 
@@ -136,41 +136,13 @@ class Loop:
 
     def roll_back(self, number: int | None = None) -> None:
         """To the current version's parent, or to any version that passed the gate."""
-        current = self.store.current_version()
-        number = current.parent if number is None else number
-        if number is None:
-            raise InputError(f"version {current.number} is the first model, so there is none to roll back to")
-        passed = {version.number: version for version in self.store.versions() if not version.objections}
-        if number not in passed:
-            raise InputError(f"there is no version {number} that passed the gate")
-        is_objected_to = bool(lineage.objection(self._context, passed[number]))
-        self._switch(number, "")
-        self.state.pardoned = number if is_objected_to else None
-        self.state.let_stand = list(filter(self._context.ledger.is_taken_back, passed[number].labels))
-        # What this version misses is said again, but only later labels may overrule the person.
-        self.state.tried = self._context.ledger.read
-        self.state.corrections = needs.corrections(self._context, self.state.tried)
+        self._swapping.roll_back(number)
         self._reconsider()
 
     def upgrade(self, shipped: Model) -> None:
-        """Take up a new release's model: at once if no label was fitted on the old one, else by the gate."""
-        mark = lineage.mark_of(shipped)
-        if self.state.shipped == mark or self.candidate:
-            return
-        current = self.store.current_version()
-        why = "the model that ships with this release"
-        if not lineage.is_outdated(self.store, shipped):
-            self.state.shipped = mark
-        elif lineage.has_retrained(self.store):
-            self.candidate = Candidate(shipped, f"{why}, with this site's labels", "shipped")
-        else:
-            number = len(self.store.versions()) + 1
-            self.store.add_version(Version(number, current.number, self.now, why, base="shipped"), shipped)
-            self.state.shipped = mark
-            self._use(
-                number, LoopEvent.MODEL_SWAPPED, f"version {number}, {why}, replaced version {current.number}"
-            )
-            self._reconsider()
+        """Take up a new release's model: at once if the site never retrained, and else through the gate."""
+        self.candidate = self.candidate or self._swapping.upgrade(shipped)
+        self._reconsider()
 
     # Retraining.
 
@@ -195,34 +167,18 @@ class Loop:
             self.abandon()
             return
         done = self._end_attempt()
-        version = Version(
-            len(self.store.versions()) + 1,
-            done.parent,
-            self.now,
-            done.why,
-            outcome.fitted,
-            outcome.ruling.figures,
-            list(outcome.ruling.objections),
-            doubted=[one for one in outcome.doubted if one not in self._context.ledger.checked],
-            is_weak=outcome.is_weak,
-            last_label=self._context.ledger.read,
-            base=done.candidate.base if done.candidate else "",
-        )
-        self.store.add_version(version, None if version.objections else outcome.model)
-        self._count(done, version)
-        self._announce(version)
+        version = attempt.record(self._context, done, outcome, self._needs)
+        if not version.objections:
+            self._swapping.promote(version)
+        if version.doubted:
+            doubted = counted(len(version.doubted), "label")
+            message = f"version {version.number} was fitted without {doubted} at odds with the rest"
+            self._context.tell(LoopEvent.LABELS_DOUBTED, f"{message}; please check the queue")
         self.asking.ask_about_flagged(outcome.newly_flagged)
         self._reconsider()
 
     def fail(self, cause: str) -> None:
-        done = self._end_attempt()
-        state = self.state
-        self._context.tell(LoopEvent.TRAINING_FAILED, f"{cause}; the current model stays")
-        if not done.candidate:
-            state.failures += 1
-            state.failure = cause
-            if state.failures >= needs.ATTEMPTS:
-                self._note_tried(done)
+        attempt.record_failure(self._context, self._end_attempt(), cause)
         self._reconsider()
 
     def abandon(self) -> None:
@@ -240,7 +196,7 @@ class Loop:
             ledger.take(claim)
         if claims:
             self._apply_labels()
-            self._follow_objections()
+            self._swapping.follow_labels()
             self._reconsider()
 
     def _apply_labels(self) -> None:
@@ -279,7 +235,7 @@ class Loop:
             self._begin_day()
         if (state.drift or state.requested) and not self._needs.is_stopped and not self._attempt:
             self.asking.ask_for_retraining(self._needs.wanted)
-        self._follow_objections()
+        self._swapping.follow_labels()
         self._reconsider()
 
     def _begin_day(self) -> None:
@@ -314,73 +270,3 @@ class Loop:
             if done.candidate.base == "shipped":
                 self.state.shipped = lineage.mark_of(done.candidate.model)
         return done
-
-    def _note_tried(self, done: Attempt) -> None:
-        self.state.tried = done.last_label
-        self.state.corrections = done.corrections
-        self.state.requested = ""
-
-    def _count(self, done: Attempt, version: Version) -> None:
-        """Note an attempt that reached the gate."""
-        state = self.state
-        if done.candidate:
-            return
-        self._note_tried(done)
-        state.failures = 0
-        state.attempts = 1 if done.has_news else state.attempts + 1
-        # Whatever the gate said, false cases are kept quiet by their labels, and no more can be done.
-        state.run_from = done.last_label
-        state.let_stand += self._needs.taken_back if version.objections else []
-        if not self._needs.misses:
-            state.drift = ""
-            state.caused.pop(FOR_RETRAINING, None)
-
-    def _announce(self, version: Version) -> None:
-        name = f"version {version.number}"
-        if version.objections:
-            message = f"{name} failed the gate: {'; '.join(version.objections)}"
-            if self._needs.false_run and not self._needs.misses:
-                message += "; the false cases stay quiet by their labels"
-            self._context.tell(LoopEvent.MODEL_REJECTED, message)
-        else:
-            message = f"{name} passed the gate and replaced version {version.parent}"
-            if version.is_weak:
-                message += "; the test was weak, with one labelled channel, so its new cases are watched"
-            self._use(version.number, LoopEvent.MODEL_SWAPPED, message)
-        if version.doubted:
-            doubted = counted(len(version.doubted), "label")
-            message = f"{name} was fitted without {doubted} at odds with the rest; please check the queue"
-            self._context.tell(LoopEvent.LABELS_DOUBTED, message)
-
-    def _follow_objections(self) -> None:
-        """Roll back a version that labels speak against, and use it again if they no longer do."""
-        state = self.state
-        with suppress(ExfilwatchError):  # a model can't be read now; this is tried again each hour
-            if state.suspended:
-                suspended = self.store.versions()[state.suspended - 1]
-                if not lineage.objection(self._context, suspended):
-                    self._switch(suspended.number, ": the labels against it were taken back")
-            current = self.store.current_version()
-            if current.parent and current.number != state.pardoned:
-                objection = lineage.objection(self._context, current)
-                if objection:
-                    self._switch(current.parent, f": {objection}")
-                    state.suspended = current.number
-
-    def _switch(self, number: int, reason: str) -> None:
-        current = self.store.current_version().number
-        kind = LoopEvent.MODEL_ROLLED_BACK if number < current else LoopEvent.MODEL_RESTORED
-        self._use(number, kind, f"version {number} replaced version {current}{reason}")
-
-    def _use(self, number: int, kind: LoopEvent, message: str) -> None:
-        model = self.store.model(number)
-        self.store.set_current_version(number)
-        self.pipeline.swap(model)
-        self._watch.recalibrate()
-        state = self.state
-        state.drift = ""  # what this model misses is told afresh
-        state.attempts = 0
-        state.let_stand = []
-        state.suspended = None
-        state.caused.pop(FOR_RETRAINING, None)
-        self._context.tell(kind, message)
