@@ -96,7 +96,7 @@ class Examination:
         last_seen = {one.host: one.last for one in self.findings.sightings}
         for host in new.visitors[:_NOTICED]:
             if host not in old.visitors:
-                _announce(connection, CaseEvent.GAINED_VISITOR, last_seen[host], new, host)
+                _announce(connection, CaseEvent.GAINED_VISITOR, max(last_seen[host], new.last), new, host)
         if before.domains < min(self.findings.domains, _NOTICED):
             gained = new.domains[before.domains : self.findings.domains]
             _announce(connection, CaseEvent.GAINED_DOMAIN, new.last, new, ", ".join(gained[:_NOTICED]))
@@ -126,7 +126,8 @@ def other_hosts(
         if not unread:
             break
         answer = Hunt(state, Search(spellings, tuple(unread))).queries(_LOOKUPS)
-        originals = [query for query in answer.found if not query.relayed and query.client in unread]
+        # With no server to go by, a relayed query is a guess, and may be a second victim's.
+        originals = [one for one in answer.found if not (one.relayed and one.server) and one.client in unread]
         lookups = [
             sightings.Lookup(query.ts, query.client, names.from_text(query.qname)) for query in originals
         ]
@@ -147,7 +148,7 @@ def announce_clients(connection: Connection, old: Case, new: Case) -> None:
     found = findings.get(connection, new.id) or Findings()
     last_seen = {one.host: one.last for one in found.sightings}
     for client in new.clients[len(old.clients) : _NOTICED]:
-        ts = last_seen.get(client, new.last)
+        ts = max(last_seen.get(client, new.last), new.last)
         key = events.key_of(Notice(CaseEvent.GAINED_CLIENT, ts, replace(new, clients=[client])))
         _announce(connection, CaseEvent.GAINED_CLIENT, ts, new, f"{client}, which asked under its zones", key)
 

@@ -40,7 +40,7 @@ def read(path: Path) -> list[Host]:
                 raise ValueError(f"{host.address} is in the table twice, with different names or owners")
     except (ValueError, csv.Error) as error:
         raise InputError(f"{path}, line {start + 1 + rows.line_num}: {error}") from None
-    return list(found.values())
+    return [host for host in found.values() if host.description]
 
 
 def read_text(path: Path) -> str:

@@ -37,6 +37,7 @@ class Investigator:
         self._since: float | None = None  # the traffic's time from which the archive is looked at next
         self._scored = -1  # queries, at the last turn
         self._arrived = 0.0  # when that number last changed
+        self._looked = 0.0  # when the last whole turn began
 
     def take_turn(self, now: float, scored: int) -> None:
         """`now` is the traffic's time, and `scored` counts its queries. Raises OutageError."""
@@ -47,7 +48,8 @@ class Investigator:
         with self._database.reading() as connection:
             listed = {one.zone: one for one in indicators.listed(connection)}
             unchecked = indicators.unchecked(connection)
-        recent = self._look(now, list(listed)) if self._clock() - self._arrived <= _LAG_SECONDS else {}
+        began = self._clock()
+        recent = self._look(now, list(listed)) if self._looked <= self._arrived + _LAG_SECONDS else {}
         news = {
             zone: [host for host in hosts if host.last > self._noted.get((zone, host.name), -math.inf)]
             for zone, hosts in recent.items()
@@ -62,6 +64,7 @@ class Investigator:
         if unchecked:
             with self._database.writing() as connection:
                 indicators.mark_checked(connection, unchecked)
+        self._looked = began
         if recent:
             self._noted = {(zone, host.name): host.last for zone, hosts in recent.items() for host in hosts}
 

@@ -132,5 +132,5 @@ def _recorded(scored: Scored, rows: NDArray[np.intp]) -> Recorded:
         facts["domain"].copy(),
         facts["channel"].copy(),
         is_suspect=scored.scores[rows] >= MARGIN[0],
-        is_relayed=facts["copy"] == RELAYED,
+        is_relayed=(facts["copy"] == RELAYED) & (facts["server"] != 0),  # with no server it is a guess
     )

@@ -117,7 +117,7 @@ def _details(case: Case, named: Callable[[str], str]) -> Table:
         "process": case.process or "",
         "servers": some(case.servers),
         "time": f"{when(case.first)} to {when(case.last)} UTC, opened {when(case.opened)}",
-        "sent": f"about {decimal(case.bytes)} in {amount}",
+        "sent": f"about {decimal(case.bytes)} in {amount}" if case.bytes else amount,
         "left": Text(wording.left(case), "bold"),
         "answers": wording.answers(case),
         "score": f"{case.score:.2f}",

@@ -37,6 +37,22 @@ def test_a_key_is_critical_and_only_its_kind_and_size_are_told(theft, tmp_path):
         assert SECRET not in text
 
 
+def test_a_kilobyte_of_counters_is_at_most_medium(tmp_path):
+    sent = [Query(START + at, HOST, f"{at}.7f3a9c.tarvick-sync.com", 16) for at in range(3000)]
+    [case] = replayed(write_table(tmp_path / "in.tsv", sent))
+    assert case["bytes"] > 1000
+    assert case["severity"] in ("low", "medium")
+
+
+def test_a_forwarders_copies_name_no_host_but_a_second_host_at_the_same_moment_is_named(tmp_path):
+    sent = tunnel("leak.com")
+    relayed = [one._replace(ts=one.ts + 0.01, client=one.server, server="9.9.9.9") for one in sent]
+    pair = [Query(START + 100, host, "8152.leak.com") for host in (HOST, OTHER)]
+    _, case, _ = examined(sorted(sent + relayed + pair))
+    assert case.clients == [HOST, OTHER]
+    assert case.visitors == []
+
+
 def test_extracted_files_are_private_and_follow_no_link(theft, tmp_path):
     folder = tmp_path / "new" / "out"
     [case] = replayed(theft, "--extract", folder)
@@ -82,22 +98,22 @@ def test_near_misses_go_to_standard_error_and_are_no_cases(tmp_path):
     assert f"{HOST} to leak.com" in done.stderr
 
 
-def recovered(sent, **limits):
+def examined(sent, **limits):
     pipeline = Pipeline(Model.load())
     recorder = Recorder(pipeline.evidence, **limits)
     for scored in pipeline.run(Batch.from_queries(sent[at : at + 7]) for at in range(0, len(sent), 7)):
         recorder.add(scored)
     [case] = pipeline.cases.all()
-    return recorder, examining.examine(case, recorder, pipeline)[1]
+    return recorder, *examining.examine(case, recorder, pipeline)
 
 
 def test_a_payload_outlasts_the_recent_queries_and_says_when_there_was_no_room():
     sent = [Query(START + at, HOST, name) for at, name in enumerate(carrying(KEY, "t.leak.com"))]
     sent += ordinary(START + 100, 100)
-    recorder, [payload] = recovered(sent, recent=20)
+    recorder, _, [payload] = examined(sent, recent=20)
     assert payload.data == KEY
     assert recorder.dropped == 0
-    recorder, [payload] = recovered(sent, recent=20, older=8)
+    recorder, _, [payload] = examined(sent, recent=20, older=8)
     assert payload.partial
     assert recorder.dropped > 0
 

@@ -32,7 +32,7 @@ def test_a_second_host_with_an_idle_implant_is_in_the_case_and_prevents_no_block
 def test_many_fellows_prevent_no_block_but_a_visitor_does_until_an_admin_overrides(tmp_path):
     log = tmp_path / "dns.csv"
     for host in range(6):
-        append(log, [f"815{host}.t.shop.com"], f"10.0.1.{host}", start=1.7e9 + host)
+        append(log, ["8152.t.shop.com"], f"10.0.1.{host}", start=1.7e9 + host)
     append(log, carrying(KEY, "t.shop.com"), start=1.7e9 + 60)
     with stepped(tmp_path, RELOADS, follow=[log]) as service:
         case = service.await_case("shop.com")

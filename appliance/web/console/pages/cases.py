@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.blocking import actions
+from exfilwatch.appliance.incident import wording
 from exfilwatch.appliance.incident.findings import Findings
 from exfilwatch.appliance.store import blocks, cases, context, events, findings, hosts, labels, misses
 from exfilwatch.appliance.store.blocks import Target
@@ -24,6 +25,7 @@ _DETAILED = (
     CaseEvent.BLOCKED,
     CaseEvent.UNBLOCKED,
     CaseEvent.BLOCK_EXPIRED,
+    CaseEvent.GAINED_CLIENT,
     CaseEvent.GAINED_VISITOR,
     CaseEvent.GAINED_DOMAIN,
     CaseEvent.SEVERITY_ROSE,
@@ -69,7 +71,9 @@ def preview(database: Store, subject_id: str) -> Response:
     with database.reading() as connection:
         found = subject.gather(connection, subject_id)
         done = responses.to_items(connection, [found.item])[subject_id]
-    return rendering.fragment("preview.html", subject=found, responses=done)
+        stored = cases.get(connection, subject_id)
+    left = wording.left(stored.case) if stored else ""
+    return rendering.fragment("preview.html", left=left, subject=found, responses=done)
 
 
 @router.get("/parts/payload/{case_id}/{number}", dependencies=[OWN_SITE])

@@ -44,6 +44,7 @@ def test_only_a_download_has_the_content_and_it_is_audited(console, case):
         assert "credentials" in answer.text
         assert "hunter22" not in answer.text
     assert "hunter22" not in ana.get(f"/cases/{case.id}").text
+    assert f"credentials, {len(STOLEN):,} bytes" in ana.get(f"/parts/preview/{case.id}").text
     assert ana.get(f"/api/cases/{case.id}").json()["visitors"] == [VISITOR]
     address = f"/api/cases/{case.id}/payloads/1"
     assert ana.get(address, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
