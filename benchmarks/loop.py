@@ -1,149 +1,102 @@
-"""The drift study over five seeds, and the loop under strain. docs/loop.md has the method."""
+"""The loop over five seeds: from a model of loud tunnels, and from full ones. docs/loop.md has the method."""
 
 import argparse
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
-import numpy as np
+import loop_trials as trials
 from joblib import Parallel, delayed
+from loop_trials import CAUGHT, Figures
 from measuring import Report
 
-from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.thresholds import FLAGGED
-from exfilwatch.sensor.batch import BENIGN, EXFIL, Batch
-from exfilwatch.sensor.features.extractor import Extractor
-from exfilwatch.sensor.formats.logs.options import TextOptions
-from exfilwatch.sensor.tally import Tally
-from exfilwatch.trainer.study import published, recordings
-from exfilwatch.trainer.study.analyst import Analyst
-from exfilwatch.trainer.study.experiment import Ours
-from exfilwatch.trainer.study.first_models import loud_model
-from exfilwatch.trainer.study.result import Run
-from exfilwatch.trainer.study.traffic import Traffic
-from exfilwatch.trainer.training.dataset import without_reputation
-from exfilwatch.trainer.training.fitting import Recipe
 
-ROGUE_ROBIN = Path(__file__).resolve().parents[2] / "shared" / "traffic" / "check" / "exfil"
-SHORT: dict[str, Any] = {"days": 22, "drift_day": 11}
-NEVER = 1000  # a day
-RECALL_LOSS, FALSE_RISE = 0.02, 1e-4  # beyond which a model is worse than its parent
-
-Summary = dict[str, Any]
+class Target(NamedTuple):
+    figure: str
+    text: str
+    holds: Callable[[Any], bool]  # of one seed's value; a seed that has none, since it never learned, fails
 
 
-@dataclass(frozen=True)
-class Trial:
-    share: float = 0.001
-    traffic: dict[str, Any] = field(default_factory=dict)
-    analyst: dict[str, Any] = field(default_factory=dict)
-    subspace: bool = False
-    recovered: float = 0.95
-    targets: tuple[str, ...] = ("alarms", "found", "recovered", "stays", "labels", "static", "flagged")
+def at_most(figure: str, limit: float) -> Target:
+    return Target(figure, f"at most {limit:g}", lambda value: value <= limit)
 
 
-TRIALS = {
-    "published": Trial(published.SHARE, targets=("before", "static", "found at once", "recovered")),
-    "1%": Trial(0.01),
-    "0.1%": Trial(0.001),
-    "0.02%": Trial(0.0002),
-    "control": Trial(traffic={"drift_day": NEVER}, targets=("control", "flagged")),
-    "roguerobin": Trial(0.01, traffic=SHORT, recovered=0.9, targets=("returns", "holds", "labels")),
-    "harmless": Trial(traffic={"days": 22, "drift_day": NEVER}, targets=("worse",)),
-    "mistakes": Trial(traffic=SHORT, analyst={"error_rate": 0.1}, targets=("worse",)),
-    "denial": Trial(traffic=SHORT, analyst={"calls_tunnels_benign": True}, targets=("worse",)),
-    "subspace": Trial(traffic=SHORT, subspace=True, targets=()),
-    "no-subspace": Trial(traffic=SHORT, targets=()),
+def at_least(figure: str, limit: float) -> Target:
+    return Target(figure, f"at least {limit:g}", lambda value: value >= limit)
+
+
+NO_WORSE = at_most("worse_models", 0)
+MISSED = at_most("recall_static", 0.5)
+STAYS = at_most("days_under_target", 0)
+QUIET = (at_most("false_alarms", 1), at_most("false_positive_rate", 1e-4))
+RECOVERS = (*QUIET, MISSED, at_most("recovered_day", 43), STAYS, NO_WORSE)
+BY_REVIEWS = (*RECOVERS, at_most("first_alarm_day", 42), at_most("labels", 30))
+LEARNED = (
+    at_most("recovered_day", 12),
+    at_most("labels_of_family", 10),
+    at_least("recall_retrained", CAUGHT),
+    NO_WORSE,
+)
+
+TRIALS: dict[str, tuple[Callable[[int], Figures], tuple[Target, ...]]] = {
+    "published": (
+        trials.as_published,
+        (at_least("recall_before", 0.95), MISSED, at_most("confirmed_day", 41), at_most("recovered_day", 43)),
+    ),
+    "density": (
+        trials.density,
+        (*RECOVERS, at_most("first_density_alarm_day", 42), at_most("place_in_margin", 3)),
+    ),
+    "0.1%": (partial(trials.plain, share=0.001, days=50), BY_REVIEWS),
+    "0.02%": (partial(trials.plain, share=0.0002, days=50), BY_REVIEWS),
+    "mistakes": (
+        partial(trials.plain, share=0.01, days=46, error_rate=0.1),
+        (at_most("recovered_day", 45), NO_WORSE),
+    ),
+    "families": (
+        trials.three_families,
+        (MISSED, at_most("recovered_day", 10), at_least("recall_retrained", 0.95), NO_WORSE),
+    ),
+    "denial": (partial(trials.plain, share=0.001, days=12, drift_day=6, calls_tunnels_benign=True), (NO_WORSE,)),
+    "harmless": (trials.harmless, (at_most("false_alarms", 1), NO_WORSE)),
+    "control": (trials.control, (at_most("false_alarms", 1),)),
+    **{family: (partial(trials.left_out, family=family), LEARNED) for family in trials.QUIET},
 }
-
-# Each names a figure, its target, and the test of one seed's value.
-TARGETS: dict[str, tuple[str, str, Callable[[Any], bool]]] = {
-    "alarms": ("false_alarms", "at most 1", lambda value: value <= 1),
-    "control": ("false_alarms", "at most 2", lambda value: value <= 2),
-    "before": ("recall_before", "near 1", lambda value: value >= 0.95),
-    "static": ("recall_static", "under 0.5", lambda value: value < 0.5),
-    "found at once": ("confirmed_day", "41", lambda value: value == 41),
-    "found": ("first_alarm_day", "by 42", lambda value: value <= 42),
-    "recovered": ("recovered_day", "by 43", lambda value: value <= 43),
-    "stays": ("days_under_target", "0", lambda value: value == 0),
-    "labels": ("labels", "at most 30", lambda value: value <= 30),
-    "returns": ("recovered_day", "some day", lambda value: value is not None),
-    "holds": ("recall_retrained", "at least 0.9", lambda value: value >= 0.9),
-    "flagged": ("false_positive_rate", "under 0.0001", lambda value: value < 1e-4),
-    "worse": ("worse_models", "0", lambda value: value == 0),
-}
+LEFT_OUT = "left-out"  # each real family, and then a trial of each that is missed
 
 
-def traffic_of(name: str, seed: int) -> Traffic:
-    traffic = Traffic(seed, **TRIALS[name].traffic)
-    if name == "roguerobin":
-        files = sorted(ROGUE_ROBIN.glob("*roguerobin*"))
-        return replace(traffic, after=recordings.attacks(files, [], Tally(), TextOptions()))
-    if name == "harmless":  # a new CDN from day 8, twice the traffic from day 15, and three weekends
-        traffic = replace(traffic, volume=lambda day: 2 if day >= 15 else 1)
-        traffic.network.add_service(traffic.training_days + 7)
-    return traffic
-
-
-def worse_models(design: Ours, traffic: Traffic) -> int:
-    """Swaps to a model that does worse than its parent on a day that neither has seen."""
-    number, store = traffic.days + 1, design.store
-    kinds = [replace(traffic, drift_day=day) for day in (NEVER, min(traffic.drift_day, NEVER))]
-    benign = without_reputation(traffic.benign_day(number))
-    extractor, losses = Extractor(design.pipeline.model.trigrams), 0
-    attacks = [kind.day(number, benign, 0.05).attacks.in_time_order() for kind in kinds]
-    extractor.extract(traffic.benign_day(number - 1))
-    stream = Batch.join([benign, attacks[0]]).in_time_order()
-    features = extractor.extract(stream)[0]
-    tunnels = [features[stream.label == EXFIL], Extractor(extractor.trigrams).extract(attacks[1])[0]]
-
-    def flagged(version: int, rows: Any) -> float:
-        return float(np.mean(store.model(version).forest.score(rows) >= FLAGGED))
-
-    for version in store.versions():
-        if version.parent and not version.objections:
-            old, new, ordinary = version.parent, version.number, features[stream.label == BENIGN]
-            misses = any(flagged(new, rows) < flagged(old, rows) - RECALL_LOSS for rows in tunnels)
-            losses += misses or flagged(new, ordinary) > flagged(old, ordinary) + FALSE_RISE
-    return losses
-
-
-def run(name: str, seed: int) -> Summary:
-    trial, traffic, starter = TRIALS[name], traffic_of(name, seed), Model.load()
-    if name == "published":
-        theirs = published.Published(starter, traffic)
-        for number in range(1, traffic.days + 1):
-            theirs.live(traffic.day(number, traffic.benign_day(number), trial.share, published.HIDING))
-        return theirs.run.summary()
-    analyst, recipe = Analyst(seed=seed, **trial.analyst), Recipe(seed=seed, subspace=trial.subspace)
-    result = Run(name, trial.share, traffic.drift_day)
-    ours = Ours(*loud_model(traffic, starter, recipe), result, analyst)
-    for number in range(1, traffic.days + 1):
-        ours.live(traffic.day(number, traffic.benign_day(number), trial.share))
-    return result.summary(trial.recovered) | {"worse_models": worse_models(ours, traffic)}
-
-
-def rows(name: str, summaries: list[Summary]) -> Iterator[tuple[str, str, str, bool]]:
-    targets = {key: rest for key, *rest in map(TARGETS.__getitem__, TRIALS[name].targets)}
-    for key in summaries[0]:
-        values = [summary[key] for summary in summaries]
+def measure(report: Report, name: str, arguments: argparse.Namespace) -> None:
+    trial, targets = TRIALS.get(name) or (partial(trials.left_out, family=name), LEARNED)
+    by_seed = Parallel(arguments.jobs)(delayed(trial)(seed) for seed in arguments.seeds)
+    by_figure = {target.figure: target for target in targets}
+    for figure in by_seed[0]:
+        values = [figures[figure] for figures in by_seed]
         text = ", ".join(f"{value:.3g}" if isinstance(value, float) else str(value) for value in values)
-        target, holds = targets.get(key, ("", None))
-        is_met = not holds or all(value is not None and holds(value) for value in values)  # type: ignore[operator]
-        yield f"{name}: {key}", text, str(target), is_met
+        if target := by_figure.get(figure):
+            is_met = all(value is not None and target.holds(value) for value in values)
+            report.check(f"{name}: {figure}", text, target.text, is_met)
+        else:
+            report.note(f"{name}: {figure}", text)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trials", nargs="*", help=f"by default all: {', '.join(TRIALS)}".replace("%", "%%"))
+    known = ", ".join([*TRIALS, LEFT_OUT]).replace("%", "%%")
+    parser.add_argument("trials", nargs="*", help=f"a real family, or by default all of: {known}")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5))
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one for each core")
     arguments = parser.parse_args()
     report = Report("The loop, seed by seed")
-    for name in arguments.trials or TRIALS:
-        summaries = Parallel(-1)(delayed(run)(name, seed) for seed in arguments.seeds)
-        for title, figure, target, is_met in rows(name, summaries):
-            report.check(title, figure, target, is_met) if target else report.note(title, figure)
+    for name in arguments.trials or [*TRIALS, LEFT_OUT]:
+        if name != LEFT_OUT:
+            measure(report, name, arguments)
+            continue
+        families = trials.real_families()
+        recalls = Parallel(arguments.jobs)(map(delayed(trials.recall_when_left_out), families))
+        for family, recall in zip(families, recalls, strict=True):
+            report.note(f"{family}: recall when left out", f"{recall:.2f}")
+            if recall < CAUGHT:
+                measure(report, family, arguments)
     report.finish()
 
 

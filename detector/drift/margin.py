@@ -7,7 +7,7 @@ is still suspected by the member that sees the others.
 Members score a channel's latest few samples, and only when the monitor or the reviews ask.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ class Margin(NamedTuple):
 
     is_inside: NDArray[np.bool_]
     doubt: NDArray[np.float32]  # the highest score of any member, or of the forest
-    bits: NDArray[np.float64]  # new information, as far as it may be data
+    bits: NDArray[np.float64]  # see `data_bits`
 
 
 def candidates(store: EvidenceStore, since: float) -> Channels:
@@ -45,12 +45,16 @@ def margin_of(model: Model, store: EvidenceStore, channels: Channels) -> Margin:
     by_members = dissent(model, samples["features"])
     is_often_suspect = channels.suspect_names >= DRIFT.suspect_share * channels.names
     is_unsure = (channels.margin_names >= THRESHOLDS.fewest_names) & is_often_suspect
-    row = samples["features"][:, -1]
-    is_usual = samples["familiar"][:, -1] | (row[:, c.LOCAL] > 0)
-    # A tunnel's domain gets few names twice. A search suffix or a CDN gets many.
-    bits = row[:, c.NEW_BITS] * row[:, c.DOMAIN_NEW_SHARE] * np.where(is_usual, DRIFT.usual_discount, 1.0)
     doubt = np.maximum(by_members, samples["score"].mean(axis=1))
-    return Margin(is_unsure | (by_members >= DRIFT.member_score), doubt, bits)
+    return Margin(is_unsure | (by_members >= DRIFT.member_score), doubt, data_bits(samples[:, -1]))
+
+
+def data_bits(samples: NDArray[Any]) -> NDArray[np.float64]:
+    """The new information that each sample's channel had sent by then, as far as it may be data."""
+    row = samples["features"]
+    discount = np.where(samples["familiar"] | (row[:, c.LOCAL] > 0), DRIFT.usual_discount, 1.0)
+    # A tunnel's domain gets few names twice. A search suffix or a CDN gets many.
+    return np.asarray(row[:, c.NEW_BITS] * row[:, c.DOMAIN_NEW_SHARE] * discount)
 
 
 def dissent(model: Model, features: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -97,7 +97,7 @@ class Monitor:
         mean = float(np.mean(reference))
         floor = max(DRIFT.least_sigma, DRIFT.least_sigma_bits / max(census.bits, 1), self.carried_sigma)
         reach = DRIFT.sigmas * max(float(np.std(reference)), floor)
-        return max(mean - reach, 0.0), min(mean + reach, 1.0)
+        return max(mean - DRIFT.fall_factor * reach, 0.0), min(mean + reach, 1.0)
 
     def _learn(self, density: float) -> None:
         self.history = self._younger(self.history, DRIFT.reference)

@@ -18,6 +18,7 @@ class DriftThresholds(NamedTuple):
     slow_step: int = 5  # one reading in so many is kept that long; they come round to every hour of the day
     fewest_slow: int = 14  # readings, about three days' worth, from which the slow reference counts
     sigmas: float = 3.0  # the band's reach; the paper's 2 is for one test, and this is made 24 times a day
+    fall_factor: float = 2.0  # times that reach, downward; density falls as a new site's history settles
     least_sigma: float = 0.02  # of density
     least_sigma_bits: float = 5000  # the same in bits, so that one talkative channel is never an alarm
 

@@ -5,7 +5,10 @@ that the model disagrees with is held against the channels that look like it.
 
     outvoted      more of them have the other label; exfil wins a tie
     ordinary      it says exfil, but many unlabelled domains at this site get such names
-    unsupported   it says exfil, no other label of such a channel does, and no member suspects it
+    unsupported   it says exfil, but the channel is not flagged and too little bears the label out
+
+Three exfil labels bear each other out. Two do if their channels sent much. One does if its channel sent
+much and is in the margin.
 
 A label that the current model was fitted on, or that an analyst gave twice, is not doubted.
 """
@@ -16,10 +19,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.drift.likeness import distances
-from exfilwatch.detector.drift.margin import LATEST, dissent
+from exfilwatch.detector.drift.margin import LATEST, data_bits, dissent
 from exfilwatch.detector.drift.thresholds import DRIFT
 from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.thresholds import SUSPECT
+from exfilwatch.detector.thresholds import FLAGGED, SUSPECT
 from exfilwatch.trainer.loop.gate import Recent
 from exfilwatch.trainer.loop.lessons import Lesson, are_exfil, mistaken
 from exfilwatch.trainer.loop.thresholds import LEARNING
@@ -30,6 +33,7 @@ def doubted(lessons: Sequence[Lesson], first: Model, recent: Recent, trusted: Co
     points = np.array([lesson.point for lesson in lessons])
     labels = np.array([lesson.label for lesson in lessons])
     is_exfil = are_exfil(lessons)
+    bits = np.array([data_bits(lesson.evidence.samples[-1:])[0] for lesson in lessons])
 
     def is_doubted(lesson: Lesson) -> bool:
         is_alike = distances(points, lesson.point) < 1
@@ -40,6 +44,10 @@ def doubted(lessons: Sequence[Lesson], first: Model, recent: Recent, trusted: Co
         if for_benign > for_exfil:
             return True
         if _is_ordinary(lesson.point, recent, for_exfil):
+            return True
+        if for_exfil >= LEARNING.sure_labels or _score(first, lesson) >= FLAGGED:
+            return False
+        if bits[is_alike & is_exfil].sum() < LEARNING.sure_bits:
             return True
         return for_exfil == 1 and not _is_disputed(first, lesson)
 
@@ -52,10 +60,13 @@ def doubted(lessons: Sequence[Lesson], first: Model, recent: Recent, trusted: Co
 
 def _is_disputed(model: Model, lesson: Lesson) -> bool:
     """Whether the channel is in this model's margin, or above it."""
-    features = lesson.evidence.features
-    if model.forest.score(features).mean() >= SUSPECT:
+    if _score(model, lesson) >= SUSPECT:
         return True
-    return bool(dissent(model, features[None, -LATEST:])[0] >= DRIFT.member_score)
+    return bool(dissent(model, lesson.evidence.features[None, -LATEST:])[0] >= DRIFT.member_score)
+
+
+def _score(model: Model, lesson: Lesson) -> float:
+    return float(model.forest.score(lesson.evidence.features).mean())
 
 
 def _is_ordinary(point: NDArray[np.float64], recent: Recent, labels: int) -> bool:

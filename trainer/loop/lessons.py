@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 
 from exfilwatch.detector.drift.likeness import distances, looks
 from exfilwatch.detector.evidence.record import Evidence
-from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.model.known_shapes import find_known
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features.extractor import read_names
 from exfilwatch.sensor.names import MAX_NAME
-from exfilwatch.trainer.loop.labels import Label
+from exfilwatch.trainer.loop.labels import Label, own_evidence
 from exfilwatch.trainer.loop.thresholds import LEARNING
 from exfilwatch.trainer.training.sampled import Sampled
 
@@ -42,17 +41,11 @@ class Lesson:
 
 
 def lessons_from(labels: Iterable[Label], model: Model) -> list[Lesson]:
-    """A query that several labels cover goes to an exfil one if there is any, and then to the latest."""
-    taken: set[tuple[str, float, bytes]] = set()
     lessons = []
-    for label in sorted(labels, key=lambda label: (label.verdict != "exfil", -label.id)):
-        for evidence in label.covered():
-            keys = [(evidence.client, float(sample["ts"]), name_of(sample)) for sample in evidence.samples]
-            samples = evidence.samples[[key not in taken for key in keys]]
-            taken.update(keys)
-            if len(samples):
-                _refresh(samples, model)
-                lessons.append(Lesson(label.id, label.verdict == "exfil", replace(evidence, samples=samples)))
+    for label, channels in own_evidence(labels):
+        for evidence in channels:
+            refreshed = replace(evidence, samples=_refreshed(evidence.samples, model))
+            lessons.append(Lesson(label.id, label.verdict == "exfil", refreshed))
     return lessons
 
 
@@ -87,8 +80,9 @@ def kinds_of(lessons: Sequence[Lesson]) -> list[list[Lesson]]:
     return kinds
 
 
-def _refresh(samples: NDArray[Any], model: Model) -> None:
+def _refreshed(kept: NDArray[Any], model: Model) -> NDArray[Any]:
     """Compute again all that follows from the raw queries, since a label may be older than a feature."""
+    samples = kept.copy()
     batch = Batch(
         qtype=samples["qtype"].copy(),
         names=samples["name"][np.arange(MAX_NAME) < samples["size"][:, None]],
@@ -98,6 +92,7 @@ def _refresh(samples: NDArray[Any], model: Model) -> None:
     samples["features"][:, : len(c.NAME_FEATURES)] = features[:, : len(c.NAME_FEATURES)]
     samples["familiar"] = find_known(model.known_shapes, batch, facts, features)
     _estimate_history(samples["features"])
+    return samples
 
 
 def _estimate_history(rows: NDArray[np.float32]) -> None:

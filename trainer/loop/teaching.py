@@ -48,9 +48,8 @@ class Teacher:
         """So that what is left of a learned tunnel's ways, when it changes again, is still suspected."""
         copies = self._copies(lessons, boldness)
         members = dict(self.first.members)
-        for family in members.keys() & MEMBERS.keys():
-            rng = np.random.default_rng(len(copies))  # its own, since a set has no order
-            members[family] = graft(members[family], self.base, copies, rng, MEMBERS[family])
+        for family in sorted(members.keys() & MEMBERS.keys()):
+            members[family] = graft(members[family], self.base, copies, self.rng, MEMBERS[family])
         return replace(model, members=members)
 
     def _copies(self, lessons: Sequence[Lesson], boldness: float) -> TrainingSet:

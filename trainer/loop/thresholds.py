@@ -23,6 +23,8 @@ class LearningThresholds(NamedTuple):
     most_of_sample: float = 8  # names that one sample stands for, as after a swap
 
     # Labels that disagree with the rest.
+    sure_labels: int = 3  # exfil labels of channels that look alike, which bear each other out
+    sure_bits: float = 4000  # new ones that fewer such channels must have sent together, half a kilobyte
     most_lookalikes: int = 8  # unlabelled domains like a miss, beyond which it is ordinary at this site
     lookalike_share: float = 0.01  # the same, as a share of recent channels, where that is more
     most_blamed: int = 2  # kinds of miss that are set aside, one at a time, for a model's false alarms

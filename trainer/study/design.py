@@ -30,8 +30,8 @@ class Design(ABC):
             self.run.drift_began = self._day_of(day.attacks.ts.min())
         stream = Batch.join([day.benign, day.attacks]).in_time_order()
         scored = self._score(stream, day)
-        recall = _recall(self.pipeline, scored, self._reviewed)
-        static = _recall(self._static, list(self._static.run([stream])), set())
+        recall = recall_of(self.pipeline, scored, self._reviewed)
+        static = recall_of(self._static, list(self._static.run([stream])), set())
         false = sum(map(self._false_flags, scored)), self._false_cases(scored)
         self._end_day(scored, day)
         labels = sum(count for when, count in self.run.label_times if int(when) == day.number)
@@ -62,7 +62,7 @@ class Design(ABC):
         return len(opened - {in_cases.get(serial) for serial in self._exfil})
 
 
-def _recall(pipeline: Pipeline, day: list[Scored], reviewed: set[int]) -> float:
+def recall_of(pipeline: Pipeline, day: list[Scored], reviewed: set[int]) -> float:
     """The share of the day's exfiltration that is in a case, but not by a label of its own."""
     evidence = np.concatenate(
         [part.evidence[(part.batch.label == EXFIL) & (part.facts["copy"] == ORIGINAL)] for part in day]

@@ -106,10 +106,10 @@ class Traffic:
             capture = captures[int(rng.integers(len(captures)))]
             start = int(rng.integers(max(len(capture) - queries, 0) + 1))
             stretch = capture.slice(start, min(start + queries, len(capture)))
-            parts.append(self._disguised(rng, stretch, index))
+            parts.append(self.disguised(rng, stretch, index))
         return Batch.join(parts)
 
-    def _disguised(self, rng: Generator, capture: Batch, index: int) -> Batch:
+    def disguised(self, rng: Generator, capture: Batch, index: int) -> Batch:
         """From one of this network's hosts, at some time of this day, to domains never seen before."""
         client, fresh = self.network.clients[rng.integers(self.hosts)], dict[bytes, bytes]()
         shift = self.network.midnight(index) + rng.random() * max(DAY - np.ptp(capture.ts), 0) - capture.ts[0]

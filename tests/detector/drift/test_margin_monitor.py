@@ -28,7 +28,7 @@ def test_there_is_no_band_while_warming_up():
     assert has_band.index(True) + 1 == WARM_UP / STEP
 
 
-@pytest.mark.parametrize(("density", "is_outside"), [(0.2, False), (0.23, False), (0.32, True), (0.08, True)])
+@pytest.mark.parametrize(("density", "is_outside"), [(0.2, False), (0.23, False), (0.32, True), (0.05, True)])
 def test_the_test_is_two_sided(density, is_outside):
     assert readings(settled(0.2), [density])[0].is_outside == is_outside
 
@@ -79,6 +79,6 @@ def test_before_any_traffic_the_margin_is_empty():
 def test_a_tunnel_that_the_forest_is_sure_is_benign_fills_the_margin():
     site = sites.Site()
     site.live(1)
-    assert census(site.pipeline).density < 0.05
+    assert census(site.pipeline).density < 0.02
     site.live(2)
-    assert census(site.pipeline).density > 0.2
+    assert census(site.pipeline).density > 0.1
