@@ -14,7 +14,7 @@ from exfilwatch.appliance.service.subprocess_call import SubprocessCall
 from exfilwatch.appliance.settings import Threshold
 from exfilwatch.appliance.store import drift, label_history
 from exfilwatch.appliance.store.database import Database
-from exfilwatch.detector.drift.diagnosis import quality
+from exfilwatch.detector.drift.diagnosis import quality, slow_reference
 from exfilwatch.detector.drift.diagnosis.result import Diagnosis
 from exfilwatch.detector.drift.diagnosis.window import Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
@@ -46,6 +46,7 @@ class _Wanted(NamedTuple):
     ts: float
     reference: Arrays
     current: Arrays
+    slow: Arrays | None
 
 
 class DiagnosisJobs:
@@ -74,6 +75,7 @@ class DiagnosisJobs:
         with database.reading() as connection:
             latest = drift.diagnoses(connection, _MOST_WAITING)
         self._is_suspect = any(one.kind == "data quality" for one in latest[:1])
+        self._last_kind = latest[0].kind if latest else None
         is_diagnosed = any(one.occasion == "day" and one.ts // WINDOW == traffic.day for one in latest)
         if not is_diagnosed:  # the service stopped before it had yesterday's
             self._want("day", traffic.days[-3:-1])
@@ -130,7 +132,9 @@ class DiagnosisJobs:
         if len(days) == 2:
             if len(self._waiting) == _MOST_WAITING:
                 self._waiting.remove(min(self._waiting, key=lambda one: one.occasion == "alarm"))
-            self._waiting.append(_Wanted(occasion, self._loop.now, days[0].save(), days[1].save()))
+            slow = slow_reference.chosen(self._traffic.earlier_days, days[0])
+            saved = slow.save() if slow else None
+            self._waiting.append(_Wanted(occasion, self._loop.now, days[0].save(), days[1].save(), saved))
 
     def _verdicts(self) -> Verdicts:
         with self._database.reading() as connection:
@@ -147,7 +151,9 @@ class DiagnosisJobs:
         ts = wanted.ts
         self._loop_runner.store.defer(partial(drift.add_diagnosis, ts=ts, occasion=occasion, found=found))
         self._is_suspect = found.is_data_quality
-        if found.kind or occasion == "alarm":
+        is_told = found.is_slow and found.kind == self._last_kind  # it stands for up to two weeks
+        self._last_kind = found.kind
+        if (found.kind and not is_told) or occasion == "alarm":
             self._tell(LoopEvent.DIAGNOSIS, ts, found.sentence)
         if found.is_data_quality and occasion == "alarm" and self._loop.phase is Phase.ALARM:
             self._loop.input_is_sound = False
@@ -172,7 +178,12 @@ def passed(thresholds: Sequence[Threshold], measures: dict[str, float]) -> Itera
 
 def diagnose_all(wanted: list[_Wanted], verdicts: Verdicts) -> list[Diagnosis]:
     # Slow to import, and only the child process needs it.
-    from exfilwatch.detector.drift.diagnosis.compare import diagnose
+    from exfilwatch.detector.drift.diagnosis.compare import diagnose_slowly
 
-    pairs = [(Window.restore(one.reference), Window.restore(one.current)) for one in wanted]
-    return [diagnose(old, new, [one for one in verdicts if one[0] <= new.end]) for old, new in pairs]
+    found = []
+    for one in wanted:
+        slow = Window.restore(one.slow) if one.slow else None
+        current = Window.restore(one.current)
+        known = [verdict for verdict in verdicts if verdict[0] <= current.end]
+        found.append(diagnose_slowly(slow, Window.restore(one.reference), current, known))
+    return found

@@ -13,6 +13,7 @@ from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.appliance.service import checkpoint
 from exfilwatch.appliance.service.domain_context import DomainContext
 from exfilwatch.appliance.service.sources import Bookmark
+from exfilwatch.detector.drift.diagnosis import slow_reference
 from exfilwatch.detector.drift.diagnosis.window import Thinned, Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
 from exfilwatch.detector.model.file import Model
@@ -34,6 +35,7 @@ class TrafficState:
         self.survey = Survey()
         self.domain_context = DomainContext()
         self.days = [Window(0)]  # the last few, today's last
+        self.earlier_days: list[Window] = []  # see `slow_reference`
         self.day: int | None = None  # today, in days since the epoch
         self.bookmarks: dict[str, Bookmark] = {}  # by source; those of the last checkpoint
         self.archive: Writer | None = None  # takes all that `score` and `flush` settle
@@ -51,6 +53,8 @@ class TrafficState:
             traffic.survey.restore(saved)
             traffic.domain_context.restore(saved)
             traffic.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
+            earlier = range(about.get("earlier_days", 0))
+            traffic.earlier_days = [Window.restore(saved.under(f"earlier{at}_")) for at in earlier]
         traffic.day = about["day"]
         traffic.past_end = about.get("past_end", 0.0)
         traffic.bookmarks = {name: Bookmark(*fields) for name, fields in about["bookmarks"].items()}
@@ -61,8 +65,9 @@ class TrafficState:
 
     def snapshot(self) -> checkpoint.Snapshot:
         arrays = self.pipeline.save() | self.survey.save() | self.domain_context.save()
-        for at, window in enumerate(self.days):
-            arrays |= {f"day{at}_{name}": array for name, array in window.save().items()}
+        for prefix, windows in (("day", self.days), ("earlier", self.earlier_days)):
+            for at, window in enumerate(windows):
+                arrays |= {f"{prefix}{at}_{name}": array for name, array in window.save().items()}
         if self.archive:
             self.archive_mark = self.archive.mark
         about = {
@@ -70,6 +75,7 @@ class TrafficState:
             "bookmarks": dict(self.bookmarks),
             "archive": self.archive_mark,
             "past_end": self.past_end,
+            "earlier_days": len(self.earlier_days),
         }
         return checkpoint.take(about | {"day": self.day, "days": len(self.days)}, arrays)
 
@@ -106,6 +112,7 @@ class TrafficState:
 
     def _turn_day(self, day: int, queries: int) -> None:
         if self.day is not None and day > self.day:
+            self.earlier_days = slow_reference.kept(self.earlier_days, self.days[-1])
             self.days = [*self.days, Window(self.pipeline.counts()["scored"] - queries)][-_DAYS_KEPT:]
         self.day = day if self.day is None else max(day, self.day)
 

@@ -1,16 +1,17 @@
 """Labels that disagree with the rest. They are set aside, and put back to the analyst to check.
 
-A model can't judge a label, since a true miss surprises it just as a wrong label does. So each label
-that the model disagrees with is held against the channels that look like it.
+A model can't judge a label, since a true miss surprises it just as a wrong label does. So a miss is held
+against its peers: the labelled channels that look like it and have sent about as much. It is doubted if
 
-    outvoted      more of them have the other label; exfil wins a tie
-    ordinary      it says exfil, but many unlabelled domains at this site get such names
-    unsupported   it says exfil, but the channel is not flagged and too little bears the label out
+    outvoted      more of its peers are labelled benign than exfil
+    ordinary      many unlabelled hosts and domains at this site look like it
+    unsupported   too little bears it out
 
-Three exfil labels bear each other out. Two do if their channels sent much. One does if its channel sent
-much and is in the margin.
+One label is enough for a channel that sent much and is in the margin. Outside the margin it takes two,
+and for channels that sent little, four; and these must be twice as many as the benign ones.
 
-A label that the current model was fitted on, or that an analyst gave twice, is not doubted.
+A benign label is doubted if it is outvoted by exfil labels that are not; exfil wins a tie. A label that the
+current model was fitted on as exfil, or that an analyst gave twice, is never doubted.
 """
 
 from collections.abc import Collection, Sequence
@@ -30,47 +31,69 @@ from exfilwatch.trainer.loop.thresholds import LEARNING
 
 def doubted(lessons: Sequence[Lesson], first: Model, recent: Recent, trusted: Collection[int]) -> set[int]:
     """The ids of labels of which every channel is in doubt. `first` has learned no label, right or wrong."""
-    points = np.array([lesson.point for lesson in lessons])
-    labels = np.array([lesson.label for lesson in lessons])
-    is_exfil = are_exfil(lessons)
-    bits = np.array([data_bits(lesson.evidence.samples[-1:])[0] for lesson in lessons])
-
-    def is_doubted(lesson: Lesson) -> bool:
-        is_alike = distances(points, lesson.point) < 1
-        for_exfil = len(np.unique(labels[is_alike & is_exfil]))
-        for_benign = len(np.unique(labels[is_alike & ~is_exfil]))
-        if not lesson.is_exfil:
-            return for_exfil >= for_benign and _is_disputed(first, lesson)
-        if for_benign > for_exfil:
-            return True
-        if _is_ordinary(lesson.point, recent, for_exfil):
-            return True
-        if for_exfil >= LEARNING.sure_labels or _score(first, lesson) >= FLAGGED:
-            return False
-        if bits[is_alike & is_exfil].sum() < LEARNING.sure_bits:
-            return True
-        return for_exfil == 1 and not _is_disputed(first, lesson)
-
-    wrong = set(mistaken(first, lessons))
-    # The model agrees with a tunnel that it misses being called benign, so benign labels are all looked at.
-    suspects = [one for one in lessons if one.label not in trusted and (one in wrong or not one.is_exfil)]
-    in_doubt = set(filter(is_doubted, suspects))
+    untrusted = [lesson for lesson in lessons if lesson.label not in trusted]
+    misses = mistaken(first, [lesson for lesson in untrusted if lesson.is_exfil])
+    jury = _Jury(lessons, first)
+    in_doubt = {miss for miss in misses if jury.doubts_miss(miss, recent)}
+    jury = _Jury([lesson for lesson in lessons if lesson not in in_doubt], first)
+    in_doubt |= {lesson for lesson in untrusted if not lesson.is_exfil and jury.doubts_benign(lesson)}
     return {one.label for one in in_doubt} - {one.label for one in lessons if one not in in_doubt}
 
 
-def _is_disputed(model: Model, lesson: Lesson) -> bool:
-    """Whether the channel is in this model's margin, or above it."""
-    if _score(model, lesson) >= SUSPECT:
-        return True
-    return bool(dissent(model, lesson.evidence.features[None, -LATEST:])[0] >= DRIFT.member_score)
+class _Jury:
+    def __init__(self, lessons: Sequence[Lesson], model: Model) -> None:
+        self._model = model
+        self._points = np.array([lesson.point for lesson in lessons])
+        self._bits = np.array([_bits(lesson) for lesson in lessons])
+        self._labels = np.array([lesson.label for lesson in lessons])
+        self._is_exfil = are_exfil(lessons)
+
+    def doubts_miss(self, miss: Lesson, recent: Recent) -> bool:
+        peers = self._peers(miss, reach=1)
+        for_exfil, for_benign = self._votes(peers)
+        if for_benign > for_exfil or _spread(miss, recent) > LEARNING.most_lookalikes + for_exfil:
+            return True
+        if self._score(miss) >= FLAGGED:
+            return False
+        has_sent_much = self._bits[peers & self._is_exfil].max() >= LEARNING.sure_bits
+        if has_sent_much and self._is_disputed(miss):
+            return False
+        needed = LEARNING.fewest_labels if has_sent_much else LEARNING.sure_labels
+        return for_exfil < max(needed, LEARNING.clear_majority * for_benign)
+
+    def doubts_benign(self, lesson: Lesson) -> bool:
+        """In the margin it may be a tunnel's variant, so its peers are sought further off."""
+        if not np.any(self._peers(lesson, LEARNING.near) & self._is_exfil):
+            return False
+        reach = LEARNING.near if self._is_disputed(lesson) else 1
+        for_exfil, for_benign = self._votes(self._peers(lesson, reach))
+        return for_exfil >= for_benign
+
+    def _peers(self, lesson: Lesson, reach: float) -> NDArray[np.bool_]:
+        is_as_busy = np.abs(np.log(self._bits / _bits(lesson))) < np.log(LEARNING.peer_factor)
+        return np.asarray(is_as_busy & (distances(self._points, lesson.point) < reach))
+
+    def _votes(self, peers: NDArray[np.bool_]) -> tuple[int, int]:
+        """Labels for exfil and for benign. A case of many channels is still one analyst's one opinion."""
+        for_exfil = np.unique(self._labels[peers & self._is_exfil])
+        for_benign = np.unique(self._labels[peers & ~self._is_exfil])
+        return len(for_exfil), len(for_benign)
+
+    def _score(self, lesson: Lesson) -> float:
+        return float(self._model.forest.score(lesson.evidence.features).mean())
+
+    def _is_disputed(self, lesson: Lesson) -> bool:
+        """Whether the channel is in the margin, or above it."""
+        by_members = dissent(self._model, lesson.evidence.features[None, -LATEST:])[0]
+        return bool(by_members >= DRIFT.member_score) or self._score(lesson) >= SUSPECT
 
 
-def _score(model: Model, lesson: Lesson) -> float:
-    return float(model.forest.score(lesson.evidence.features).mean())
+def _bits(lesson: Lesson) -> float:
+    return 1 + float(data_bits(lesson.evidence.samples).max())
 
 
-def _is_ordinary(point: NDArray[np.float64], recent: Recent, labels: int) -> bool:
-    """Each label that agrees allows for as many more unlabelled tunnels."""
-    alike = np.flatnonzero(distances(recent.points, point) < 1)
-    domains = len({recent.channels[at].subject for at in alike.tolist()})
-    return domains > labels * max(LEARNING.most_lookalikes, LEARNING.lookalike_share * len(recent.channels))
+def _spread(miss: Lesson, recent: Recent) -> int:
+    """Over how many hosts and domains its lookalikes are. One campaign has many of either, seldom of both."""
+    places = np.flatnonzero(distances(recent.points, miss.point) < 1)
+    alike = [recent.channels[at] for at in places.tolist()]
+    return min(len({one.client for one in alike}), len({one.subject for one in alike}))

@@ -96,7 +96,8 @@ def judge_model(job: Job, candidate: Model, base: TrainingSet | None = None) -> 
 def _sound_lessons(job: Job, recent: Recent) -> tuple[list[Lesson], set[int]]:
     """Those to learn and to be judged on, and the labels in doubt."""
     lessons = lessons_from(job.labels, job.model)
-    doubted = doubt.doubted(lessons, job.first, recent, job.fitted | job.checked)
+    learned = {label.id for label in job.labels if label.verdict == "exfil"} & job.fitted
+    doubted = doubt.doubted(lessons, job.first, recent, learned | job.checked)
     usable = {label.id for label in job.labels if _can_be_learned(label)} - doubted
     return [lesson for lesson in lessons if lesson.label in usable], doubted
 
@@ -127,16 +128,17 @@ def _without_loss(job: Job, teacher: Teacher, trial: Trial) -> tuple[Model, Ruli
 
 def _blamed(job: Job, model: Model, trial: Trial) -> set[int]:
     """The labels of the new kind of miss that is nearest to most of what the model flags in error."""
-    new = [one for one in trial.lessons if one.is_exfil and one.label not in job.fitted]
+    new = [one for one in trial.lessons if one.is_exfil and one.label not in job.fitted | job.checked]
     kinds = kinds_of(mistaken(job.model, new))
     if not kinds:
         return set()
     benign = [one.evidence for one in trial.lessons if not one.is_exfil]
     ordinary = Recent([*benign, *trial.recent.channels])
     apart = np.array([ordinary.distance_to(kind) for kind in kinds])
-    # More tunnels of a true kind are no error, but they are few, and each counts once.
-    is_flagged = ordinary.added_flags(job.model, model) > 0
-    errors = np.bincount(apart.argmin(axis=0)[is_flagged], minlength=len(kinds))
+    is_error = ordinary.added_flags(job.model, model) > 0
+    may_be_tunnel = ordinary.sampled.opens_case(model) & (apart.min(axis=0) < LEARNING.near)
+    is_error[len(benign) :] &= ~may_be_tunnel[len(benign) :]
+    errors = np.bincount(apart.argmin(axis=0)[is_error], minlength=len(kinds))
     if not errors.any():
         return set()
     labels = [{lesson.label for lesson in kind} for kind in kinds]

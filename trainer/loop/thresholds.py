@@ -23,10 +23,12 @@ class LearningThresholds(NamedTuple):
     most_of_sample: float = 8  # names that one sample stands for, as after a swap
 
     # Labels that disagree with the rest.
-    sure_labels: int = 3  # exfil labels of channels that look alike, which bear each other out
-    sure_bits: float = 4000  # new ones that fewer such channels must have sent together, half a kilobyte
-    most_lookalikes: int = 8  # unlabelled domains like a miss, beyond which it is ordinary at this site
-    lookalike_share: float = 0.01  # the same, as a share of recent channels, where that is more
+    peer_factor: float = 4  # times as much new information, either way, as a channel's peers may have sent
+    sure_bits: float = 4000  # new ones, half a kilobyte, from which a channel has sent much
+    fewest_labels: int = 2  # that bear out a miss outside the margin
+    sure_labels: int = 4  # that bear out a miss which sent little; three wrong ones do meet by chance
+    clear_majority: float = 2  # times the benign labels that those must be
+    most_lookalikes: int = 8  # unlabelled hosts and domains like a miss, beyond which it is ordinary here
     most_blamed: int = 2  # kinds of miss that are set aside, one at a time, for a model's false alarms
 
     # The gate. Two forests fitted on the same rows differ by about each slack, so that is no loss.

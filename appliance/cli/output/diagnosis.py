@@ -25,7 +25,7 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
     features = (
         (
             one.name,
-            " to ".join(map(figure, one.medians)),
+            " to ".join(dict.fromkeys(map(figure, one.medians))),
             f"{one.effect:.2f}",
             f"{one.psi:.2f}",
             f"{one.share:.2f}",

@@ -12,5 +12,7 @@ Comparing takes seconds and needs SciPy and scikit-learn, so it belongs in a pro
    covariate and label drift apart. Every number that decides is in `thresholds`.
 3. Report. A `result.Diagnosis` is plain data, which can be stored as JSON and shown without numpy.
 
+A day that is like the one before is compared with an older one as well, which `slow_reference` keeps.
+
 Queries of one channel are not independent, so samples are drawn by channel and p-values count channels.
 """

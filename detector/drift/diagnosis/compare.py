@@ -1,7 +1,8 @@
 """Comparing two windows. This takes seconds: never call it where queries are being scored."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -14,7 +15,8 @@ from exfilwatch.detector.drift.diagnosis.sample import Drawn
 from exfilwatch.detector.drift.diagnosis.shifts import Separation, separate, shifts
 from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.drift.diagnosis.window import Window
-from exfilwatch.detector.thresholds import FLAGGED
+from exfilwatch.detector.thresholds import DAY, FLAGGED
+from exfilwatch.detector.formatting import duration
 from exfilwatch.sensor.batch import EXFIL, UNLABELLED
 from exfilwatch.sensor.features.registry import WIDTH
 
@@ -73,6 +75,21 @@ def diagnose(
         old_traffic,
         new_traffic,
     )
+
+
+def diagnose_slowly(
+    slow: Window | None, reference: Window, current: Window, labels: Sequence[tuple[float, float, bool]] = ()
+) -> Diagnosis:
+    """`diagnose`; but if that finds nothing, any drift since the older window `slow`."""
+    found = diagnose(reference, current, labels)
+    if found.kind or slow is None:
+        return found
+    since = diagnose(slow, current, labels)
+    if not since.kind or since.is_data_quality:
+        return found
+    age = duration(round((current.end - slow.end) / DAY) * DAY)
+    sentence = f"{since.sentence} This is against {age} earlier; the day before is much like this one."
+    return replace(since, sentence=sentence, is_slow=True)
 
 
 def _without_exfil(before: Drawn, after: Drawn, features: list[Shift], by_flags: bool) -> list[Shift]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from scipy import stats
 
 from exfilwatch.detector.drift.diagnosis import movers
@@ -137,11 +138,22 @@ def _feature_moved(shift: Shift, measured: Measured) -> bool:
 
 def _largest_move(moved: list[Shift]) -> str:
     largest = moved[0]
-    before, after = largest.medians
-    medians = f"median {figure(before)} to {figure(after)}, " if before != after else ""
     others = f", the most of {len(moved)} features" if len(moved) > 1 else ""
-    detail = f"{MEANINGS[largest.name]}: {medians}KS {largest.effect:.2f}"
+    detail = f"{MEANINGS[largest.name]}: {how_moved(largest)}, KS {largest.effect:.2f}"
     return f"the feature {largest.name} moved ({detail}){others}"
+
+
+def how_moved(shift: Shift) -> str:
+    """By its medians; or, where those read the same, by the part of its range that changed most."""
+    before, after = map(figure, shift.medians)
+    if before != after:
+        return f"median {before} to {after}"
+    old = np.cumsum(shift.reference)
+    new = np.cumsum(shift.current)
+    at = int(np.abs(new - old).argmax())
+    top = shift.bins[at].removeprefix("≤")
+    was, now = (percent(round(abs(1 - shares[at]), 6)) for shares in (old, new))
+    return f"above {top} in {now} of channels, from {was}"
 
 
 def _like_history(measured: Measured) -> bool:

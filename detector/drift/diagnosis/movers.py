@@ -20,6 +20,7 @@ SUSPICIOUS = "newly suspicious"
 TALKATIVE = "talkative new domain"
 BUSIER = "many more queries"
 UNLIKE = "unlike the reference"
+_URGENCY = (MISSED, SUSPICIOUS, TALKATIVE, UNLIKE, BUSIER)  # the order in which they are listed
 
 Naming = Callable[[Drawn], list[str]]
 
@@ -56,7 +57,7 @@ def _movers(reference: Window, current: Window, unlike: Values, name: Naming, pa
             old_share = before[text] / max(before.total(), 1)
             new_share = after[text] / max(after.total(), 1)
             found[text] = Mover(text, reason, commonest(partner(own)), score, old_share, new_share)
-    return list(found.values())
+    return sorted(found.values(), key=lambda mover: (_URGENCY.index(mover.reason), -mover.score))
 
 
 def _candidates(reference: Window, current: Window, unlike: Values) -> Iterator[tuple[str, Drawn, int]]:

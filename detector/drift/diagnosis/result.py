@@ -152,6 +152,7 @@ class Diagnosis:
     hosts: list[Mover]
     reference: Traffic
     current: Traffic
+    is_slow: bool = False  # the reference is a day from a week or two before
 
     @property
     def kind(self) -> Kind | None:

@@ -17,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 from exfilwatch.detector.drift.diagnosis.distances import Values, psi
 from exfilwatch.detector.drift.diagnosis.result import QUERY_TYPE, Shift
 from exfilwatch.detector.drift.diagnosis.sample import Drawn
+from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.formatting import figure
 from exfilwatch.sensor.features.registry import FEATURES, WIDTH
 
@@ -87,6 +88,8 @@ def shifts(reference: Drawn, current: Drawn, shares: Values) -> list[Shift]:
 
 def numeric(name: str, before: Values, after: Values, channels: tuple[int, int], share: float) -> Shift:
     """One feature's shift, by the Kolmogorov-Smirnov test. `channels` are those of each window."""
+    before = np.round(before.astype(float), THRESHOLDS.decimals)
+    after = np.round(after.astype(float), THRESHOLDS.decimals)
     effect = float(stats.ks_2samp(before, after, method="asymp").statistic)
     sample_size = max(round(channels[0] * channels[1] / sum(channels)), 1)
     p_value = float(stats.kstwo.sf(effect, sample_size))
@@ -104,7 +107,7 @@ def numeric(name: str, before: Values, after: Values, channels: tuple[int, int],
     medians = [float(np.median(values)) for values in (before, after)]
     bins = [f"≤{figure(top)}" for top in tops.tolist()]
     if len(set(bins)) < len(bins):
-        bins = [f"≤{top:.5g}" for top in tops.tolist()]
+        bins = [f"≤{np.format_float_positional(top, trim='-')}" for top in tops.tolist()]
     index = psi(reference, current)
     return Shift(
         name, "ks", effect, index, p_value, share, medians, bins, reference.tolist(), current.tolist()

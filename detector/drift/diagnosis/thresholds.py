@@ -19,6 +19,10 @@ class DiagnosisThresholds:
     """Queries, or records, that a share must rest on."""
     fewest_channels: int = 30
     """Channels in each window, below which the drift score is mostly chance."""
+    slow_reference_seconds: float = 6.5 * 86_400
+    """Seconds between the ends of the days that are kept as slow references: a week, give or take."""
+    decimals: int = 3
+    """Decimal places to which features are compared. A move in finer ones means nothing."""
 
     # Data quality
 
