@@ -128,7 +128,7 @@ def _without_loss(job: Job, teacher: Teacher, trial: Trial) -> tuple[Model, Ruli
 
 def _blamed(job: Job, model: Model, trial: Trial) -> set[int]:
     """The labels of the new kind of miss that is nearest to most of what the model flags in error."""
-    new = [one for one in trial.lessons if one.is_exfil and one.label not in job.fitted | job.checked]
+    new = [one for one in trial.lessons if one.is_exfil and one.label not in job.fitted]
     kinds = kinds_of(mistaken(job.model, new))
     if not kinds:
         return set()

@@ -21,13 +21,15 @@ class Question(NamedTuple):
 
 @dataclass
 class Analyst:
-    """A wrong label is never corrected, even when the loop doubts it."""
+    """A careful one looks again at the labels that the loop doubts. One who errs never does, which is the
+    harder case: every wrong label stays."""
 
     error_rate: float = 0
     calls_tunnels_benign: bool = False
     seed: int = 0
     _sent: set[bytes] = field(default_factory=set)
     _answered: set[str] = field(default_factory=set)
+    _checked: set[str] = field(default_factory=set)
 
     def learn_truth(self, attacks: Batch) -> None:
         self._sent |= set(map(attacks.name, range(len(attacks))))
@@ -36,9 +38,12 @@ class Analyst:
         return 2 * sum(name_of(sample) in self._sent for sample in evidence.samples) >= len(evidence.samples)
 
     def waiting(self, pipeline: Pipeline, store: MemoryStore) -> list[Question]:
-        """Reviews, and then the cases that hold more than reviews have shown."""
+        """Doubted labels, reviews, and then the cases that hold more than reviews have shown."""
+        doubted = [] if self.error_rate else [store.labels[at - 1] for at in store.versions()[-1].doubted]
+        unchecked = [label for label in doubted if label.subject not in self._checked]
+        questions = [Question(label.subject, label.of_case, label.evidence) for label in unchecked]
         unanswered = [review for review in store.reviews if review.id not in self._answered]
-        questions = [Question(review.id, False, (review.evidence,)) for review in unanswered]
+        questions += [Question(review.id, False, (review.evidence,)) for review in unanswered]
         reviewed = {one.channel for label in store.labels if not label.of_case for one in label.evidence}
         for case in sorted(set(pipeline.cases.ids_by_serial().values()) - self._answered):
             found = pipeline.cases.evidence_of(case)
@@ -54,6 +59,8 @@ class Analyst:
         who = "simulated analyst"
         label = Label(number, question.subject, question.of_case, verdict, who, now, question.evidence)
         store.labels.append(label)
+        if question.subject in self._answered:
+            self._checked.add(question.subject)
         self._answered.add(question.subject)
         return label
 
