@@ -57,7 +57,10 @@ TRIALS: dict[str, tuple[Callable[[int], Figures], tuple[Target, ...]]] = {
         trials.three_families,
         (MISSED, at_most("recovered_day", 10), at_least("recall_retrained", 0.95), NO_WORSE),
     ),
-    "denial": (partial(trials.plain, share=0.001, days=12, drift_day=6, calls_tunnels_benign=True), (NO_WORSE,)),
+    "denial": (
+        partial(trials.plain, share=0.001, days=12, drift_day=6, calls_tunnels_benign=True),
+        (NO_WORSE,),
+    ),
     "harmless": (trials.harmless, (at_most("false_alarms", 1), NO_WORSE)),
     "control": (trials.control, (at_most("false_alarms", 1),)),
     **{family: (partial(trials.left_out, family=family), LEARNED) for family in trials.QUIET},

@@ -20,12 +20,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.drift.likeness import distances
-from exfilwatch.detector.drift.margin import LATEST, data_bits, dissent
+from exfilwatch.detector.drift.margin import LATEST, dissent
 from exfilwatch.detector.drift.thresholds import DRIFT
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.thresholds import FLAGGED, SUSPECT
 from exfilwatch.trainer.loop.gate import Recent
-from exfilwatch.trainer.loop.lessons import Lesson, are_exfil, mistaken
+from exfilwatch.trainer.loop.lessons import Lesson, are_exfil, mistaken, sent_by
 from exfilwatch.trainer.loop.thresholds import LEARNING
 
 
@@ -44,7 +44,7 @@ class _Jury:
     def __init__(self, lessons: Sequence[Lesson], model: Model) -> None:
         self._model = model
         self._points = np.array([lesson.point for lesson in lessons])
-        self._bits = np.array([_bits(lesson) for lesson in lessons])
+        self._bits = np.array([sent_by(lesson.evidence) for lesson in lessons])
         self._labels = np.array([lesson.label for lesson in lessons])
         self._is_exfil = are_exfil(lessons)
 
@@ -70,7 +70,7 @@ class _Jury:
         return for_exfil >= for_benign
 
     def _peers(self, lesson: Lesson, reach: float) -> NDArray[np.bool_]:
-        is_as_busy = np.abs(np.log(self._bits / _bits(lesson))) < np.log(LEARNING.peer_factor)
+        is_as_busy = np.abs(np.log(self._bits / sent_by(lesson.evidence))) < np.log(LEARNING.peer_factor)
         return np.asarray(is_as_busy & (distances(self._points, lesson.point) < reach))
 
     def _votes(self, peers: NDArray[np.bool_]) -> tuple[int, int]:
@@ -86,10 +86,6 @@ class _Jury:
         """Whether the channel is in the margin, or above it."""
         by_members = dissent(self._model, lesson.evidence.features[None, -LATEST:])[0]
         return bool(by_members >= DRIFT.member_score) or self._score(lesson) >= SUSPECT
-
-
-def _bits(lesson: Lesson) -> float:
-    return 1 + float(data_bits(lesson.evidence.samples).max())
 
 
 def _spread(miss: Lesson, recent: Recent) -> int:

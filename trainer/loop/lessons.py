@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.drift.likeness import distances, looks
+from exfilwatch.detector.drift.margin import data_bits
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.model.known_shapes import find_known
@@ -55,6 +56,11 @@ def sampled(lessons: Sequence[Lesson]) -> Sampled:
 
 def are_exfil(lessons: Sequence[Lesson]) -> NDArray[np.bool_]:
     return np.array([lesson.is_exfil for lesson in lessons], np.bool_)
+
+
+def sent_by(channel: Evidence) -> float:
+    """Bits of new information, and at least 1."""
+    return max(float(data_bits(channel.samples).max()), 1)
 
 
 def mistaken(model: Model, lessons: Sequence[Lesson]) -> list[Lesson]:

@@ -18,7 +18,7 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop import doubt, gate
 from exfilwatch.trainer.loop.gate import Recent, Ruling, Trial
 from exfilwatch.trainer.loop.labels import Label
-from exfilwatch.trainer.loop.lessons import Lesson, kinds_of, lessons_from, mistaken
+from exfilwatch.trainer.loop.lessons import Lesson, kinds_of, lessons_from, mistaken, sent_by
 from exfilwatch.trainer.loop.teaching import Teacher
 from exfilwatch.trainer.loop.thresholds import LEARNING
 from exfilwatch.trainer.training.bags import Bags
@@ -111,9 +111,14 @@ def _can_be_learned(label: Label) -> bool:
 
 
 def _presumed_benign(recent: Recent, lessons: Sequence[Lesson]) -> list[Evidence]:
-    """Half of the recent channels, since the gate needs the rest; but none near a labelled tunnel."""
-    apart = recent.distance_to([lesson for lesson in lessons if lesson.is_exfil])
-    return [recent.channels[at] for at in range(0, len(apart), 2) if apart[at] >= LEARNING.near]
+    """Half of the recent channels, since the gate needs the rest; but none that may be more of a labelled
+    tunnel, by its looks and by how much it has sent."""
+    bits = np.array([sent_by(channel) for channel in recent.channels])
+    may_be_tunnel = np.zeros(len(bits), np.bool_)
+    for tunnel in (lesson for lesson in lessons if lesson.is_exfil):
+        is_as_busy = bits * LEARNING.peer_factor >= sent_by(tunnel.evidence)
+        may_be_tunnel |= is_as_busy & (recent.distance_to([tunnel]) < LEARNING.near)
+    return [recent.channels[at] for at in range(0, len(bits), 2) if not may_be_tunnel[at]]
 
 
 def _without_loss(job: Job, teacher: Teacher, trial: Trial) -> tuple[Model, Ruling, float]:

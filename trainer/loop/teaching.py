@@ -61,7 +61,7 @@ class Teacher:
         earned = np.minimum(error / LEARNING.full_surprise, 1) * np.where(is_exfil, 1, LEARNING.benign_weight)
         weight = np.maximum(earned, LEARNING.least_surprise)
         owner = np.arange(len(lessons)).repeat(channels.sizes)
-        settled = np.clip(channels.features[:, DISTINCT_NAMES], 1, LEARNING.settled_names)
+        settled = np.clip(channels.features[:, DISTINCT_NAMES], 1, LEARNING.settled_names / boldness**2)
         part = np.where(is_exfil[owner], settled**2, 1)
         rows = channels.rows(is_exfil, weight[owner] * part / np.bincount(owner, part)[owner])
         share = min(weight.sum() * LEARNING.channel_weight, LEARNING.most_weight)

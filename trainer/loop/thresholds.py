@@ -8,7 +8,7 @@ class LearningThresholds(NamedTuple):
     certain_score: float = (
         0.9  # median score from which a benign label is kept quiet by rule, and not learned
     )
-    learned_share: float = 0.75  # of a tunnel's samples, which a model must flag to have got it right
+    learned_share: float = 0.5  # of a tunnel's samples, which a model must flag to have got it right
     false_share: float = 0.2  # of a benign channel's samples, from which a model has got it wrong
     full_surprise: float = 0.3  # error in the first model's mean score, which earns a label its full weight
     least_surprise: float = 0.01  # the share of that weight which any label has

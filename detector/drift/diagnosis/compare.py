@@ -15,8 +15,8 @@ from exfilwatch.detector.drift.diagnosis.sample import Drawn
 from exfilwatch.detector.drift.diagnosis.shifts import Separation, separate, shifts
 from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.drift.diagnosis.window import Window
-from exfilwatch.detector.thresholds import DAY, FLAGGED
 from exfilwatch.detector.formatting import duration
+from exfilwatch.detector.thresholds import DAY, FLAGGED
 from exfilwatch.sensor.batch import EXFIL, UNLABELLED
 from exfilwatch.sensor.features.registry import WIDTH
 
