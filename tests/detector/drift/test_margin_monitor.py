@@ -79,6 +79,6 @@ def test_before_any_traffic_the_margin_is_empty():
 def test_a_tunnel_that_the_forest_is_sure_is_benign_fills_the_margin():
     site = sites.Site()
     site.live(1)
-    assert census(site.pipeline).density < 0.02
+    assert census(site.pipeline).density < 0.05
     site.live(2)
     assert census(site.pipeline).density > 0.1

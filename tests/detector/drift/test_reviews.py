@@ -41,3 +41,20 @@ def test_nothing_is_asked_twice(site):
     asked = {review.evidence.subject for review in reviews.choose(site.pipeline, 10, ())}
     later = {review.evidence.subject for review in reviews.choose(site.pipeline, 10, asked)}
     assert later and not later & asked
+
+
+def test_the_first_review_is_the_tunnel_in_the_margin(site):
+    [review] = reviews.choose(site.pipeline, 1, ())
+    assert review.why is ReviewKind.MARGINAL
+    assert site.analyst.is_exfil(review.evidence)
+
+
+def test_a_miss_is_followed_up_by_its_lookalikes_on_other_hosts():
+    site = sites.Site()
+    site.live(2)
+    site.live(3)
+    [miss] = reviews.choose(site.pipeline, 1, ())
+    later = reviews.around(site.pipeline, site.pipeline.evidence.find(miss.evidence), 4, ())
+    alike = [review.evidence for review in later if review.why is ReviewKind.LOOKALIKE]
+    assert site.analyst.is_exfil(alike[0])
+    assert alike[0].client != miss.evidence.client

@@ -13,6 +13,12 @@ def test_an_alarm_before_the_first_drifted_query_is_false_even_on_that_day():
     assert (summary["false_alarms"], summary["first_alarm_day"]) == (2, 4)
 
 
+def test_no_label_sets_the_day_of_the_density_alarm():
+    summary = run_of([1, 1, 0, 0], [(1.5, "drift confirmed"), (3.6, "drift confirmed")]).summary()
+    assert (summary["first_alarm_day"], summary["first_density_alarm_day"]) == (3, None)
+    assert (summary["false_alarms"], summary["false_density_alarms"]) == (1, 0)
+
+
 def test_labels_count_from_the_drift_to_the_end_of_the_day_of_recovery():
     summary = run_of([1, 1, 0, 0.96, 0.5, 1], labels=[(3, 7), (4, 10), (5, 20)]).summary()
     assert (summary["recovered_day"], summary["labels"], summary["days_under_target"]) == (4, 10, 1)
