@@ -50,11 +50,7 @@ def domains(batch: Batch, facts: NDArray[Any]) -> "pd.api.extensions.ExtensionAr
 
 def from_cases(cases: Iterable[Case]) -> pd.DataFrame:
     """With the fields of `replay --json`, the most urgent first."""
-    found = list(cases)
-    columns = (
-        list(found[0].to_dict()) if found else [one.name for one in fields(Case) if one.name != "origin"]
-    )
-    frame = pd.DataFrame([case.to_dict() for case in found], columns=columns)
+    frame = pd.DataFrame([case.to_dict() for case in cases], columns=[one.name for one in fields(Case)])
     for name in _CASE_TIMES:
         frame[name] = pd.to_datetime(frame[name], utc=True)
     frame["severity"] = pd.Categorical(frame["severity"], SEVERITIES, ordered=True)

@@ -143,7 +143,7 @@ def _spelled_byte(byte: int) -> str:
 
 def _client(typed: str) -> str:
     host, site = _without_site(typed.strip().lower())
-    if "/" in host:
+    if "/" in host and hosts.address_of(host.partition("/")[0]):  # a log may name a host with a slash
         try:
             host = str(ipaddress.ip_network(host, strict=False))
         except ValueError:

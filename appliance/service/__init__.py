@@ -9,6 +9,7 @@
     loop_runner      the loop: labels and requests in; reviews, alarms and swaps out
     diagnosis_jobs   each day's and each alarm's diagnosis; like retraining, a `subprocess_call`
     archiving        every scored query into the archive; after a crash, live sources' back out of it
+    near_miss_job    the channels that came closest to a case, into the store
     store_access     backs off from a store that fails, so that detection goes on
     checkpointer     decides when a checkpoint is safe, and writes it beside the scoring
     status_report    the status that the shell and /healthz read, with the problems from `health`

@@ -4,6 +4,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import uvicorn
 
@@ -17,12 +18,12 @@ _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 
 
 @contextmanager
-def serving(database: Database, settings: Settings) -> Iterator[str]:
+def serving(database: Database, settings: Settings, folder: Path | None = None) -> Iterator[str]:
     """Gives the console's URL, with the real port if 0 was asked for."""
     console = settings.console
     host, _, port = settings.listen.rpartition(":")
     config = uvicorn.Config(
-        create_app(database, settings),
+        create_app(database, settings, folder=folder),
         log_config=None,
         log_level="warning",
         access_log=False,

@@ -22,6 +22,7 @@ from exfilwatch.appliance.service.health import Health
 from exfilwatch.appliance.service.investigations import Investigations
 from exfilwatch.appliance.service.local_input import LocalInput
 from exfilwatch.appliance.service.loop_runner import LoopRunner
+from exfilwatch.appliance.service.near_miss_job import NearMissJob
 from exfilwatch.appliance.service.ports import CheckpointStore, Input
 from exfilwatch.appliance.service.schedule import Monotonic, Schedule
 from exfilwatch.appliance.service.status_report import StatusReport
@@ -40,6 +41,7 @@ _REPORT = 1.0
 _DESCRIBE = 2.0
 _INVESTIGATE = 2.0
 _RETAIN = 10.0
+_LIST_MISSES = 10.0
 
 _IDLE_SECONDS = _LISTEN / 2  # the longest pause between two steps
 _DRAIN_SECONDS = 20.0  # that a stop waits for the queries that were read
@@ -179,7 +181,7 @@ class Service:
         self._loop_runner.listen()  # labels and the allow-list hold from the first query
 
     def _open_outputs(self, stack: ExitStack) -> None:
-        self.url = stack.enter_context(http.serving(self.database, self._settings))
+        self.url = stack.enter_context(http.serving(self.database, self._settings, self._folder))
         self.link = None
         with suppress(StoreError):  # as on a full disk; `exfilwatch users` makes a link later
             self.link = first_link(self.database, self.url)
@@ -209,6 +211,7 @@ class Service:
             self._checkpoints, self.input, self._traffic, self._case_writer, self._health
         )
         stack.callback(self._checkpointer.wait)
+        self._near_misses = NearMissJob(self.database, self._traffic.pipeline)
         self._retention = BackgroundTask("retention")
         stack.callback(self._retention.wait)
         investigations = Investigations(self.database, self._folder, self._traffic.pipeline, self._health)
@@ -220,6 +223,7 @@ class Service:
         self._schedule.add(self._describe, every=_DESCRIBE)
         self._schedule.add(investigations.investigate, every=_INVESTIGATE)
         self._schedule.add(self._report, every=_REPORT)
+        self._schedule.add(self._list_misses, every=_LIST_MISSES)
         self._schedule.add(self._retain, every=_RETAIN, first_in=_RETAIN)
         self._schedule.add(self._checkpoint, every=period, first_in=period)
 
@@ -280,6 +284,9 @@ class Service:
                 status.write(connection, latest)
 
         self._store.attempt(write_status)
+
+    def _list_misses(self) -> None:
+        self._store.attempt(self._near_misses.write_near_misses)
 
     def _retain(self) -> None:
         def delete_old_records() -> None:

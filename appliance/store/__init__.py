@@ -8,7 +8,7 @@ connection, so that a caller decides what happens in one transaction:
 
 The modules, by what they hold:
 
-    What the detector found   cases, reviews, context, drift, events; `queue` joins cases and reviews
+    What the detector found   cases, reviews, near_misses, context, drift, events; `queue` joins the first two
     What people decided       labels, label_history, allowed, blocks, requests
     What follows from labels  verdicts, misses, doubts
     The service               status, models, loop_store, deliveries, guide

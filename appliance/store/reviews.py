@@ -33,6 +33,14 @@ def get(connection: Connection, review_id: str) -> StoredReview | None:
     return _stored(row) if row else None
 
 
+def covering(connection: Connection, client: str, domain: str | None, ts: float) -> str | None:
+    """The id of a review of the channel that has its queries up to this time."""
+    of_channel = reviews.c.client == client, reviews.c.domain == domain
+    query = select(reviews.c.id).where(*of_channel, reviews.c.last >= ts)
+    found: str | None = connection.scalar(query.order_by(reviews.c.asked.desc()).limit(1))
+    return found
+
+
 def latest(connection: Connection, limit: int) -> list[Review]:
     """Oldest first, answered or not."""
     query = select(reviews).order_by(reviews.c.asked.desc(), reviews.c.id).limit(limit)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from markupsafe import Markup
 
 _ID = re.compile(r"(?:(?<=for )|(?<=case ))([r0-9a-f][0-9a-f]{11})\b")
+_PERIODS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 _HIDDEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Unicode's categories for control, format and separator characters
 
 
@@ -28,6 +29,12 @@ def moment(ts: float) -> str:
     then = datetime.fromtimestamp(ts, UTC)
     is_recent = abs((datetime.now(UTC) - then).days) < 300
     return f"{then.day} {then:%b %H:%M}" if is_recent else f"{then.day} {then:%b %Y %H:%M}"
+
+
+def period(seconds: int) -> str:
+    """As in "each 5 minutes" and "each hour"."""
+    unit, length = next(one for one in _PERIODS if seconds % one[1] == 0)
+    return unit if seconds == length else f"{seconds // length} {unit}s"
 
 
 def capital(text: str) -> str:

@@ -18,6 +18,7 @@ class ReviewKind(StrEnum):
     SAME_HOST = "same-host"
     LOOKALIKE = "lookalike"
     NEWLY_FLAGGED = "newly-flagged"
+    HUNTED = "hunted"
 
     @property
     def reason(self) -> str:
@@ -30,6 +31,7 @@ _REASONS = {
     ReviewKind.RANDOM: "picked at random, as a check on what the model calls ordinary",
     ReviewKind.SAME_HOST: "the same host leaked to another domain, and this one is little used too",
     ReviewKind.LOOKALIKE: "it looks like a channel that was labelled exfil",
+    ReviewKind.HUNTED: "an analyst picked it from the archive",
     ReviewKind.NEWLY_FLAGGED: "a retrained model flags it, and the one before did not",
 }
 

@@ -55,9 +55,9 @@ class Console:
 
 
 class _InProcess(Console):
-    def __init__(self, database):
+    def __init__(self, database, folder):
         super().__init__(database, "http://127.0.0.1:8053")  # only a name: no socket is opened
-        self._app = create_app(database, Settings(), Hasher(CHEAPEST))
+        self._app = create_app(database, Settings(), Hasher(CHEAPEST), folder)
 
     def stranger(self, **options):
         return TestClient(self._app, self.url, follow_redirects=False, **options)
@@ -67,14 +67,14 @@ class _InProcess(Console):
 def in_process(folder):
     """With a store of its own, no service behind it, and cheap password hashes."""
     with closing(Database.create(folder)) as database:
-        yield _InProcess(database)
+        yield _InProcess(database, folder)
 
 
 @contextmanager
 def serving(folder, **settings):
     """On a real server, with a store of its own and no service behind it."""
     database = Database.create(folder)
-    with http.serving(database, Settings(listen="127.0.0.1:0", **settings)) as url:
+    with http.serving(database, Settings(listen="127.0.0.1:0", **settings), folder) as url:
         yield Console(database, url)
     database.close()
 

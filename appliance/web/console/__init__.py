@@ -7,6 +7,7 @@ The way of a request:
     access      who is asking, and whether their role allows the route
     sign_in     the login page, with `passwords` for hashing and for limits on guessing
     pages       what people read, with `rendering`, `subject`, `responses` and `coverage` to fill them
+    lookups     the archive's answers, for the pages of hosts and domains
     api         what scripts read, and every change
 
 Whatever changes something is a route of the API, which pages call from `console.js`;

@@ -2,6 +2,7 @@
 
 import logging
 from importlib.metadata import version
+from pathlib import Path
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -25,12 +26,16 @@ _log = logging.getLogger(__name__)
 _monitoring = APIRouter(tags=["monitoring"])
 
 
-def create_app(database: Database, settings: Settings, hasher: passwords.Hasher | None = None) -> FastAPI:
+def create_app(
+    database: Database, settings: Settings, hasher: passwords.Hasher | None = None, folder: Path | None = None
+) -> FastAPI:
+    """`folder` is the state folder, whose archive is searched."""
     app = FastAPI(
         title="exfilwatch", version=version("exfilwatch"), description=_DESCRIPTION, openapi_url=None
     )
     app.state.database = database
     app.state.settings = settings
+    app.state.folder = folder
     app.state.attempts = passwords.Attempts()
     app.state.hasher = hasher or passwords.Hasher()
     app.middleware("http")(guard)

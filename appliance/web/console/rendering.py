@@ -47,6 +47,7 @@ _TEMPLATES.filters |= {
     "number": "{:,.0f}".format,
     "payload": wording.payload,
     "percent": percent,
+    "period": formatting.period,
     "size": formatting.size,
     "split_ids": formatting.split_ids,
     "split_name": formatting.split_name,

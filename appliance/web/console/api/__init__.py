@@ -2,6 +2,7 @@
 
     cases      the queue, cases and reviews, and exports of their evidence
     incidents  payloads, the hand-off, and indicators
+    hunting    the archive, the nearest misses, and a review of any channel
     labels     labels and comments
     rules      the allow-list and blocks
     loop       the service's status, drift and models
@@ -19,12 +20,21 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.security import HTTPBearer
 
 from exfilwatch.appliance.web.console.access import ANALYST
-from exfilwatch.appliance.web.console.api import accounts, cases, incidents, labels, loop, outputs, rules
+from exfilwatch.appliance.web.console.api import (
+    accounts,
+    cases,
+    hunting,
+    incidents,
+    labels,
+    loop,
+    outputs,
+    rules,
+)
 
 BEARER = Depends(HTTPBearer(auto_error=False))  # only so that OpenAPI names it; `guard` checks it
 
 router = APIRouter(prefix="/api", dependencies=[ANALYST, BEARER])
-for group in (cases, incidents, labels, rules, loop, outputs, accounts):
+for group in (cases, incidents, hunting, labels, rules, loop, outputs, accounts):
     router.include_router(group.router)
 
 

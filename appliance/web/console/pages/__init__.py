@@ -2,6 +2,7 @@
 
     queue    the Queue page
     cases    the page of a case or a review, its preview and its dialogs
+    hunting  the Hunt page, and those of a host, a domain and a channel
     loop     the Drift, Models and Health pages
     lists    the Allow-list, Blocks, Users and Audit log pages
     charts   the images in those pages
@@ -13,8 +14,8 @@ what it read to `rendering.page`, which adds the frame. Every route here needs a
 from fastapi import APIRouter
 
 from exfilwatch.appliance.web.console.access import ANALYST
-from exfilwatch.appliance.web.console.pages import cases, charts, lists, loop, queue
+from exfilwatch.appliance.web.console.pages import cases, charts, hunting, lists, loop, queue
 
 router = APIRouter(dependencies=[ANALYST], include_in_schema=False)
-for group in (queue, cases, loop, lists, charts):
+for group in (queue, cases, hunting, loop, lists, charts):
     router.include_router(group.router)

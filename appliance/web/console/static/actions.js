@@ -2,7 +2,7 @@
 //
 //   data-api="POST /api/users"  on a form sends its fields; on a button, its data-body
 //   data-confirm="Question?"    asks first
-//   data-then="/login"          goes there afterwards
+//   data-then="/login"          goes there afterwards, as to an answer's `page`
 //   data-opens="id"             opens that dialog
 //   data-part="/parts/block/1"  in a dialog, is filled with what the action will cover
 
@@ -80,7 +80,7 @@ async function send(source, button, body) {
   }
   dialog?.close();
   source.reset?.();
-  if (then) return leave(then);
+  if (then ?? data.page) return leave(then ?? data.page);
   if (data.path || data.token) reveal(data.message, data.token ?? location.origin + data.path);
   else toast(data.message, { isBad: data.progress === "failed" });
   await refresh();

@@ -1,9 +1,11 @@
 // Keys and buttons that label.
 
 import { fieldsOf, open, toast } from "./actions.js";
+import "./hunt.js";
 import { give, undo } from "./labels.js";
 import * as queue from "./queue.js";
 
+const searchBox = () => document.querySelector("[type=search]");
 const ownSubject = () => document.querySelector(".head[data-subject]");
 
 async function label(verdict, onlyCurrent = false) {
@@ -36,7 +38,7 @@ const KEYS = {
   Enter: () => queue.current()?.querySelector("a").click(),
   q: () => location.assign(queue.lastAddress()),
   c: () => document.querySelector("main textarea")?.focus(),
-  "/": () => document.querySelector("[type=search]")?.focus(),
+  "/": () => (searchBox() ? searchBox().focus() : location.assign("/hunt")),
   "?": () => open("keys"),
 };
 

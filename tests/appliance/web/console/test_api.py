@@ -49,7 +49,9 @@ def test_reviews_come_after_high_cases_unless_labels_are_awaited(console):
 def test_search_and_filters_apply_to_cases_and_reviews(filled):
     (case, evidence) = case_and_evidence()
     client = filled.user()
-    filled.write(cases.save, replace(case, id="old", state="closed", clients=["10.7.7.7"], opened=5, last=9))
+    filled.write(
+        cases.save, replace(case, id="old", state="closed", clients=["10.7.7.7"], first=4, opened=5, last=9)
+    )
     label(client, "exfil", "old")
     filled.write(reviews.add, [Review("r", START, ReviewKind.MARGINAL, evidence[0])])
     assert ids(client, q="D3.c") == ids(client, domain="x.y.d3.com") == ids(client, q="c3") == ["c3"]
