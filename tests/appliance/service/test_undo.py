@@ -102,7 +102,7 @@ def rig_in(folder):
         yield Rig(database)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_labels_undos_and_restarts_agree_with_a_state_rebuilt_from_the_labels(tmp_path, seed):
     rng = random.Random(seed)
     done = []

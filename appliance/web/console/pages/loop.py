@@ -26,6 +26,7 @@ router = APIRouter()
 _SET_ASIDE = 5  # events shown for each output, the latest
 _EVENTS = 12
 _DIAGNOSES = 8
+_FINDINGS = 60  # diagnoses, of which those with a finding are listed too
 _VERSIONS = 50
 _LABELS = 50
 _Number = Annotated[int | None, Query(ge=0, lt=1 << 31)]
@@ -34,7 +35,8 @@ _Number = Annotated[int | None, Query(ge=0, lt=1 << 31)]
 @router.get("/drift")
 def drift_page(request: Request, database: Store, diagnosis: _Number = None) -> Response:
     with database.reading() as connection:
-        summaries = drift.diagnoses(connection, _DIAGNOSES)
+        latest = drift.diagnoses(connection, _FINDINGS)
+        summaries = latest[:_DIAGNOSES] + [one for one in latest[_DIAGNOSES:] if one.kind]
         chosen = diagnosis or next((summary.id for summary in summaries), None)
         recent = events.of_case(connection, None, 10 * _EVENTS)
         happened = [event for event in recent if event.kind != LoopEvent.DIAGNOSIS]

@@ -135,7 +135,7 @@ def test_drift_is_served_with_its_charts(console):
     page = client.get("/drift").text
     assert re.search("Warming up.*Watching.*Alarm.*Drift.*Training", page, re.DOTALL)
     assert "Diagnosis: covariate drift" in page
-    assert "5% of 900 channels; usually 0% to 2%" in page
+    assert "5%, over 900 channels; usually 0% to 2%" in page
     for chart in ("density.svg?dark=1&narrow=1", "diagnoses/1/ranking.svg"):
         assert f"/charts/{chart.partition('?')[0]}" in page
         assert client.get(f"/charts/{chart}").text.startswith("<svg")
