@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from exfilwatch import frames
-from exfilwatch.detector.cases.case import CaseEvent
+from exfilwatch.appliance.cli.output.replay_cases import ReplayCases
+from exfilwatch.detector.cases.case import Case
 from exfilwatch.detector.drift.diagnosis.compare import diagnose
 from exfilwatch.detector.drift.diagnosis.result import Diagnosis
 from exfilwatch.detector.drift.diagnosis.window import Window
@@ -82,11 +83,13 @@ def cases(traffic: Traffic, *, model: Model | File | None = None, config: File |
     settings = settings_of(config)
     tally = Tally()
     pipeline = Pipeline(model_of(model), settings.policy())
-    retired = []
-    for scored in pipeline.run(stream(traffic, tally, settings.text_options())):
-        retired += [notice.case for notice in scored.notices if notice.kind == CaseEvent.RETIRED]
+    found: list[Case] = []
+    replay = ReplayCases(as_json=False, on_case=found.append)
+    for _ in replay.follow(pipeline, pipeline.run(stream(traffic, tally, settings.text_options()))):
+        pass
+    tally.warnings += replay.warnings()
     warn(tally)
-    return frames.from_cases([*retired, *pipeline.cases.all()])
+    return frames.from_cases(found)
 
 
 def compare(

@@ -1,24 +1,14 @@
 """The channels that have come closest to a case without opening one, as the service last listed them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
 from exfilwatch.appliance.store import keyvalue
 from exfilwatch.appliance.store.schema import reviews
+from exfilwatch.detector.evidence.near_misses import NearMiss
 
 _NAME = "near misses"
-
-
-class NearMiss(NamedTuple):
-    client: str
-    domain: str | None
-    progress: float  # toward a case, which 1 opens
-    queries: int
-    bytes: int
-    last: float
-    sample: str  # its name with the highest score
 
 
 def write(connection: Connection, found: Iterable[NearMiss]) -> None:

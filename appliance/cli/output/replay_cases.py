@@ -1,44 +1,35 @@
 """Running a stream through the pipeline, and gathering its cases in bounded memory."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from exfilwatch.appliance.cli.output.terminal import counted, print_cases, say, urgency
 from exfilwatch.appliance.incident import extraction
 from exfilwatch.appliance.incident.recorder import Recorder
 from exfilwatch.detector.cases.case import Case, CaseEvent
+from exfilwatch.detector.evidence.near_misses import NearMiss, nearest
 from exfilwatch.detector.pipeline import Pipeline, Scored
 
 _SHOWN = 200  # cases in a table
 _EXAMINED = 500  # cases that are put back together; each takes tens of milliseconds
 _MISSES = 5  # channels
-_LEAST_PROGRESS = 0.1  # of the way to a case, for a channel to be a near miss
-
-
-class Miss(NamedTuple):
-    """A channel that is in no case."""
-
-    client: str
-    domain: str
-    queries: int
-    progress: float  # toward a case, which 1 opens
 
 
 class ReplayCases:
     """The final form of every case. The pipeline holds only so many, so those that it lets go are
     taken over as they leave: printed at once as JSON, and kept if they are among the most urgent.
 
-    Payloads are written into the folder `extract`, if one is given.
+    Payloads are written into the folder `extract`, if one is given. `on_case` is given every case.
     """
 
-    def __init__(self, as_json: bool, extract: Path | None = None) -> None:
+    def __init__(
+        self, as_json: bool, extract: Path | None = None, on_case: Callable[[Case], None] | None = None
+    ) -> None:
+        self._on_case = on_case
         self.count = 0
         self.most_urgent: list[Case] = []
-        self.misses: list[Miss] = []
+        self.misses: list[NearMiss] = []
         self._as_json = as_json
         self._extract = extract
         self._extracted = 0
@@ -58,7 +49,14 @@ class ReplayCases:
         self._examined = 0  # retired cases leave the last ones their share
         self._add(pipeline.cases.all(), recorder, pipeline)
         self._dropped = recorder.dropped
-        self.misses = _nearest_misses(pipeline)
+        self.misses = nearest(pipeline.evidence, _MISSES)
+
+    def warnings(self) -> Iterator[str]:
+        if self._unexamined:
+            yield f"no payload was looked for in {counted(self._unexamined, 'less urgent case')}"
+        if self._dropped:
+            lost = counted(self._dropped, "query", "queries")
+            yield f"payloads lack {lost}; replay fewer files at once"
 
     def print(self) -> None:
         if not self._as_json:
@@ -69,12 +67,9 @@ class ReplayCases:
             say("Nearest misses, with how far each got toward a case:")
         for miss in self.misses:
             queries = counted(miss.queries, "query", "queries")
-            say(f"  {miss.progress:4.0%}  {miss.client} to {miss.domain}, {queries}")
-        if self._unexamined:
-            say(f"Warning: no payload was looked for in {counted(self._unexamined, 'less urgent case')}")
-        if self._dropped:
-            lost = counted(self._dropped, "query", "queries")
-            say(f"Warning: payloads lack {lost}; replay fewer files at once")
+            say(f"  {miss.progress:4.0%}  {miss.client} to {miss.domain or 'no domain'}, {queries}")
+        for warning in self.warnings():
+            say(f"Warning: {warning}")
         if self._extract:
             say(f"Wrote {counted(self._extracted, 'payload')} to {self._extract}")
 
@@ -82,9 +77,11 @@ class ReplayCases:
         by_urgency = sorted(cases, key=urgency, reverse=True)
         examined = {case.id: self._examine(case, recorder, pipeline) for case in by_urgency}
         self.count += len(cases)
-        if self._as_json:
-            for case in cases:
+        for case in cases:
+            if self._as_json:
                 print(json.dumps(examined[case.id].to_dict()))
+            if self._on_case:
+                self._on_case(examined[case.id])
         self.most_urgent = sorted([*self.most_urgent, *examined.values()], key=urgency, reverse=True)[:_SHOWN]
 
     def _examine(self, case: Case, recorder: Recorder, pipeline: Pipeline) -> Case:
@@ -100,15 +97,3 @@ class ReplayCases:
         if self._extract:
             self._extracted += extraction.write(self._extract, case.id, payloads)
         return case
-
-
-def _nearest_misses(pipeline: Pipeline) -> list[Miss]:
-    channels = pipeline.evidence.channels()
-    channels = channels.where((channels.case == 0) & (channels.progress >= _LEAST_PROGRESS))
-    misses = []
-    for at in np.argsort(-channels.progress, kind="stable")[:_MISSES].tolist():
-        client, domain = pipeline.evidence.channel(int(channels.slot[at]))
-        misses.append(
-            Miss(client, domain or "no domain", int(channels.queries[at]), float(channels.progress[at]))
-        )
-    return misses

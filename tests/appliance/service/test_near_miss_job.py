@@ -1,6 +1,6 @@
 import time
 
-from exfilwatch.appliance.service.near_miss_job import nearest
+from exfilwatch.appliance.service.near_miss_job import recent
 from exfilwatch.appliance.store import near_misses
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
@@ -13,15 +13,15 @@ from support.stored import tunnel
 
 def test_a_tunnel_is_a_near_miss_until_it_is_a_case():
     pipeline = Pipeline(Model.load())
-    assert nearest(pipeline) == []
+    assert recent(pipeline) == []
     batch = tunnel("leak.com")
     listed = []
     for row in range(len(batch)):
         list(pipeline.run([batch.slice(row, row + 1)]))
-        listed += nearest(pipeline)
+        listed += recent(pipeline)
     assert {(one.client, one.domain) for one in listed} == {("10.0.0.1", "leak.com")}
     assert pipeline.cases.all()
-    assert nearest(pipeline) == []
+    assert recent(pipeline) == []
 
 
 def nearly_a_case():
@@ -29,7 +29,7 @@ def nearly_a_case():
     pipeline = Pipeline(Model.load())
     sent = []
     for query in tunnel("leak.com", start=time.time() - 60).to_queries():
-        if not nearest(pipeline):
+        if not recent(pipeline):
             sent.append(query)
             list(pipeline.run([Batch.from_queries([query])]))
     return pipeline, sent
@@ -37,9 +37,9 @@ def nearly_a_case():
 
 def test_one_that_has_fallen_silent_is_forgotten():
     pipeline, _ = nearly_a_case()
-    assert nearest(pipeline)
+    assert recent(pipeline)
     list(pipeline.run([Batch.from_queries([Query(pipeline.now + 2 * THRESHOLDS.idle, "10.0.0.2", "a.com")])]))
-    assert nearest(pipeline) == []
+    assert recent(pipeline) == []
 
 
 def test_the_service_lists_one_until_it_is_labelled(tmp_path):

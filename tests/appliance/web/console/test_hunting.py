@@ -10,8 +10,8 @@ from exfilwatch.appliance.archive import relay
 from exfilwatch.appliance.archive.answers import Coverage, Reply
 from exfilwatch.appliance.archive.hunt import AUDIT_ACTION
 from exfilwatch.appliance.store import audit, near_misses, reviews
-from exfilwatch.appliance.store.near_misses import NearMiss
 from exfilwatch.appliance.web.console.lookups import OFF, guess
+from exfilwatch.detector.evidence.near_misses import NearMiss
 from exfilwatch.sensor.batch import Query
 from support.archive import archived as archived_names
 from support.archive import fill
