@@ -5,12 +5,13 @@ from typing import Any
 from fastapi import APIRouter, HTTPException
 from pydantic import Field
 
-from exfilwatch.appliance.blocking import actions
+from exfilwatch.appliance.blocking import actions, by_name
 from exfilwatch.appliance.store import allowed, blocks
 from exfilwatch.appliance.store.blocks import Progress
 from exfilwatch.appliance.web.console import coverage
-from exfilwatch.appliance.web.console.access import Analyst, Store
+from exfilwatch.appliance.web.console.access import Admin, Analyst, Store
 from exfilwatch.appliance.web.console.api.shapes import Done, Given, Item, Shown, Text, Time, Word
+from exfilwatch.appliance.web.console.lookups import Searched
 
 router = APIRouter(tags=["allow-list and blocks"])
 
@@ -66,6 +67,13 @@ class NewBlock(Given):
     override: bool = Field(False, description="For an admin: set aside a refusal that is about other hosts")
 
 
+class NewZoneBlock(Given):
+    zone: Word
+    days: float = actions.DEFAULT_DAYS
+    comment: Text = ""
+    override: bool = Field(False, description="Block it even if the archive has hosts that use it")
+
+
 class Target(Shown):
     domain: str
     name: str
@@ -119,6 +127,14 @@ def add_block(database: Store, caller: Analyst, given: NewBlock) -> Change:
         database, given.case_id, caller.name, given.days, given.comment, given.names, given.override
     )
     return _outcome(database, blocking)
+
+
+@router.post("/blocks/by-name", status_code=201)
+def add_zone_block(database: Store, archive: Searched, caller: Admin, given: NewZoneBlock) -> Change:
+    """A refusal names the hosts that use the zone."""
+    target = by_name.judge(archive, given.zone, caller.name)
+    terms = actions.Terms("", caller.name, given.days, given.comment, given.override)
+    return _outcome(database, actions.block_targets(database, [target], terms))
 
 
 def _outcome(database: Store, blocking: actions.Blocking) -> Change:

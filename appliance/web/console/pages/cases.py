@@ -5,15 +5,16 @@ from typing import NamedTuple
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.blocking import actions
+from exfilwatch.appliance.blocking import actions, by_name
 from exfilwatch.appliance.incident import wording
 from exfilwatch.appliance.incident.findings import Findings
 from exfilwatch.appliance.store import blocks, cases, context, events, findings, hosts, labels, misses
 from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.appliance.web.console import coverage, rendering, responses, subject
-from exfilwatch.appliance.web.console.access import Analyst, Store
+from exfilwatch.appliance.web.console.access import Admin, Analyst, Store
 from exfilwatch.appliance.web.console.api.incidents import OWN_SITE, Number
 from exfilwatch.appliance.web.console.api.shapes import Word
+from exfilwatch.appliance.web.console.lookups import Searched
 from exfilwatch.detector.cases.case import CaseEvent
 from exfilwatch.sensor.errors import ExfilwatchError
 
@@ -94,6 +95,17 @@ def block_preview(database: Store, caller: Analyst, case_id: str) -> Response:
     return _block_dialog(database, caller, targets, error, case_id)
 
 
+@router.get("/parts/block-by-name")
+def zone_block_preview(database: Store, archive: Searched, caller: Admin, entry: Word = "") -> Response:
+    try:
+        targets = [by_name.judge(archive, entry, caller.name)] if entry.strip() else []
+        error = ""
+    except ExfilwatchError as refusal:
+        targets = []
+        error = str(refusal)
+    return _block_dialog(database, caller, targets, error)
+
+
 def _block_dialog(
     database: Store, caller: Analyst, targets: list[Target], error: str, case_id: str = ""
 ) -> Response:
@@ -103,6 +115,7 @@ def _block_dialog(
             "blocking.html",
             targets=targets,
             error=error,
+            is_by_name=not case_id,
             zone=blocks.zone(connection),
             stored={block.name: block for block in blocks.listed(connection)},
             overridable=[target.name for target in targets if actions.can_be_overridden(target)],

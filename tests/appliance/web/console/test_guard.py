@@ -13,7 +13,7 @@ from exfilwatch.appliance.web.console.guard import LARGEST_BODY
 from exfilwatch.trainer.loop.events import Phase
 
 PUBLIC = {("GET", "/healthz"), ("GET", "/login"), ("POST", "/login")}
-FOR_ADMINS = re.compile(r"/api/outputs/1/discard|/(api/)?(users|tokens|audit)\b.*|/api/models/.+")
+FOR_ADMINS = re.compile(r".*by-name|/api/outputs/1/discard|/(api/)?(users|tokens|audit)\b.*|/api/models/.+")
 
 
 @pytest.fixture(scope="module")

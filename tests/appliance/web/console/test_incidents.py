@@ -60,6 +60,17 @@ def test_only_a_download_has_the_content_and_it_is_audited(console, case):
 
 def test_only_an_admin_overrides_a_refusal(console):
     assert console.user().post("/api/blocks", json={"case_id": "a", "override": True}).status_code == 403
+    assert console.user().post("/api/blocks/by-name", json={"zone": "evil.com"}).status_code == 403
+
+
+def test_an_admin_blocks_a_zone_by_name_after_seeing_who_uses_it(console, case):
+    admin = console.user("root", "admin")
+    assert HOST in admin.get("/parts/block-by-name", params={"entry": "leak.com"}).text
+    assert HOST in admin.post("/api/blocks/by-name", json={"zone": "leak.com"}).json()["detail"]
+    assert admin.post("/api/blocks/by-name", json={"zone": "com", "override": True}).status_code == 400
+    assert admin.get("/api/blocks").json() == []
+    assert admin.post("/api/blocks/by-name", json={"zone": "leak.com", "override": True}).status_code == 201
+    assert [(one["name"], one["case_id"]) for one in admin.get("/api/blocks").json()] == [("leak.com", "")]
 
 
 def test_a_flood_fits_on_a_page_and_offers_no_block(console):
@@ -81,7 +92,7 @@ def test_a_flood_fits_on_a_page_and_offers_no_block(console):
 
 @pytest.mark.system
 def test_hostile_payloads_and_names_stay_text(console, case, browser, tmp_path):
-    with tab(browser, console.pass_of("ana", "analyst")) as page:
+    with tab(browser, console.pass_of("ana", "admin")) as page:
         page.goto(f"{console.url}/cases/{case.id}")
         expect(page.locator("#left")).to_contain_text(f"Credentials, {len(STOLEN):,} bytes")
         expect(page.locator("#visitors")).to_contain_text(VISITOR)
@@ -109,6 +120,13 @@ def test_hostile_payloads_and_names_stay_text(console, case, browser, tmp_path):
         page.get_by_label("Zones, one on each line").fill("evil.com")
         page.get_by_role("button", name="Add", exact=True).click()
         expect(page.locator("#indicators")).to_contain_text("evil.com")
+
+        page.get_by_role("button", name="Block a zone…").click()
+        page.get_by_label("Zone", exact=True).fill("leak.com")
+        expect(page.locator("#block")).to_contain_text(VISITOR)
+        page.get_by_label("Block leak.com all the same").check()
+        page.get_by_role("button", name="Block", exact=True).click()
+        expect(page.locator("#blocks")).to_contain_text("leak.com")
 
         page.goto((tmp_path / "case.html").as_uri())
         expect(page.locator("main")).to_contain_text(f"{MARKUP}, Ana Ruiz")
