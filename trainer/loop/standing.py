@@ -63,7 +63,7 @@ def _of_stop(state: State, needs: Needs) -> str:
         return f"retraining has stopped, since {failed}; Retrain now tries again"
     if needs.doubted:
         doubted = counted(len(needs.doubted), "label")
-        return f"retraining has stopped until you check the {doubted} that it doubts"
+        return f"retraining has stopped until you check the {doubted} that it doubts, or label another miss"
     return (
         f"retraining has stopped, since {ATTEMPTS} models failed the gate; it starts again when you label "
         "another miss or correct a label, or with Retrain now"

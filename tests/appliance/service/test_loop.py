@@ -77,9 +77,15 @@ def checkpointed_bytes(service, log):
 
 
 def label_reviews(service, reviews):
-    for verdict in ("exfil", "benign"):
-        ids = [one["id"] for one in reviews if (one["domain"] in drifting.TUNNELS) == (verdict == "exfil")]
-        service.shell("label", *ids, verdict)
+    """The tunnels, then the lookalikes that those labels bring up, and then the rest. Returns their ids."""
+    tunnels = [one["id"] for one in reviews if one["domain"] in drifting.TUNNELS]
+    harmless = [one["id"] for one in reviews if one["domain"] not in drifting.TUNNELS]
+    service.shell("label", *tunnels, "exfil")
+    service.wait(lambda: service.events("drift confirmed"))
+    lookalikes = [one["id"] for one in service.listed("reviews") if one["domain"] in drifting.TUNNELS]
+    service.shell("label", *lookalikes, "exfil")
+    service.shell("label", *harmless, "benign")
+    return {*tunnels, *lookalikes, *harmless}
 
 
 @contextmanager
@@ -168,6 +174,7 @@ def test_broken_input_causes_no_retraining_until_a_person_asks(alarmed, tmp_path
         for _ in range(3):
             service.step()
         assert service.status().standing == "drift"
+        assert "retraining waits until the input is sound" in service.status().waiting_for
         assert "retraining on" not in service.log()
         assert "being fitted" in service.shell("models", "retrain")
 
@@ -176,7 +183,7 @@ def test_kills_during_training_and_swap_leave_every_label_and_a_whole_model(alar
     shutil.copytree(alarmed.service.state, tmp_path / "state")
     rng = random.Random(4)
     with running(tmp_path) as service:
-        label_reviews(service, alarmed.reviews)
+        labelled = label_reviews(service, alarmed.reviews)
         trainers = service.wait(lambda: children(service))
         time.sleep(rng.uniform(0, 3))
     with running(tmp_path) as service:
@@ -188,9 +195,7 @@ def test_kills_during_training_and_swap_leave_every_label_and_a_whole_model(alar
         service.wait(lambda: tunnels_in_cases(service) == sorted(drifting.TUNNELS), "what leaked before")
         assert service.stop() == 0
         assert tunnels_in_cases(service) == sorted(drifting.TUNNELS)
-        assert {one.subject for one in service.read(labels.after, 0)} == {
-            one["id"] for one in alarmed.reviews
-        }
+        assert {one.subject for one in service.read(labels.after, 0)} == labelled
         assert service.read(models.current).number == 2
         assert service.read(models.load, 2).checksum
         assert len(service.events("model swapped")) == len(service.events("drift confirmed")) == 1

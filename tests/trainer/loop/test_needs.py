@@ -108,7 +108,7 @@ def test_a_doubted_miss_waits_to_be_checked_and_is_then_not_doubted_again(site):
     site.conclude(site.loop.job(), ["it gains nothing"], doubted=[1])
     site.label_harmless(5)
     assert not site.loop.job()
-    assert site.loop.standing()[1].endswith("until you check the 1 label that it doubts")
+    assert "stopped until you check the 1 label that it doubts" in site.loop.standing()[1]
     assert site.kinds()[-1] == "labels doubted"
     site.label(site.miss, "exfil")
     job = site.loop.job()
