@@ -4,6 +4,7 @@ from functools import cache
 
 from exfilwatch.datasets.network.days import Network
 from exfilwatch.datasets.scenarios.mixed import attacked_days
+from exfilwatch.detector.cases.case import severity
 from exfilwatch.sensor.batch import Batch
 
 
@@ -25,7 +26,8 @@ def essence(cases):
         (
             sorted(case["domains"]),
             sorted(client.partition("@")[0] for client in case["clients"]),
-            *(case[field] for field in ("opened", "queries", "bytes", "severity")),
+            *(case[field] for field in ("opened", "queries", "bytes")),
+            severity(case["score"], case["bytes"]),  # before any payload, which needs the sensors to be up
         )
         for case in cases
         if case["state"] != "merged"

@@ -41,8 +41,7 @@ def test_two_sensors_and_two_workers_open_the_cases_of_one_replay(postgres, tmp_
         fleet.send(files)  # before any worker runs, so that the sites' days are scored side by side
         fleet.start_workers("worker1", "worker2")
         fleet.await_scored(len(traffic()))
-        # A severity that rests on a payload comes later, from the sites' archives.
-        hub.wait(lambda: essence(hub.listed("cases")) == expected, "the cases of the replay")
+        assert essence(hub.listed("cases")) == expected
         assert len(expected) >= 4
         assert {client.partition("@")[2] for case in hub.cases() for client in case.clients} == set(files)
         fleet.await_shared(2)
