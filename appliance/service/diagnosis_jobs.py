@@ -23,7 +23,7 @@ from exfilwatch.trainer.loop.events import Event, LoopEvent, Phase
 from exfilwatch.trainer.loop.labels import own_evidence
 
 _MOST_WAITING = 8  # when a backlog brings days faster than they are diagnosed, the oldest go without
-_SMALL_HOURS = 2 * STEP  # in which an alarm's diagnosis is about yesterday
+_SMALL_HOURS = STEP  # seconds after midnight in which an alarm's diagnosis is about yesterday
 _LABELS = 500  # the latest labels go into a diagnosis
 
 # The input is broken when, within so many seconds, so many records and such a share were lost.
