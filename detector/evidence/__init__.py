@@ -8,6 +8,7 @@
     collect      which queries are evidence, and how a channel's are counted and sampled
     sample       one kept query
     record       `Evidence`: a copy of one channel's, which a review shows and a label keeps
+    near_misses  the channels that came closest to a case
     allowlist    allow-list entries as text
     suppression  what the allow-list and benign labels cover
     forwarders   which clients are themselves resolvers
