@@ -38,13 +38,14 @@ lint: $(LINKED) .venv/dev
 bench: $(LINKED) .venv/dev
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
-bench-detection: $(LINKED)
-	$(BIN)/python benchmarks/detection.py ../shared/traffic
+bench-detection: $(LINKED) .venv/model
+	$(BIN)/python benchmarks/detection.py
+	$(BIN)/python benchmarks/real_traffic.py ../shared/traffic
 
 bench-loop: $(LINKED)
 	$(BIN)/python benchmarks/loop.py
 
-model: $(LINKED)
+model: $(LINKED) .venv/model
 	$(BIN)/python -m exfilwatch.trainer.starter ../shared/traffic .
 
 clean:
@@ -55,8 +56,8 @@ $(LINKED): pyproject.toml constraints.txt | .venv
 	rm -f .venv/linked-*
 	touch $@
 
-.venv/dev: pyproject.toml constraints.txt | $(LINKED)
-	$(PIP) install -c constraints.txt -e '.[dev]' --config-settings editable_mode=strict
+.venv/dev .venv/model: pyproject.toml constraints.txt | $(LINKED)
+	$(PIP) install -c constraints.txt -e '.[$(@F)]' --config-settings editable_mode=strict
 	touch $@
 
 .venv:

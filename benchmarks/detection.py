@@ -1,41 +1,31 @@
-"""How slow a tunnel is caught, how quiet a large network is, and what a forwarder costs.
-
-    python benchmarks/detection.py ../shared/traffic
+"""How slow a tunnel is caught, and how quiet a large network is, on simulated traffic.
 
 docs/model-card.md has the method and the figures.
 """
 
-import argparse
-import json
-import os
-import re
-import subprocess
-import sys
-from pathlib import Path
-from typing import Any
-
 import numpy as np
-from measuring import EXFILWATCH, Report
+from measuring import Report
 
-from exfilwatch.datasets.exfil.campaigns import Campaign, Dialect
+from exfilwatch.datasets.exfil import Campaign, Dialect
 from exfilwatch.datasets.network.days import DAY, START, Network
 from exfilwatch.detector.cases.case import Case, CaseEvent
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.policy import Policy, Sensitivity
 from exfilwatch.sensor.batch import Batch
 
 HOSTS, DAYS = 1000, 3
 SEEDS = range(100, 120)  # neither the model nor a threshold was chosen on these
-FORWARDER = "10.255.0.53"
-RATE, MOST_BYTES = 4000, 1000  # bytes a day, and those that may leave
-SLOWER_RATES = (1000, 250, 60, 30, 15, 8, 4)
+MOST_BYTES = 1000  # that a tunnel may send before its case
+RATES = (4000, 60)  # bytes a day that must be caught
+SLOWER_RATES = (15, 4)
 LENGTHS = ((10, 10), (20, 20), (35, 35), (60, 60), (10, 60))  # of names, in characters
 BITS = {"hex": 4, "base32": 5}
 REPEATS = 3
 
 
-def cases_of(batches: list[Batch], model: Model) -> list[Case]:
-    pipeline = Pipeline(model)
+def cases_of(batches: list[Batch], model: Model, level: Sensitivity = Sensitivity.NORMAL) -> list[Case]:
+    pipeline = Pipeline(model, Policy(sensitivity=level))
     notices = [notice for scored in pipeline.run(batches) for notice in scored.notices]
     return [notice.case for notice in notices if notice.kind == CaseEvent.OPENED]
 
@@ -45,6 +35,15 @@ def one_off_names(count: int, seconds: float) -> Batch:
     pattern = Dialect("one-off", "{letter:16}.{brand:3}{letter:2}")
     clients = tuple(f"10.8.{number >> 8}.{number & 255}" for number in range(1000))
     return Campaign(pattern, ("com",), clients, START, count, seconds / count).traffic()
+
+
+def two_name_channels(count: int, seconds: float) -> Batch:
+    """The same, but that each client asks for a second name under each domain."""
+    first = one_off_names(count // 2, seconds)
+    second = first.take(np.arange(len(first)))
+    second.ts[:] += 3
+    second.names[second.offsets[:-1] + 1] = ord("0")
+    return Batch.join([first, second]).in_time_order()
 
 
 def bytes_before_case(rate: float, flood: Batch, model: Model, repeats: int = REPEATS) -> list[float]:
@@ -71,90 +70,50 @@ def _sent_by(sent: Batch, ts: float) -> int:
     return int(sent.names[sent.offsets[:-1]][sent.ts <= ts].sum())
 
 
-def false_cases(seed: int, model: Model, days: int = DAYS) -> list[float]:
+def false_cases(seed: int, model: Model, days: int = DAYS) -> dict[Sensitivity, list[float]]:
     """When each opened, in seconds from the start."""
     network = Network(HOSTS, seed)
-    return [case.opened - START for case in cases_of([network.day(day) for day in range(days)], model)]
-
-
-def score(traffic: Path, forwarded: bool, listed: bool = False) -> tuple[dict[str, Any], str]:
-    """The summary of the folder's own scorer, and its line for each family."""
-    command = [sys.executable, __file__, "--as-forwarder"] if forwarded else [str(EXFILWATCH)]
-    settings = {"EXFILWATCH_FORWARDERS": json.dumps([FORWARDER])} if listed else {}
-    scorer = [traffic / "score", traffic / "check", *command]
-    lines = subprocess.check_output(scorer, text=True, env=os.environ | settings).splitlines()
-    families = [" ".join(line.split()) for line in lines if re.fullmatch(r"\S+ +\d+ of \d+", line)]
-    return json.loads(lines[-1]), ", ".join(families)
-
-
-def replay_as_forwarder(table: Path) -> None:
-    """Stands in for `replay --json`.
-
-    The scorer finds a capture's cases by its clients, so each case gets back the clients that asked
-    for its domains, or for its sample names if it has none.
-    """
-    header, *rows = (line.split("\t") for line in table.read_text().splitlines())
-    text = "\n".join(map("\t".join, [header, *([ts, FORWARDER, *rest] for ts, _, *rest in rows)]))
-    for line in subprocess.check_output(
-        [EXFILWATCH, "replay", "--json", "-"], input=text, text=True
-    ).splitlines():
-        case = json.loads(line)
-        zones = tuple(f".{name.lower()}" for name in case["domains"] or case["samples"])
-        clients = {client for _, client, name, _ in rows if f".{name.lower()}".endswith(zones)}
-        print(json.dumps(case | {"clients": sorted(clients)}))
+    batches = [network.day(day) for day in range(days)]
+    return {level: [case.opened - START for case in cases_of(batches, model, level)] for level in Sensitivity}
 
 
 def report_slow_tunnels(report: Report, model: Model) -> None:
-    for rate in (RATE, *SLOWER_RATES):
-        left = np.array(bytes_before_case(rate, one_off_names(1_000_000, DAY * MOST_BYTES / rate), model))
+    trials = [(rate, one_off_names, "one-off names") for rate in (*RATES, *SLOWER_RATES)]
+    trials.append((RATES[0], two_name_channels, "names in channels of two"))
+    for rate, flood, among in trials:
+        left = np.array(bytes_before_case(rate, flood(1_000_000, DAY * MOST_BYTES / rate), model))
         caught = left[left < MOST_BYTES]
         figure = f"{len(caught)} of {len(left)} caught"
-        figure += (
-            f", after a median of {np.median(caught):.0f} and at most {caught.max():.0f} bytes"
-            if len(caught)
-            else ""
-        )
-        title = f"Tunnels of {rate:,} bytes a day among a million one-off names"
-        if rate == RATE:
+        if len(caught):
+            figure += f", after a median of {np.median(caught):.0f} and at most {caught.max():.0f} bytes"
+        title = f"Tunnels of {rate:,} bytes a day among a million {among}"
+        if rate in RATES:
             report.check(title, figure, "all, before 1 kB", len(caught) == len(left))
         else:
             report.note(title, figure)
 
 
 def report_false_cases(report: Report, model: Model) -> None:
-    found = [false_cases(seed, model) for seed in SEEDS]
-    counts, early = list(map(len, found)), sum(ts < 3600 for times in found for ts in times)
-    daily = sum(counts) / len(SEEDS) / DAYS
-    report.check(f"False cases a day, {HOSTS:,} hosts", f"{daily:.2f}", "at most 1", daily <= 1)
-    first = sum(ts < DAY for times in found for ts in times) / len(SEEDS)
-    report.check("The same, on the first day alone", f"{first:.2f}", "at most 1", first <= 1)
-    report.note(f"The same, in {DAYS} days of each network", f"{counts}; {early} in a first hour")
-
-
-def report_check(report: Report, traffic: Path) -> None:
-    found, families = score(traffic, forwarded=False)
-    limits = {"false_domains": 2, "hard_flagged": 1, "median_names_before_case": 5}
-    is_met = found["caught"] >= 32 and not found["families_missed"]
-    report.check("check/: captures caught", f"{found['caught']}: {families}", "32, and every family", is_met)
-    for name, most in limits.items():
-        report.check(f"check/: {name}", str(found[name]), f"at most {most}", found[name] <= most)
-    for title, listed in (("a listed", True), ("an unknown", False)):
-        found, families = score(traffic, forwarded=True, listed=listed)
-        report.check(
-            f"check/ behind {title} forwarder", families, "every family", not found["families_missed"]
-        )
-        report.note("The same, in all", json.dumps(found))
+    networks = [false_cases(seed, model) for seed in SEEDS]
+    for level in Sensitivity:
+        opened = [ts for network in networks for ts in network[level]]
+        daily = len(opened) / len(SEEDS) / DAYS
+        first = sum(ts < DAY for ts in opened) / len(SEEDS)
+        title = f"False cases a day, {HOSTS:,} hosts, sensitivity {level}"
+        figure = f"{daily:.2f}, and {first:.2f} on the first day"
+        if level is Sensitivity.NORMAL:
+            report.check(title, figure, "at most 0.5, and 1", daily <= 0.5 and first <= 1)
+        else:
+            report.note(title, figure)
+    counts = [len(network[Sensitivity.NORMAL]) for network in networks]
+    report.note(f"False cases in {DAYS} days of each network", str(counts))
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["--as-forwarder"]:
-        return replay_as_forwarder(Path(sys.argv[-1]))
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("traffic", type=Path)
-    traffic, model, report = parser.parse_args().traffic.resolve(), Model.load(), Report("Detection")
+    model = Model.load()
+    report = Report("Detection, simulated")
     report_slow_tunnels(report, model)
     report_false_cases(report, model)
-    report_check(report, traffic)
     report.finish()
 
 

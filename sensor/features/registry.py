@@ -1,4 +1,4 @@
-"""Every feature, declared once. docs/detection.md defines each.
+"""Every feature, declared once. docs/features.md defines each.
 
 A declaration returns the feature's column, for kernels to write. All else follows from it: a case's
 reasons, a diagnosis' wording, augmentation, and the reading of what was stored before it existed.
