@@ -2,7 +2,9 @@
 
     case      `Case` as analysts and other programs see it, and the `Notice` of each change
     tracked   what is held of one case, and how a `Case` is made from that
-    tracker   their life: opening, joining, merging, growing, closing and reopening
+    table     the cases that are held, and how each is found
+    lifecycle their life under traffic: opening, joining, merging, growing, closing and reopening
+    tracker   the same, with what labels and blocks do to them
     flood     when cases open so fast that further ones make one case, which displaces no other
 
 The rules' kernels add each query to its case's totals without leaving compiled code. They stop only
