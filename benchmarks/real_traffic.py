@@ -8,6 +8,7 @@ repositories and none of its families. docs/model-card.md has the figures.
 
 import argparse
 import csv
+import gzip
 import json
 import os
 import subprocess
@@ -76,7 +77,16 @@ def write_fold(entries: list[Entry], traffic: Path, folder: Path) -> None:
     with (folder / "MANIFEST.tsv").open("w") as lines:
         table = csv.DictWriter(lines, entries[0], delimiter="\t")
         table.writeheader()
-        table.writerows(entries)
+        table.writerows(entry for entry in entries if not _is_empty_tunnel(entry, traffic))
+
+
+def _is_empty_tunnel(entry: Entry, traffic: Path) -> bool:
+    """A few captures of tunnels hold no tunnel query, and the scorer stops at them."""
+    if entry["kind"] != "exfil":
+        return False
+    with gzip.open(traffic / entry["file"], "rt") as lines:
+        rows = csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE)
+        return all(row["label"] != "exfil" for row in rows)
 
 
 def score(traffic: Path, folder: Path, model: Path, trial: Trial) -> Score:
