@@ -64,6 +64,7 @@ def hidden_in(text):
 def test_hostile_names_stay_text_and_every_page_fits_a_phone(console, hostile, browser):
     own = [f"/cases/{hostile.id}", "/cases/r1", f"/?q={MARKUP}", f"/cases/{MARKUP.replace('/', ' ')}"]
     with tab(browser, console.pass_of("root", "admin")) as page:
+        page.goto(f"{console.url}/?view=all")  # the label on its only client took it out of To do
         page.locator(f"#row-{hostile.id} .why").click()
         expect(page.locator("#preview h2")).to_have_text(DOMAIN)
         page.keyboard.press("u")
