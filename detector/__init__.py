@@ -9,7 +9,7 @@ The first stage needs only one domain's traffic, so a fleet splits it by domain 
 second pools evidence across domains and clients, so it runs in one place.
 
 `drift/` watches the evidence: its monitor raises the alarm, its reviews ask for the labels that teach
-most, and its diagnosis says what changed.
+most, and its diagnosis says what changed. `payload/` puts a case's names back together into its data.
 
 `policy` is what a site's settings say, and `thresholds` holds every number between a score and a case.
 """

@@ -5,7 +5,7 @@
     engine       one folder's answer to a question, from DuckDB; `statements` has the SQL
     relay        in a fleet, the same questions and replies as bytes, by way of the hub
     writer       takes batches, and writes them in a thread of its own; a `keeper` pairs it with upkeep
-    columns      the files' columns, from a batch and back; `domain_column` spells the domains
+    columns      the columns of `schema`, from a batch and back; `domain_column` spells the domains
     files        the folder's layout; `parquet` reads and writes one file
     rereading    after a crash, leaves out what a log brings again since the checkpoint's `mark`
     recovery     and gives back what other sources can't
@@ -17,5 +17,5 @@ and last query, and a checksum. So the folder needs no index and a search needs 
 serials lie within another's has been compacted, and is passed over.
 
 Nothing here may slow or stop scoring. What can't be written is dropped, counted, and named in the
-status and in the answer to each search of that time.
+status and in the answer to each search of that time. `channel_review` puts any channel up for a label.
 """

@@ -3,13 +3,14 @@
     ports            what the service is given: an `Input` and a `CheckpointStore`
     state_folder     the folder's lock and its store; `startup` finds the model and the checkpoint
     local_input      the input of one appliance; `sources` reads each source in a thread of its own
+    past_logs        learning from old logs, before the first live query
     state            the pipeline, and all else that is learned from traffic; `checkpoint` is its file
     schedule         the periodic jobs, on the clock that the service is given
     case_writer      cases and their notices, into the store; `domain_context` adds their background
     loop_runner      the loop: labels and requests in; reviews, alarms and swaps out
     diagnosis_jobs   each day's and each alarm's diagnosis; like retraining, a `subprocess_call`
     archiving        every scored query into the archive; after a crash, live sources' back out of it
-    near_miss_job    the channels that came closest to a case, into the store
+    investigations   payloads and other hosts of cases; `near_miss_job` stores what nearly was a case
     store_access     backs off from a store that fails, so that detection goes on
     checkpointer     decides when a checkpoint is safe, and writes it beside the scoring
     status_report    the status that the shell and /healthz read, with the problems from `health`

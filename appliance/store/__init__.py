@@ -9,7 +9,8 @@ connection, so that a caller decides what happens in one transaction:
 The modules, by what they hold:
 
     What the detector found   cases, reviews, near_misses, context, drift, events; `queue` joins the first two
-    What people decided       labels, label_history, allowed, blocks, requests
+    What a case involves      findings, hosts
+    What people decided       labels, label_history, allowed, blocks, indicators, requests
     What follows from labels  verdicts, misses, doubts
     The service               status, models, loop_store, deliveries, guide
     Who may, and who did      users, audit

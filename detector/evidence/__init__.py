@@ -12,6 +12,7 @@
     allowlist    allow-list entries as text
     suppression  what the allow-list and benign labels cover
     forwarders   which clients are themselves resolvers
+    near_misses  the channels that came closest to a case
 
 Most queries are no evidence: they repeat a name, or bring nothing new. A channel that does have
 evidence keeps its totals and sixteen samples, until a week of quiet or a fuller table ends that.

@@ -9,6 +9,7 @@ from those in force whenever one comes. So taking a label back takes back all th
     needs            why a better model is wanted, and whether retraining can start
     alarm, asking    the margin monitor's alarm, and the reviews that are put to analysts
     attempt          one try at a better model, which `retraining` fits and `gate` tests
+    teaching         fits the first model to the labels' `lessons`, less those that `doubt` sets aside
     upgrading        a site's labels on a new release's model
     lineage          which model to build on, and when labels speak against one; `swapping` changes it
     machine          `Loop`, which joins these; `standing` says what it waits for

@@ -7,6 +7,7 @@
     merge          puts the reports in time order, with each query once
     stage_two      gives each client its site, and runs the pipeline's second stage
     checkpoints    the service's checkpoint store, in JetStream
+    site_searches  asks every site's archive, and puts the replies together
     overview       the state of sensors, workers and standbys, for the status
 
 Heartbeats decide when a standby takes over, but safety doesn't rest on them. Each takeover raises a

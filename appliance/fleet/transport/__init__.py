@@ -5,6 +5,7 @@
     wire           a batch as bytes, checked on arrival
     reports        what a worker tells the hub, in pieces that fit a message
     heartbeats     what each process says of itself; they aren't stored
+    searches       the hub's questions to the sites' archives; they aren't stored either
     object_store   checkpoints and the model, where any machine can fetch them
 
 Each partition has two streams: queries from the sensors, and reports from its worker. A full stream

@@ -1,5 +1,6 @@
 """Pages that stand alone: one file each, with no script and no outside request.
 
+    case         one case, for `export` and the console's hand-off
     replay       the cases of `replay --report`
     drift        the diagnosis of `drift --report`
     evaluation   the measures of `evaluate --report`
