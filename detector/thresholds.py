@@ -29,6 +29,8 @@ class Thresholds(NamedTuple):
         3 * HOUR
     )  # seconds of one pause that count for that, so that going slower gains nothing
     pool_memory: float = 12 * HOUR  # the same, for a sum across channels
+    secret_bytes: float = 16  # that one name must be able to hold, to open a case alone
+    short_name_part: float = 0.55  # of a case, which even the shortest name may bring
     sensitivity_step: float = 3.0  # times the evidence that each lower level of sensitivity needs
     fewest_members: int = 3  # clients or domains that make a pool's case
     least_part: float = 0.08  # of a pool's case that a channel must have brought, to be in it

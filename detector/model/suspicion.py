@@ -1,7 +1,7 @@
 """The second stage's fitted model: how far one distinct name takes its channel toward a case.
 
 A name's suspicion is a share of a case, and a fading sum of 1 opens one. It is never negative, so
-polling, padding and repeats take nothing away, and it has no ceiling, so one name can be enough. What
+polling, padding and repeats take nothing away, and one name can be enough. What
 speaks for a name, such as a famous domain, divides it and can't make it zero.
 
 It is a sum of a few terms, each the exponential of a weighted sum of `INPUTS`. There are weights for

@@ -5,10 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.detector.model.shapes import bytes_carried
 from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor.features import context, world
 from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.kernels.compile import inline
+
+
+@inline
+def within_capacity(suspicion: float, row: NDArray[np.float32]) -> float:
+    """However odd it is, a short name holds no secret: mail servers probe for wildcards with such names."""
+    return min(suspicion, max(bytes_carried(row) / THRESHOLDS.secret_bytes, THRESHOLDS.short_name_part))
 
 
 @inline

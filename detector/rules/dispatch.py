@@ -143,7 +143,7 @@ def _apply_rules(queries: Queries, at: int, site: Site, tables: Tables, evidence
     """The first signal that a rule gives for a distinct name, and the pool that belongs to its case."""
     row = queries.features[at]
     gain = gain_of(site.gains, queries.address[at]) * queries.weights[at]
-    sent = suspicion_of(site.suspicion[Sum.CHANNEL.value], site.inputs)
+    sent = channel.within_capacity(suspicion_of(site.suspicion[Sum.CHANNEL.value], site.inputs), row)
     evidence["progress"] += gain * (sent + channel.download_suspicion(row, queries.answer_bytes[at]))
     signal = Signal.NONE
     of_domain = NO_POOL

@@ -28,7 +28,10 @@ def inline(function: Function) -> Function:
 def _compile(function: Function, **options: bool) -> Function:
     # Kernels allocate nothing, so they run without reference counting (_nrt), which otherwise
     # costs two atomic operations for every array in every call.
-    compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, **options)
+    # No C code calls them, and a wrapper for that would take a tenth longer to compile.
+    compiler = numba.njit(
+        cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options
+    )
     others = numba.config.CACHE_LOCATOR_CLASSES
     numba.config.CACHE_LOCATOR_CLASSES = LOCATORS
     try:

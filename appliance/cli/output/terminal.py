@@ -38,19 +38,24 @@ def say(message: str) -> None:
 
 
 def announce_compiling() -> None:
-    """Say so, once, if numba finds a kernel missing from its cache."""
+    """Say so if numba finds kernels missing from its cache, and show that it is getting on."""
+    event.register("numba:compile", _CompileProgress())
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        said = False
 
-        def on_start(self, _: Any) -> None:
-            if not Listener.said:
-                Listener.said = True
-                say("Compiling for this machine; later runs start at once.")
+class _CompileProgress(event.Listener):  # type: ignore[misc]
+    _STEP = 40  # functions, which take a few seconds
 
-        def on_end(self, _: Any) -> None: ...
+    def __init__(self) -> None:
+        self._begun = 0
 
-    event.register("numba:compile", Listener())
+    def on_start(self, _: Any) -> None:
+        if self._begun == 0:
+            say("Compiling for this machine; later runs start at once.")
+        elif self._begun % self._STEP == 0:
+            say(f"Compiling: {self._begun} functions so far.")
+        self._begun += 1
+
+    def on_end(self, _: Any) -> None: ...
 
 
 @contextmanager

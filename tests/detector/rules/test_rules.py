@@ -303,3 +303,14 @@ def test_a_case_counts_its_responses_and_much_data_coming_in_is_evidence():
     [case] = cases_of(batch)
     assert (case.responses, case.received) == ({"unanswered": 1, "NOERROR": 4, "NXDOMAIN": 1}, 24_000)
     assert "24,000 bytes came in through the answers" in case.reasons
+
+
+@pytest.mark.parametrize("qtype", [2, 10, 15, 16])
+def test_one_short_random_name_opens_no_case_whatever_its_type(qtype):
+    rng = random.Random(qtype)
+    labels = ["".join(rng.choices("abcdefghijklmnopqrstuvwxyz0123456789", k=13)) for _ in range(40)]
+    probes = [
+        Query(START + at, f"10.1.0.{at}", f"{label}.plumtarvick{at}.com", qtype, RESOLVER)
+        for at, label in enumerate(labels)
+    ]
+    assert cases_of(probes) == []
