@@ -59,7 +59,7 @@ def _of_sources(sources: list[status.Source]) -> Iterator[Metric]:
 
 def _of_drift(connection: Connection, latest: status.Status) -> Iterator[Metric]:
     for reading in drift.readings(connection, (latest.traffic_time or 0) - 86_400)[-1:]:
-        yield _gauge("margin_density", "The share of channels in the margin.", reading.density)
+        yield _gauge("margin_density", "The share of new information in the margin.", reading.density)
         band = {"low": reading.low, "high": reading.high}
         edges = {edge: value for edge, value in band.items() if value is not None}
         yield _gauges("margin_density_band", "Its usual range here.", "edge", edges)
