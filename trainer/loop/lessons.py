@@ -63,14 +63,17 @@ def sent_by(channel: Evidence) -> float:
     return max(float(data_bits(channel.samples).max()), 1)
 
 
+def are_missed(model: Model, tunnels: Sequence[Evidence]) -> NDArray[np.bool_]:
+    """Flags alone are no catch: a tunnel of short names can be flagged throughout, and open no case."""
+    channels = Sampled.of(tunnels, LEARNING.most_of_sample)
+    return (channels.flagged(model.forest) < LEARNING.learned_share) | ~channels.opens_case(model)
+
+
 def mistaken(model: Model, lessons: Sequence[Lesson]) -> list[Lesson]:
     """Those of which the model gets the case wrong, or a good part of the queries."""
     channels = sampled(lessons)
-    flagged = channels.flagged(model.forest)
-    opens_case = channels.opens_case(model)
-    is_missed = (flagged < LEARNING.learned_share) | ~opens_case
-    is_false = (flagged > LEARNING.false_share) | opens_case
-    is_wrong = np.where(are_exfil(lessons), is_missed, is_false)
+    is_false = (channels.flagged(model.forest) > LEARNING.false_share) | channels.opens_case(model)
+    is_wrong = np.where(are_exfil(lessons), are_missed(model, [one.evidence for one in lessons]), is_false)
     return [lessons[at] for at in np.flatnonzero(is_wrong).tolist()]
 
 

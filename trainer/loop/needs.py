@@ -1,17 +1,18 @@
 """Why a better model is wanted, and whether retraining can start. Both follow from the labels in force."""
 
+from itertools import compress
 from typing import NamedTuple
 
 from exfilwatch.detector.formatting import counted
 from exfilwatch.trainer.loop.claims import Claim
 from exfilwatch.trainer.loop.context import Context
+from exfilwatch.trainer.loop.lessons import are_missed
 
 FEWEST_LABELS = 5  # to retrain on; as many new ones for another attempt, unless there is news
 ATTEMPTS = 3  # that fail one after another, before retraining waits for news
 
 _FALSE_RUN = 4  # benign cases, among so many labelled in a row:
 _RUN_LENGTH = 5
-_CAUGHT_SHARE = 0.75  # of a missed channel's samples that a model must flag, unless it was fitted on them
 
 
 class Needs(NamedTuple):
@@ -45,9 +46,8 @@ def find(context: Context) -> Needs:
     state = context.state
     ledger = context.ledger
     fitted = set(context.store.current_version().labels)
-    forest = context.pipeline.model.forest
-    unlearned = (claim for claim in ledger.misses() if claim.id not in fitted)
-    misses = [claim for claim in unlearned if claim.flagged_share(forest) < _CAUGHT_SHARE]
+    unlearned = {claim: claim.miss for claim in ledger.misses() if claim.miss and claim.id not in fitted}
+    misses = list(compress(unlearned, are_missed(context.pipeline.model, list(unlearned.values()))))
     false_run = _false_run([claim for claim in ledger.case_verdicts() if claim.id > state.run_from])
     taken_back = sorted(filter(ledger.is_taken_back, fitted.difference(state.let_stand)))
     doubted = [one for one in context.store.versions()[-1].doubted if one not in ledger.superseded]
