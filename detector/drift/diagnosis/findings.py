@@ -115,7 +115,7 @@ def _features_moved(measured: Measured) -> Iterator[Finding]:
         yield _unexplained(f"{_largest_move(numeric)}, and the drift score is {measured.score:.2f}{where}")
     elif type_effect >= THRESHOLDS.query_type_effect:
         evidence = f"the mix of query types moved (Cramér's V {type_effect:.2f})"
-        advice = "The model does not use query types, so it needs no labels."
+        advice = "No feature of the model moved with it, so the model needs no labels."
         yield Finding("covariate", evidence, advice, wants_labels=False)
 
 

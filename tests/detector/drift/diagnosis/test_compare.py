@@ -94,10 +94,11 @@ def test_one_channel_that_changes_utterly_is_drift_though_its_p_value_is_not_sma
     assert (found.kind, found.features[0].effect, found.features[0].p_value) == ("covariate", 1, 1)
 
 
-def test_a_new_mix_of_query_types_asks_for_no_labels():
+@pytest.mark.parametrize(("qtype", "wants_labels"), [(28, False), (16, True)])
+def test_a_new_mix_of_query_types_asks_for_labels_only_if_the_model_tells_them_apart(qtype, wants_labels):
     day = unlabelled(network().day(2))
-    found = diagnose(ordinary(1), window(replace(day, qtype=np.where(day.qtype == 1, 16, day.qtype))))
-    assert (found.kind, found.features[0].name, found.wants_labels) == ("covariate", "qtype", False)
+    found = diagnose(ordinary(1), window(replace(day, qtype=np.where(day.qtype == 1, qtype, day.qtype))))
+    assert (found.kind, found.features[0].name, found.wants_labels) == ("covariate", "qtype", wants_labels)
 
 
 def test_hours_of_silence_are_data_quality():
