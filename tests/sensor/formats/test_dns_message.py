@@ -30,7 +30,7 @@ def read(message):
 
 
 def update():
-    message = dns.update.UpdateMessage("example.com")
+    message = dns.update.UpdateMessage("example.com", id=1)
     message.add("host", 60, "A", "192.0.2.1")
     return message.to_wire()
 
