@@ -104,9 +104,10 @@ def text():
 
 
 def test_popular_domains_have_many_clients(network, monday):
-    domains = np.array([domain_of(wire) for wire in wires(monday)], object)
-    for domain in network.popular_domains:
-        assert len(np.unique(monday.client[domains == names.from_text(domain), 1])) >= 5
+    asked = wires(monday)
+    for zone in map(names.from_text, network.popular_domains):
+        is_under = [wire.lower().endswith(zone) for wire in asked]
+        assert len(np.unique(monday.client[is_under, 1])) >= 5
 
 
 def test_an_added_service_starts_on_its_day_and_changes_nothing_else(network, monday):

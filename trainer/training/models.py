@@ -44,10 +44,15 @@ def material_of(batches: Iterable[Batch], tables: Model, family: str = "", seed:
     return Material.join(parts)
 
 
-def fit_model(tables: Model, rows: TrainingSet, names: Names, recipe: Recipe, /, **about: Any) -> Model:
-    """Over the tables of another model, whose second stage is moved toward these names."""
+def fit_model(
+    tables: Model, rows: TrainingSet, names: Names, recipe: Recipe, base: bool = True, /, **about: Any
+) -> Model:
+    """Over the tables of another model, whose second stage is moved toward these names.
+
+    With `base`, the shipped bags hold that stage in place too.
+    """
     forest = fit(rows, recipe)
-    suspicion = adapt_suspicion(tables.suspicion, names, forest.score(names.features))
+    suspicion = adapt_suspicion(tables.suspicion, names, forest.score(names.features), base)
     members = fit_members(rows, recipe.seed)
     return replace(tables, forest=forest, suspicion=suspicion, members=members, about=about)
 

@@ -32,6 +32,6 @@ def train(streams: Iterable[Stream], name: str, base: bool) -> Trained:
         raise InputError(f"{sources[0]}: too few labelled queries to learn from")
     rows = own.added_to(TrainingSet.load().split()[0]) if base else own
     files = [Path(source).name for source in sources]
-    model = fit_model(starter, rows, names, Recipe(), name=name, files=files, rows=len(rows), base=base)
+    model = fit_model(starter, rows, names, Recipe(), base, name=name, files=files, rows=len(rows), base=base)
     exfil = int((own.label == EXFIL).sum())
     return Trained(model, exfil, len(own) - exfil)

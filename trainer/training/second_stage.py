@@ -60,12 +60,13 @@ def refit_suspicion(weights: Weights, bags: Bags) -> Weights:
     return refitted
 
 
-def adapt_suspicion(weights: Weights, names: Names, scores: NDArray[np.float32]) -> Weights:
-    """`refit_suspicion` for a forest that was fitted afresh: on its scores of some labelled streams, and on
-    the bags that ship."""
+def adapt_suspicion(weights: Weights, names: Names, scores: NDArray[np.float32], base: bool) -> Weights:
+    """`refit_suspicion` for a forest that was fitted afresh: on its scores of some labelled streams, and
+    with `base` on the bags that ship."""
     grouping = Grouping(names, scores, Sum.CHANNEL)
     benign = grouping.hardest_benign(weights[Sum.CHANNEL], _HARD_BAGS).scaled(FALSE_CASE_COST[Sum.CHANNEL])
-    return refit_suspicion(weights, Bags.join([Bags.load(), grouping.tunnels(), benign]))
+    shipped = [Bags.load()] if base else []
+    return refit_suspicion(weights, Bags.join([*shipped, grouping.tunnels(), benign]))
 
 
 def _fit_sum(grouping: Grouping, cost: float) -> tuple[Terms, Bags]:

@@ -16,7 +16,11 @@ from support.traffic import DAY, HOUR, START, feed, ordinary, starter, tunnel
 
 
 def blind(**about):
-    return starter().refitted(Forest(np.zeros(1, NODE), np.zeros(1, np.uint32)), **about)
+    """In both stages, since long names in TXT queries add up even at a score of 0."""
+    suspicion = np.zeros_like(starter().suspicion)
+    suspicion[..., 0] = -30
+    model = starter().refitted(Forest(np.zeros(1, NODE), np.zeros(1, np.uint32)), **about)
+    return replace(model, suspicion=suspicion)
 
 
 def missing(site):
