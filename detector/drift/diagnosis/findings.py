@@ -239,8 +239,9 @@ def _where(measured: Measured, reason: str) -> str:
     if not named:
         return ""
     if reason == movers.SUSPICIOUS:  # every day has a few, which must not be blamed for a large change
-        busiest = max(mover.current for mover in named)
-        named = [mover for mover in named if mover.current >= THRESHOLDS.named_share * busiest]
+        growth = {mover.name: mover.current - mover.reference for mover in named}
+        most = max(growth.values())
+        named = [mover for mover in named if growth[mover.name] >= min(THRESHOLDS.named_share * most, most)]
     named = named[: THRESHOLDS.named_domains]
     clients = list(dict.fromkeys(client for mover in named for client in mover.partners))
     source = f" from {' and '.join(clients)}" if 0 < len(clients) < THRESHOLDS.named_domains else ""

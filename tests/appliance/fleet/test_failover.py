@@ -22,18 +22,19 @@ from support.service import PATIENCE, append, exfilwatch, tunnel_names
 pytestmark = pytest.mark.system
 
 SITES = ("paris", "oslo")
-NAMES = 30  # of a tunnel
+NAMES = 30  # of a tunnel, at least
 LEASE = 4  # seconds
 CHECKPOINT = 4  # seconds
 
 
 class Traffic:
-    """Every tunnel takes a few seconds, so that some are always half sent."""
+    """Some tunnels are always half sent. Each pair is longer than the last, so that a slow machine
+    doesn't see so many that they make a flood."""
 
     def __init__(self, fleet):
         self.fleet = fleet
         self.queries = 0
-        self.domains = []
+        self.sent = Counter()  # names, by domain
 
     @contextmanager
     def flowing(self):
@@ -49,9 +50,9 @@ class Traffic:
             done.set()
             thread.join()
         self.fleet.await_scored(self.queries)
-        whole = sorted(([domain], NAMES) for domain in self.domains)
+        whole = sorted(([domain], names) for domain, names in self.sent.items())
         self.fleet.wait(lambda: self._stored() == whole, "one whole case for each tunnel")
-        assert len(self.fleet.hub.events("opened")) == len(self.domains)
+        assert len(self.fleet.hub.events("opened")) == len(self.sent)
         self.fleet.wait(lambda: not self.fleet.hub.status().problems, "health")
 
     def await_progress(self):
@@ -63,15 +64,21 @@ class Traffic:
         return sorted((case["domains"], case["queries"]) for case in found)
 
     def _write(self, done):
+        length = NAMES
         while not done.is_set():
-            number = len(self.domains)
-            self.domains += [f"leak{number}.com", f"leak{number + 1}.com"]
-            for at in range(NAMES):
-                for site, domain in zip(SITES, self.domains[-2:], strict=True):
-                    names = [tunnel_names(domain)[at], *(f"www.example{one}.org" for one in range(8))]
-                    append(self.fleet.folder / f"{site}.csv", names, f"10.0.{number // 200}.{number % 200}")
+            number = len(self.sent)
+            domains = [f"leak{number}.com", f"leak{number + 1}.com"]
+            tunnels = [tunnel_names(domain, length) for domain in domains]
+            for at in range(length):
+                if at >= NAMES and done.is_set():
+                    break
+                for site, domain, tunnel in zip(SITES, domains, tunnels, strict=True):
+                    names = [tunnel[at], *(f"www.example{one}.org" for one in range(8))]
+                    append(self.fleet.folder / f"{site}.csv", names, f"10.0.0.{number}")
                     self.queries += len(names)
+                    self.sent[domain] += 1
                 time.sleep(0.05)
+            length *= 4
 
 
 def start_sensor(fleet, site):
