@@ -31,7 +31,7 @@ test-all: test
 lint: $(LINKED) .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --package exfilwatch
+	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # Every benchmark runs, and the target fails at the end if any missed its figure.
@@ -39,8 +39,8 @@ bench: $(LINKED) .venv/dev
 	@status=0; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 bench-detection: $(LINKED) .venv/model
-	$(BIN)/python benchmarks/detection.py
 	$(BIN)/python benchmarks/real_traffic.py ../shared/traffic
+	$(BIN)/python benchmarks/detection.py
 
 bench-loop: $(LINKED)
 	$(BIN)/python benchmarks/loop.py
