@@ -63,7 +63,7 @@ class Recorder:
         self.dropped = 0  # queries of cases for which there was no room
 
     def add(self, scored: Scored) -> None:
-        self._has_cases = self._has_cases or bool(scored.notices)
+        self._has_cases = self._has_cases or bool(self._evidence.case_totals["ref"].any())
         self._recent.append(scored._replace(features=scored.features[:0].copy(), notices=[]))
         self._recent_queries += len(scored.batch)
         while self._recent_queries > self._most_recent or len(self._recent) > _MOST_PARTS:

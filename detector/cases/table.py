@@ -30,6 +30,7 @@ class CaseTable:
         self.forest = forest
         self._store = store
         self._totals = store.case_totals
+        self.noticed = set(CaseEvent)  # describing a case is slow, so a caller may ask for fewer kinds
         self._notices: list[Notice] = []
         self._first_samples = table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
         self._by_slot: dict[int, TrackedCase] = {}
@@ -157,7 +158,7 @@ class CaseTable:
                 del self._by_subject[subject]
 
     def _notify(self, event: CaseEvent, ts: float, case: TrackedCase) -> None:
-        if not case.dismissed:
+        if event in self.noticed and not case.dismissed:
             self._notices.append(Notice(event, ts, self._describe(case)))
 
     def _first_samples_of(self, case: TrackedCase) -> NDArray[Any]:

@@ -12,7 +12,10 @@ from exfilwatch.detector.evidence.near_misses import NearMiss, nearest
 from exfilwatch.detector.pipeline import Pipeline, Scored
 
 _SHOWN = 200  # cases in a table
-_EXAMINED = 500  # cases that are put back together; each takes tens of milliseconds
+# Putting a query back together costs twenty times as much as scoring it, so a replay does only so many.
+_EFFORT = 20_000  # queries; the case that uses them up is still done whole
+_EFFORT_TO_EXTRACT = 2_000_000
+_LEAST_EFFORT = 400  # that any case counts for
 _MISSES = 5  # channels
 
 
@@ -33,7 +36,8 @@ class ReplayCases:
         self._as_json = as_json
         self._extract = extract
         self._extracted = 0
-        self._examined = 0
+        self._most_effort = _EFFORT_TO_EXTRACT if extract else _EFFORT
+        self._effort = 0
         self._unexamined = 0
         self._dropped = 0
         if extract:
@@ -41,19 +45,21 @@ class ReplayCases:
 
     def follow(self, pipeline: Pipeline, stream: Iterable[Scored]) -> Iterator[Scored]:
         recorder = Recorder(pipeline.evidence)
+        pipeline.cases.noticed = {CaseEvent.RETIRED}
         for scored in stream:
             recorder.add(scored)
             retired = [notice.case for notice in scored.notices if notice.kind == CaseEvent.RETIRED]
             self._add(retired, recorder, pipeline)
             yield scored
-        self._examined = 0  # retired cases leave the last ones their share
+        self._effort = 0  # retired cases leave the last ones their share
         self._add(pipeline.cases.all(), recorder, pipeline)
         self._dropped = recorder.dropped
         self.misses = nearest(pipeline.evidence, _MISSES)
 
     def warnings(self) -> Iterator[str]:
         if self._unexamined:
-            yield f"no payload was looked for in {counted(self._unexamined, 'less urgent case')}"
+            advice = "replay fewer files at once" if self._extract else "`replay --extract` looks further"
+            yield f"no payload was looked for in {counted(self._unexamined, 'larger case')}; {advice}"
         if self._dropped:
             lost = counted(self._dropped, "query", "queries")
             yield f"payloads lack {lost}; replay fewer files at once"
@@ -74,8 +80,9 @@ class ReplayCases:
             say(f"Wrote {counted(self._extracted, 'payload')} to {self._extract}")
 
     def _add(self, cases: Sequence[Case], recorder: Recorder, pipeline: Pipeline) -> None:
-        by_urgency = sorted(cases, key=urgency, reverse=True)
-        examined = {case.id: self._examine(case, recorder, pipeline) for case in by_urgency}
+        # The smallest first: a large case is urgent anyway, and a small one may hold a key.
+        by_size = sorted(cases, key=lambda case: case.queries)
+        examined = {case.id: self._examine(case, recorder, pipeline) for case in by_size}
         self.count += len(cases)
         for case in cases:
             if self._as_json:
@@ -87,12 +94,12 @@ class ReplayCases:
     def _examine(self, case: Case, recorder: Recorder, pipeline: Pipeline) -> Case:
         if not case.origin.has_tunnel:
             return case
-        if self._examined >= _EXAMINED:
+        if self._effort >= self._most_effort:
             self._unexamined += 1
             return case
         from exfilwatch.appliance.incident import replayed  # traffic with no case needs none of it
 
-        self._examined += 1
+        self._effort += max(case.queries, _LEAST_EFFORT)
         case, payloads = replayed.examine(case, recorder, pipeline)
         if self._extract:
             self._extracted += extraction.write(self._extract, case.id, payloads)

@@ -37,6 +37,19 @@ def test_a_key_is_critical_and_only_its_kind_and_size_are_told(theft, tmp_path):
         assert SECRET not in text
 
 
+def test_many_cases_cost_bounded_effort_and_a_small_key_among_them_is_still_found(theft, tmp_path):
+    others = [
+        one
+        for number in range(55)
+        for one in tunnel(f"leak{number}.net", count=60, client=f"10.8.0.{number}")
+    ]
+    many = write_table(tmp_path / "many.tsv", sorted(others))
+    done = run("replay", theft, many, "--json")
+    assert "private key" in done.stdout
+    assert "no payload was looked for in 6 larger cases" in done.stderr
+    assert "no payload" not in run("replay", theft, many, "--extract", tmp_path / "out").stderr
+
+
 def test_a_kilobyte_of_counters_is_at_most_medium(tmp_path):
     sent = [Query(START + at, HOST, f"{at}.7f3a9c.tarvick-sync.com", 16) for at in range(3000)]
     [case] = replayed(write_table(tmp_path / "in.tsv", sent))
