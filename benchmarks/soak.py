@@ -39,11 +39,9 @@ _FILES = {
 
 
 def megabytes(state: Path, pattern: str) -> float:
-    size = 0
-    for path in state.glob(pattern):
-        with suppress(FileNotFoundError):  # the service has just deleted it
-            size += path.stat().st_size
-    return size / 1e6
+    while True:
+        with suppress(FileNotFoundError):  # the service has just deleted a file or a folder
+            return sum(path.stat().st_size for path in state.glob(pattern)) / 1e6
 
 
 def live_through(service: Served) -> dict[str, list[float]]:
