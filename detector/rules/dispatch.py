@@ -169,7 +169,8 @@ def _across_domains(
     row = queries.features[at]
     ts = queries.ts[at]
     gain = gain_of(site.gains, queries.address[at])
-    if forwarders.stands_in(tables, site.forwarders, fact["client"]):
+    is_forwarder = forwarders.stands_in(tables, site.forwarders, fact["client"])
+    if is_forwarder:
         if evidence["case"] or channel.tips(evidence):
             return Signal.NONE, NO_POOL
         gain *= THRESHOLDS.forwarder_discount
@@ -180,4 +181,4 @@ def _across_domains(
     if queries.scores[at] < SUSPECT:
         return Signal.NONE, NO_POOL
     suspicion = gain * queries.weights[at] * suspicion_of(site.suspicion[Sum.ROTATION.value], site.inputs)
-    return rotation.judge(tables, evidence, ts, shape(row), suspicion)
+    return rotation.judge(tables, evidence, ts, shape(row), suspicion, is_forwarder)

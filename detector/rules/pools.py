@@ -52,6 +52,14 @@ def add_to_pool(tables: Tables, key: int, member: int, ts: float, suspicion: flo
 
 
 @inline
+def leave_idle_case(tables: Tables, key: int, ts: float) -> None:
+    """What fills the pool after a long pause is then a case of its own."""
+    slot = find_pool(tables, key)
+    if slot >= 0 and ts - tables.pools[slot]["last"] > 2 * THRESHOLDS.pool_memory:
+        tables.pools[slot]["case"] = 0
+
+
+@inline
 def is_full(pool: Any) -> bool:
     return bool(pool["members"][THRESHOLDS.fewest_members - 1] != 0 and pool["progress"] >= 1)
 

@@ -30,8 +30,8 @@ class Design(ABC):
             self.run.drift_began = self._day_of(day.attacks.ts.min())
         stream = Batch.join([day.benign, day.attacks]).in_time_order()
         scored = self._score(stream, day)
-        recall = recall_of(self.pipeline, scored, self._reviewed)
-        static = recall_of(self._static, list(self._static.run([stream])), set())
+        recall = self._recall(self.pipeline, scored, self._reviewed)
+        static = self._recall(self._static, list(self._static.run([stream])), set())
         false = sum(map(self._false_flags, scored)), self._false_cases(scored)
         self._end_day(scored, day)
         labels = sum(count for when, count in self.run.label_times if int(when) == day.number)
@@ -43,6 +43,9 @@ class Design(ABC):
     @abstractmethod
     def _end_day(self, scored: list[Scored], day: Day) -> None:
         """After the day's recall was measured."""
+
+    def _recall(self, pipeline: Pipeline, day: list[Scored], reviewed: set[int]) -> float:
+        return recall_of(pipeline, day, reviewed)
 
     def _day_of(self, ts: float) -> float:
         return float(ts - self._origin) / DAY

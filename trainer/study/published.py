@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from exfilwatch.datasets.exfil.campaigns import Obfuscation
 from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.pipeline import Scored
-from exfilwatch.sensor.batch import Batch
+from exfilwatch.detector.pipeline import Pipeline, Scored
+from exfilwatch.detector.thresholds import FLAGGED
+from exfilwatch.sensor.batch import EXFIL, Batch
 from exfilwatch.sensor.features.extractor import Extractor
 from exfilwatch.sensor.features.registry import BASIC_FEATURES
 from exfilwatch.sensor.features.trigrams import Trigrams
@@ -43,6 +44,11 @@ class Published(Design):
 
     def _score(self, stream: Batch, day: Day) -> list[Scored]:
         return list(self.pipeline.run([stream]))
+
+    def _recall(self, pipeline: Pipeline, day: list[Scored], reviewed: set[int]) -> float:
+        """Of queries, by the forest alone: our second stage is no part of this design."""
+        scores = np.concatenate([part.scores[part.batch.label == EXFIL] for part in day])
+        return float(np.count_nonzero(scores >= FLAGGED) / max(len(scores), 1))
 
     def _end_day(self, scored: list[Scored], day: Day) -> None:
         scores = self._rng.permutation(np.concatenate([part.scores for part in scored]))

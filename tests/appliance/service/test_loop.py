@@ -206,16 +206,16 @@ def test_kills_at_random_moments_leave_no_gap_and_no_doubled_case(tmp_path):
     log = tmp_path / "dns.csv"
     start = time.time()
     domains = []
-    slow = tunnel_names("slow.com", 5)
+    slow = tunnel_names("slowleak7.com", 15)  # three a turn, which open no case by themselves
     seen = set()
     acknowledged = set()
-    for turn, slow_name in enumerate(slow):
+    for turn in range(5):
         with running(
             tmp_path, "--follow", log, settings=f"checkpoint_seconds = {rng.choice([0.3, 60])}"
         ) as service:
             assert seen <= {case.id for case in service.cases()}
             assert acknowledged == {label.subject for label in service.read(labels.after, 0)}
-            append(log, [slow_name], "10.0.9.9", start + turn * 600)
+            append(log, slow[3 * turn : 3 * turn + 3], "10.0.9.9", start + turn * 600)
             for _ in range(rng.randint(2, 12)):
                 domains.append(f"leak{len(domains)}.com")
                 append(
@@ -234,6 +234,6 @@ def test_kills_at_random_moments_leave_no_gap_and_no_doubled_case(tmp_path):
         assert service.stop() == 0
         assert service.status().counts["scored"] == 30 * len(domains) + len(slow)
         found = sorted((*case.domains, case.queries) for case in service.cases())
-        assert found == sorted([("slow.com", len(slow)), *((domain, 30) for domain in domains)])
+        assert found == sorted([("slowleak7.com", len(slow)), *((domain, 30) for domain in domains)])
         assert len(service.events("opened")) == len(found)
         assert acknowledged
