@@ -206,7 +206,7 @@ def test_kills_at_random_moments_leave_no_gap_and_no_doubled_case(tmp_path):
     log = tmp_path / "dns.csv"
     start = time.time()
     domains = []
-    slow = tunnel_names("slowleak7.com", 15)  # three a turn, which open no case by themselves
+    slow = tunnel_names("slowleak7.com", 20)  # four a turn, which open no case by themselves
     seen = set()
     acknowledged = set()
     for turn in range(5):
@@ -215,7 +215,7 @@ def test_kills_at_random_moments_leave_no_gap_and_no_doubled_case(tmp_path):
         ) as service:
             assert seen <= {case.id for case in service.cases()}
             assert acknowledged == {label.subject for label in service.read(labels.after, 0)}
-            append(log, slow[3 * turn : 3 * turn + 3], "10.0.9.9", start + turn * 600)
+            append(log, slow[4 * turn : 4 * turn + 4], "10.0.9.9", start + turn * 600)
             for _ in range(rng.randint(2, 12)):
                 domains.append(f"leak{len(domains)}.com")
                 append(

@@ -157,20 +157,20 @@ def test_a_clean_stop_loses_nothing(tmp_path):
     settings = 'follow = ["dns.csv"]\n'
     with running(tmp_path, settings=settings) as service:
         assert health(service) == 200
-        append(log, tunnel_names("leak.com", 2))
+        append(log, tunnel_names("leak47.com", 2))
         read = len(log.read_text().splitlines()) - 1
         service.await_scored(read)
         assert service.stop() == 0
         assert service.status().stopped
         assert not service.cases()
-    append(log, tunnel_names("leak.com", 8)[2:], start=time.time() + 60)
+    append(log, tunnel_names("leak47.com", 20)[2:], start=time.time() + 60)
     secret = f"{service.url}/hunter2"  # the port that the first run has just given up
     with running(
         tmp_path, settings=f'{settings}daily_reviews = 3\n[outputs]\nwebhook = "{secret}"'
     ) as service:
-        service.wait(lambda: service.await_case("leak.com").queries == 8)
-        service.await_scored(read + 6)
-        assert service.status().counts["scored"] == read + 6
+        service.wait(lambda: service.await_case("leak47.com").queries == 20)
+        service.await_scored(read + 18)
+        assert service.status().counts["scored"] == read + 18
         changes = [one.detail for one in service.read(audit.latest, 100) if one.action == "setting changed"]
         assert set(changes[:2]) == {"daily_reviews: from 10 to 3", "outputs.webhook"}
         assert "hunter2" not in "".join(changes) + service.log()
