@@ -19,7 +19,7 @@ from exfilwatch.detector.drift.diagnosis.result import QUERY_TYPE, Shift
 from exfilwatch.detector.drift.diagnosis.sample import Drawn
 from exfilwatch.detector.drift.diagnosis.thresholds import THRESHOLDS
 from exfilwatch.detector.formatting import figure
-from exfilwatch.sensor.features.registry import FEATURES, WIDTH
+from exfilwatch.sensor.features.registry import DOMAIN_AGE, FEATURES, WIDTH
 
 _BINS = 10  # of a feature's histogram
 _TYPES = 7  # the commonest query types; the rest are one category
@@ -39,7 +39,7 @@ class Separation(NamedTuple):
 
 def separate(reference: Drawn, current: Drawn) -> Separation:
     """Fit a classifier to tell the windows apart. Its AUC on held-out queries gives the drift score."""
-    features = np.concatenate([reference.rows["features"], current.rows["features"]])
+    features = np.concatenate([_compared(reference), _compared(current)])
     is_current = np.arange(len(features)) >= len(reference.rows)
     folds = _folds(reference, current)
     belief = np.full(len(features), 0.5)
@@ -76,7 +76,7 @@ def _folds(reference: Drawn, current: Drawn) -> NDArray[np.int64]:
 def shifts(reference: Drawn, current: Drawn, shares: Values) -> list[Shift]:
     """The shift of each feature and of the query types, largest effect first."""
     channels = reference.channels, current.channels
-    columns = zip(FEATURES, reference.rows["features"].T, current.rows["features"].T, shares, strict=True)
+    columns = zip(FEATURES, _compared(reference).T, _compared(current).T, shares, strict=True)
     found = [numeric(name, before, after, channels, float(share)) for name, before, after, share in columns]
     if reference.batch.qtype.any() and current.batch.qtype.any():
         found.append(of_types(reference.batch.qtype, current.batch.qtype, channels))
@@ -84,6 +84,13 @@ def shifts(reference: Drawn, current: Drawn, shares: Values) -> list[Shift]:
     corrected = stats.false_discovery_control([shift.p_value for shift in found], method="by")
     found = [replace(shift, p_value=float(p)) for shift, p in zip(found, corrected, strict=True)]
     return sorted(found, key=lambda shift: -shift.effect)
+
+
+def _compared(drawn: Drawn) -> NDArray[np.float32]:
+    """Every domain ages in a site's first days, which is no change in its traffic."""
+    features: NDArray[np.float32] = drawn.rows["features"].copy()
+    features[:, DOMAIN_AGE] = 0
+    return features
 
 
 def numeric(name: str, before: Values, after: Values, channels: tuple[int, int], share: float) -> Shift:

@@ -79,6 +79,14 @@ def test_labels_in_the_console_lead_to_a_swap_on_every_worker(postgres, tmp_path
     def versions():
         return [worker.version for worker in fleet.hub.status().fleet.workers]
 
+    def label_waiting(analyst, verdict):
+        labels = [
+            {"subject": one["id"], "verdict": verdict}
+            for one in hub.listed("reviews")
+            if (one["domain"] in drifting.TUNNELS) == (verdict == "exfil")
+        ]
+        assert analyst.post("/api/labels", json=labels).status_code == 201
+
     def flagged_by_workers_and_by_version(day, version):
         """Of tunnels to new domains, which fall in every partition."""
         sent = drifting.tunnels(day, [f"new{day}x{at}.com" for at in range(16)]).in_time_order()
@@ -101,11 +109,11 @@ def test_labels_in_the_console_lead_to_a_swap_on_every_worker(postgres, tmp_path
         assert versions() == [1, 1]
 
         console = Console(hub.database, hub.url)
-        labels = [
-            {"subject": one["id"], "verdict": "exfil" if one["domain"] in drifting.TUNNELS else "benign"}
-            for one in hub.listed("reviews")
-        ]
-        assert console.user().post("/api/labels", json=labels).status_code == 201
+        analyst = console.user()
+        label_waiting(analyst, "exfil")
+        fleet.wait(lambda: hub.events("drift confirmed"), "drift")
+        label_waiting(analyst, "exfil")  # the lookalikes that those labels brought up
+        label_waiting(analyst, "benign")
         fleet.wait(lambda: versions() == [2, 2], "the swap")
         swapped, expected = flagged_by_workers_and_by_version(drifting.QUIET_DAYS + 1, 2)
         assert swapped == expected

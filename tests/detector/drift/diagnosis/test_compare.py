@@ -19,6 +19,7 @@ from exfilwatch.detector.drift.diagnosis.window import Window
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.features.extractor import read_names
+from exfilwatch.sensor.features.registry import DOMAIN_AGE
 from exfilwatch.sensor.sources.merge import read_all
 from exfilwatch.sensor.tally import Tally
 from support.windows import model, network, scenario, unlabelled, window
@@ -197,3 +198,10 @@ def test_a_diagnosis_survives_json_and_gives_every_documented_measure():
 def test_what_the_service_imports_is_light(module, heavy):
     code = f"import sys, exfilwatch.detector.drift.diagnosis.{module}; print(*sys.modules)"
     assert not heavy & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+def test_domains_that_only_grow_older_are_no_drift():
+    older = window(unlabelled(network().day(2)))
+    for sample in (older.by_query, older.by_channel):
+        sample.drawn().rows["features"][:, DOMAIN_AGE] += 3
+    assert not diagnose(ordinary(1), older).findings
