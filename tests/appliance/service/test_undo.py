@@ -2,6 +2,7 @@
 
 import random
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
@@ -143,7 +144,9 @@ def test_in_a_browser_undoing_any_label_leaves_the_queue_the_cases_and_the_drift
 
         def picture():
             listed = [service.read(queue.find, view, cases.Filter(), 100) for view in ("todo", "all")]
-            return listed, service.cases(), service.status().standing, service.status().waiting_for
+            # Payloads are put together in the background, whatever the labels say.
+            held = [replace(case, zones=[], payloads=[]) for case in service.cases()]
+            return listed, held, service.status().standing, service.status().waiting_for
 
         def settle():
             for _ in range(3):
