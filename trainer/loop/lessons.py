@@ -45,9 +45,13 @@ def lessons_from(labels: Iterable[Label], model: Model) -> list[Lesson]:
     lessons = []
     for label, channels in own_evidence(labels):
         for evidence in channels:
-            refreshed = replace(evidence, samples=_refreshed(evidence.samples, model))
-            lessons.append(Lesson(label.id, label.verdict == "exfil", refreshed))
+            lessons.append(Lesson(label.id, label.verdict == "exfil", refreshed(evidence, model)))
     return lessons
+
+
+def refreshed(evidence: Evidence, model: Model) -> Evidence:
+    """With today's features, which a label from an earlier release lacks."""
+    return replace(evidence, samples=_refreshed(evidence.samples, model))
 
 
 def sampled(lessons: Sequence[Lesson]) -> Sampled:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from exfilwatch.detector.formatting import counted
 from exfilwatch.trainer.loop.claims import Claim
 from exfilwatch.trainer.loop.context import Context
-from exfilwatch.trainer.loop.lessons import are_missed
+from exfilwatch.trainer.loop.lessons import are_missed, refreshed
 
 FEWEST_LABELS = 5  # to retrain on; as many new ones for another attempt, unless there is news
 ATTEMPTS = 3  # that fail one after another, before retraining waits for news
@@ -47,7 +47,9 @@ def find(context: Context) -> Needs:
     ledger = context.ledger
     fitted = set(context.store.current_version().labels)
     unlearned = {claim: claim.miss for claim in ledger.misses() if claim.miss and claim.id not in fitted}
-    misses = list(compress(unlearned, are_missed(context.pipeline.model, list(unlearned.values()))))
+    model = context.pipeline.model
+    tunnels = [refreshed(evidence, model) for evidence in unlearned.values()]
+    misses = list(compress(unlearned, are_missed(model, tunnels)))
     false_run = _false_run([claim for claim in ledger.case_verdicts() if claim.id > state.run_from])
     taken_back = sorted(filter(ledger.is_taken_back, fitted.difference(state.let_stand)))
     doubted = [one for one in context.store.versions()[-1].doubted if one not in ledger.superseded]
