@@ -17,7 +17,7 @@ from exfilwatch.trainer.loop.ports import Version
 _ORDINARY, _HIDING, _RETRAINING, _RECOVERED = range(4)  # see `guide.STEPS`
 _REVIEWS = "/?view=reviews", "Open the reviews"
 _ITEMS = 100
-_HOW = "Hundreds of names made of three-letter words are exfil (press e). The rest are benign (b)."
+_HOW = "Many names made of three-letter words are exfil (press e). The rest are benign (b)."
 
 
 def advise(connection: Connection, story: Story) -> Guide:

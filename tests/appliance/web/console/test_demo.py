@@ -47,10 +47,10 @@ def sign_in_as_a_new_admin(page):
 
 
 def label_the_current_row(page):
-    """As the guide says to: a tunnel has hundreds of names."""
+    """As the guide says to: a tunnel has many names."""
     subject = page.locator(".row[aria-current]").get_attribute("data-subject")
     shown = page.locator(f"[data-previews={subject}]").inner_text()
-    page.keyboard.press("e" if int(shown.partition(" in ")[2].split()[0]) >= 100 else "b")
+    page.keyboard.press("e" if int(shown.partition(" in ")[2].split()[0]) >= 60 else "b")
     expect(page.locator(f"#row-{subject}")).to_have_count(0)
 
 
