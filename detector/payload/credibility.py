@@ -46,9 +46,9 @@ def is_credible(payload: Payload, pieces: Sequence[bytes], *, numbered: bool) ->
     different = set(pieces)
     if payload.kind is not Kind.TEXT and Doubt.UNRECOGNISED not in payload.doubts:
         return True
-    if not numbered and _is_periodic(payload.data):
-        return False
     if all(piece.isdigit() and len(piece) <= LONGEST_COUNTER for piece in different):
+        return False
+    if not numbered and _is_periodic(payload.data):
         return False
     if payload.kind in (Kind.PRIVATE_KEY, Kind.CREDENTIALS):
         return True

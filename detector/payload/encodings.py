@@ -55,6 +55,8 @@ class Encoding:
         size, spare = divmod(len(bare) * self.bits, 8)
         if not size:
             return b""
+        if self is HEX:
+            return binascii.a2b_hex(bare[: 2 * size])
         if self.bits == 6:
             filled = bare.translate(self._digits) + b"A" * (-len(bare) % 4)
             return binascii.a2b_base64(filled)[:size]

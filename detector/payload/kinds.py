@@ -15,6 +15,7 @@ FORMAT_SCORE = 1_000_000  # for a known format: more than any text can score
 RANDOM_SLACK = 0.35  # bits a byte by which encrypted data may fall short of random bytes
 LEAST_RANDOM = 32  # bytes; fewer can't be told from anything else
 ENTROPY_SAMPLE = 4096  # bytes
+LEAST_RUN = 10  # bytes of text; random bytes hold a run this long once in some 5,000
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 # What a browser or a shell would run (SVG, HTML, scripts, programs) gets no extension that says so.
@@ -67,7 +68,7 @@ _ASSIGNED_SECRET = re.compile(
 _CHARACTER = rb"[\t\n\r\x1b -~]++|[\xc2-\xdf][\x80-\xbf]|[\xe1-\xef][\x80-\xbf]{2}"
 _RUN = re.compile(rb"(?:" + _CHARACTER + rb")++")
 _WIDE_TEXT = re.compile(rb"(?:\xff\xfe)?(?:[\t\n\r -~]\0){4}")
-_LEAST_RUN = 10  # bytes; random bytes hold a run this long once in some 5,000
+_PLAIN_RUN = re.compile(rb"[\0\t\n\r\x1b -~]{%d}|(?:[\xc2-\xef][\x80-\xbf]{1,2}[ -~]{0,4}){4}" % LEAST_RUN)
 
 
 def _narrowed(data: bytes) -> bytes:
@@ -78,7 +79,7 @@ def _narrowed(data: bytes) -> bytes:
 
 
 def _runs(data: bytes) -> list[int]:
-    return [length for length in map(len, _RUN.findall(data)) if length >= _LEAST_RUN]
+    return [length for length in map(len, _RUN.findall(data)) if length >= LEAST_RUN]
 
 
 def text_share(data: bytes) -> float:
@@ -95,6 +96,15 @@ def plausibility(data: bytes) -> int:
     if sum(runs) < MIXED_SHARE * len(text):
         return 0
     return sum(runs) - BREAK_COST * len(runs)
+
+
+def holds_run(data: bytes) -> bool:
+    """Whether any part is text, in UTF-8 or UTF-16, or the zeros with which a format fills its fields."""
+    return _PLAIN_RUN.search(data) is not None
+
+
+def holds_format(data: bytes) -> bool:
+    return _FORMAT.search(data) is not None
 
 
 def starts_file(data: bytes) -> bool:

@@ -5,7 +5,15 @@ from itertools import product
 from typing import NamedTuple
 
 from exfilwatch.detector.payload.encodings import Encoding, fitting
-from exfilwatch.detector.payload.kinds import BREAK_COST, FORMAT_SCORE, plausibility, text_share
+from exfilwatch.detector.payload.kinds import (
+    BREAK_COST,
+    FORMAT_SCORE,
+    LEAST_RUN,
+    holds_format,
+    holds_run,
+    plausibility,
+    text_share,
+)
 from exfilwatch.detector.payload.transfers import Transfer, common_start, usual_length
 
 SAMPLE = 8  # pieces on which recipes are tried
@@ -26,7 +34,9 @@ class Recipe(NamedTuple):
         return data[self.head : max(0, len(data) - self.tail)]
 
     def texts(self, pieces: Sequence[bytes]) -> list[bytes]:
-        return list(pieces) if self.inside else [self._trim(piece) for piece in pieces]
+        if self.inside or not (self.head or self.tail):
+            return list(pieces)
+        return [self._trim(piece) for piece in pieces]
 
     def apply(self, pieces: Sequence[bytes], gaps: dict[int, int]) -> bytes:
         encoding = self.encoding
@@ -120,6 +130,28 @@ def _trimmed(
             yield Recipe(encoding, head=start, tail=end, inside=True)
 
 
+def _may_be_trimmed(encoding: Encoding | None, sample: Sequence[bytes]) -> bool:
+    """Whether any trim could read better. Most names that reach the search are encrypted, and none can.
+
+    Each of the pieces is decoded once from each place in a group, which shows what every trim would.
+    """
+    if encoding is None:
+        return True
+    texts = [encoding.bare(piece) for piece in sample]
+    if not all(map(encoding.fits, texts)):  # the trim may be what takes other characters away
+        return True
+    longest_trim = LONGEST_NONCE + LONGEST_CHECKSUM
+    if encoding.bits == 4:  # `_trimmed` takes only characters from hex, and no decoded bytes
+        longest_trim //= encoding.group
+    if usual_length(texts) * encoding.bits // 8 < longest_trim + LEAST_RUN:
+        return True
+    for phase in range(encoding.group):
+        decoded = [encoding.decode_bare(text[phase:]) for text in texts]
+        if holds_format(b"".join(decoded[:2])) or any(map(holds_run, decoded)):
+            return True
+    return False
+
+
 def choose(transfer: Transfer, *, decoded: bool = False, thorough: bool = True) -> tuple[int, Recipe] | None:
     """The recipe that reads best, and its score. Of equals, the one that structure suggests."""
     pieces = [piece.data for piece in transfer.pieces]
@@ -144,6 +176,8 @@ def choose(transfer: Transfer, *, decoded: bool = False, thorough: bool = True) 
     nonces = range(1, LONGEST_NONCE + 1)
     checksums = range(1, LONGEST_CHECKSUM + 1)
     for encoding in dict.fromkeys(recipe.encoding for _, recipe in plain):
+        if not _may_be_trimmed(encoding, sample):
+            continue
         best = better(best, _trimmed(encoding, sample, product(nonces, [0])))
         best = better(best, _trimmed(encoding, sample, product({0, best[1].head}, checksums)))
         if best[1].tail:

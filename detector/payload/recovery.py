@@ -1,7 +1,7 @@
 """From one case's queries to its payloads."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -10,12 +10,10 @@ from exfilwatch.detector.payload import structure
 from exfilwatch.detector.payload.payload import Doubt, Kind, Payload
 from exfilwatch.detector.payload.tools import dns2tcp, dnscat2, iodine
 from exfilwatch.detector.payload.transfers import Name, common_start
-from exfilwatch.sensor.names import MAX_NAME, to_labels
+from exfilwatch.sensor.names import MAX_NAME
 
 MOST_QUERIES = 50_000  # that are read; a name holds under 255 bytes, so this bounds the bytes too
 MOST_PAYLOADS = 100  # that are returned: the most urgent kinds, and of those the largest
-
-Labels = tuple[bytes, ...]
 
 
 class CaseQuery(NamedTuple):
@@ -25,23 +23,28 @@ class CaseQuery(NamedTuple):
     qtype: int = 1
 
 
-def _split(name: bytes, domains: set[Labels]) -> tuple[Labels, Labels]:
+def _split(name: bytes, domains: Collection[bytes]) -> tuple[list[bytes], bytes]:
     """The labels before the longest domain that the name ends in, and that domain, which may be none."""
-    labels = tuple(to_labels(name[:MAX_NAME]))
-    lowered = tuple(label.lower() for label in labels)
-    start = next((start for start in range(len(labels)) if lowered[start:] in domains), len(labels))
-    return labels[:start], lowered[start:]
+    lowered = name[:MAX_NAME].lower()
+    labels = []
+    at = 0
+    while at < len(lowered) and lowered[at:] not in domains:
+        end = at + 1 + name[at]
+        labels.append(name[at + 1 : min(end, MAX_NAME)])
+        at = end
+    return labels, lowered[at:]
 
 
 def _texts(names: Iterable[bytes], domains: Iterable[bytes]) -> dict[bytes, bytes]:
     """Each name without its domain. In a rotation, also without a label that only its domain adds."""
-    suffixes = {tuple(to_labels(domain.lower())) for domain in domains}
+    suffixes = {domain.lower() for domain in domains}
     parts = {name: _split(name, suffixes) for name in names}
     under = defaultdict(set)
-    for labels, domain in parts.values():
+    lasts = defaultdict(set)
+    for name, (labels, domain) in parts.items():
         if labels:
-            under[domain].add(tuple(label.lower() for label in labels))
-    lasts = {domain: {labels[-1] for labels in all_labels} for domain, all_labels in under.items()}
+            under[domain].add(name.lower())
+            lasts[domain].add(labels[-1].lower())
     users = Counter(label for labels in lasts.values() for label in labels)
     deeper = {
         domain
@@ -78,11 +81,13 @@ def _without_zone(names: Sequence[Name]) -> Sequence[Name]:
 
 def _client_payloads(names: Sequence[Name], budget: structure.Budget) -> list[Payload]:
     found = []
+    bare = _without_zone(names)
     for tool in (dnscat2, dns2tcp, iodine):
-        reading = tool.read(_without_zone(names))
+        reading = tool.read(bare)
         if reading.payloads:
             found += reading.payloads
             names = reading.others
+            bare = _without_zone(names)
     return found + structure.payloads(names, budget)
 
 

@@ -1,7 +1,6 @@
 """What a case's payloads mean for its severity."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -42,12 +41,18 @@ def severity(payloads: Sequence[Payload], present: str, *, idle: bool = False) -
     return max([present, *map(_least, payloads)], key=SEVERITIES.index)
 
 
-def _uncounted(texts: Iterable[bytes]) -> int:
-    """The characters in the names that no counter and no repetition accounts for."""
-    shapes = defaultdict(list)
+def _is_idle(texts: Iterable[bytes]) -> bool:
+    """Whether counters and repetition account for all but a few characters of the names."""
+    shapes: dict[bytes, list[list[bytes]]] = {}
+    characters = 0
     for text in texts:
-        shapes[_NUMBER.sub(b"0", text)].append(_NUMBER.findall(text))
-    characters = sum(map(len, shapes))
+        shape = _NUMBER.sub(b"0", text)
+        if shape not in shapes:
+            shapes[shape] = []
+            characters += len(shape)
+            if characters > IDLE_CHARACTERS:
+                return False
+        shapes[shape].append(_NUMBER.findall(text))
     for rows in shapes.values():
         for column in zip(*rows, strict=False):
             values = list(dict.fromkeys(column))
@@ -55,7 +60,7 @@ def _uncounted(texts: Iterable[bytes]) -> int:
             repeats = len(rows) > 2 * len(values)
             if not counting(numbers, [0] * len(numbers), modulus=0):
                 characters += sum(map(len, column if repeats and len(values) > 1 else values))
-    return characters
+    return characters <= IDLE_CHARACTERS
 
 
 def only_counters(queries: Iterable[CaseQuery], domains: Iterable[bytes]) -> bool:
@@ -65,4 +70,4 @@ def only_counters(queries: Iterable[CaseQuery], domains: Iterable[bytes]) -> boo
         return False
     clients = names_by_client(taken, domains).values()
     distinct = (dict.fromkeys(name.text.lower() for name in names) for names in clients)
-    return all(_uncounted(texts) <= IDLE_CHARACTERS for texts in distinct)
+    return all(map(_is_idle, distinct))

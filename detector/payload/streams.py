@@ -69,6 +69,8 @@ def _counters(rows: Sequence[_Row], column: int) -> list[_Counter]:
         rising = sum(before < after for before, after in pairwise(series))
         if count:
             found.append(_Counter(count.explained, column, numbers, modulus))
+            if count.explained == len(rows) - 1:  # no other notation can explain more
+                break
         elif base == 10 and len(series) >= LEAST_RISING and rising >= RISING_SHARE * (len(series) - 1):
             found.append(_Counter(rising // 2, column, numbers, modulus))
     return found
@@ -82,11 +84,14 @@ def _parse(names: Sequence[Name], layout: Layout) -> dict[bytes, _Row]:
         match = pattern.fullmatch(text)
         if match:
             groups = match.groups()
-            fields = tuple(field.lower() for field in groups[:at] + groups[at + 1 :])
+            fields = tuple(map(bytes.lower, groups[:at] + groups[at + 1 :]))
             rows[text] = _Row(fields, groups[at])
+    data = b" ".join(row.data for row in rows.values())
+    dots = data.count(b".")
+    if not dots:
+        return rows
     # Some tools end every label of data with a hyphen.
-    dots = sum(row.data.count(b".") for row in rows.values())
-    marked = dots > 1 and dots == sum(row.data.count(b"-.") for row in rows.values())
+    marked = dots > 1 and dots == data.count(b"-.")
     dropped = b"-." if marked else b"."
     return {text: _Row(row.fields, row.data.translate(None, dropped)) for text, row in rows.items()}
 

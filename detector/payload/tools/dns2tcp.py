@@ -17,6 +17,8 @@ ACK = 0x10
 MODULUS = 1 << 16
 LEAST_PACKETS = 4  # whose numbers follow each other, to name the tool without its handshake
 
+# The first six bits of the seventh byte, so that most other names need no decoding.
+_TYPE = re.compile(rb".{8}[BCFG]", re.DOTALL)
 _HANDSHAKE = re.compile(rb"[^=]{10,}\.=(?:auth|connect|resource)(?:\..*)?", re.IGNORECASE)
 
 
@@ -37,7 +39,9 @@ def read(names: Sequence[Name]) -> Reading:
     sessions = defaultdict(list)
     for name in names:
         text = name.text.replace(b".", b"")
-        raw = BASE64.decode(text) if BASE64.fits(text) else b""
+        if not _TYPE.match(text) or not BASE64.fits(text):
+            continue
+        raw = BASE64.decode(text)
         if len(raw) >= HEADER and raw[6] & ~ACK in (NOP, DATA):
             body = raw[HEADER:] if raw[6] & DATA else b""
             sessions[raw[:2]].append(Piece(name, body, int.from_bytes(raw[4:6])))

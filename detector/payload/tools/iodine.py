@@ -30,6 +30,7 @@ _CODECS = (
 _GREETING = re.compile(rb"vaaaak[a-z0-5]{5}(?:\.|\Z)|z[a-z0-5]{3}aa-aaahhh-drink-mal", re.IGNORECASE)
 _CODEC_CHECK = re.compile(rb"y[tsuvr]b[a-z0-5]{3}(?:\.|\Z)", re.IGNORECASE)
 _CONTROL = re.compile(rb"[ilnoprsvyz][a-z0-5]{3}", re.IGNORECASE)
+_FIRST_FRAGMENT = re.compile(rb".[aeimquy2][a-h]", re.IGNORECASE)  # see `_place`
 _DATA = re.compile(rb"[0-9a-f][a-z0-5]{3}[a-z0-9].", re.IGNORECASE | re.DOTALL)
 
 
@@ -64,7 +65,7 @@ def _payload(fragments: Sequence[Name], codec: Encoding) -> Payload:
 
 def read(names: Sequence[Name]) -> Reading:
     fragments = [name for name in names if _DATA.match(name.text)]
-    starts = {_body(name) for name in fragments if _place(name)[1] == 0}
+    starts = {_body(name) for name in fragments if _FIRST_FRAGMENT.match(name.text)}
     packets = Counter(
         codec
         for body in starts
