@@ -6,7 +6,7 @@
     relay        in a fleet, the same questions and replies as bytes, by way of the hub
     writer       takes batches, and writes them in a thread of its own; a `keeper` pairs it with upkeep
     columns      the columns of `schema`, from a batch and back; `domain_column` spells the domains
-    files        the folder's layout; `parquet` reads and writes one file
+    files        the folder's layout; `parquet` reads and writes one file, in `parts` by domain
     rereading    after a crash, leaves out what a log brings again since the checkpoint's `mark`
     recovery     and gives back what other sources can't
     upkeep       a second thread, for `compaction`, `retention` and the search for damage

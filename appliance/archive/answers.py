@@ -105,6 +105,14 @@ class Totals(NamedTuple):
     score: float | None  # the highest
 
 
+class Overview(NamedTuple):
+    """Hosts and domains are busiest first, and steps oldest first."""
+
+    hosts: list[Totals]
+    domains: list[Totals]
+    steps: list[Step]
+
+
 class ScoredBatch(NamedTuple):
     batch: "Batch"
     scores: "NDArray[np.float32]"  # not a number in a fleet

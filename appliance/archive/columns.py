@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.appliance.archive.domain_column import domains_of
 from exfilwatch.appliance.archive.files import MICROSECONDS
+from exfilwatch.appliance.archive.parts import MIXED
 from exfilwatch.appliance.archive.schema import SCHEMA
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import Batch
@@ -49,6 +50,7 @@ def to_table(entries: list[Entry]) -> pa.Table:
         "answer_bytes": batch.answer_bytes,
         "process": _process_texts(batch),
         "address": addresses,
+        "part": np.full(len(batch), MIXED, np.uint8),
         "live": np.repeat([entry.is_live for entry in entries], sizes),
         "serial": np.concatenate([entry.serial + np.arange(len(entry.batch)) for entry in entries]),
     }

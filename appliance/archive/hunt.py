@@ -16,7 +16,15 @@ import numpy as np
 import pyarrow as pa
 
 from exfilwatch.appliance.archive import engine, files, relay
-from exfilwatch.appliance.archive.answers import Answer, ArchivedQuery, Reply, ScoredBatch, Step, Totals
+from exfilwatch.appliance.archive.answers import (
+    Answer,
+    ArchivedQuery,
+    Overview,
+    Reply,
+    ScoredBatch,
+    Step,
+    Totals,
+)
 from exfilwatch.appliance.archive.files import HOUR, MICROSECONDS
 from exfilwatch.appliance.archive.search import Kind, Question, Search, displayed, some, spelled
 from exfilwatch.appliance.store import audit
@@ -103,23 +111,36 @@ class Hunt:
         if step < 1:
             raise InputError(f"a timeline's step is at least a second, not {step}")
         reply = _ask(self._state, Question("timeline", self.search, _checked(limit) + 1, step))
-        steps = []
-        for row in _grouped(reply, ["step"], {"queries": "sum", "score": "max"}):
-            steps.append(Step(float(row["step"] * step), row["queries_sum"], _score(row["score_max"])))
-        steps.sort(key=lambda one: one.ts)
+        steps = _steps(reply, step)
         return Answer(steps[-limit:], reply.coverage, len(steps) > limit)
 
     def hosts(self, limit: int = 1000) -> Answer[list[Totals]]:
         """Busiest first."""
         reply = _ask(self._state, Question("hosts", self.search, _checked(limit) + 1))
-        found = [Totals(client, *totals) for (client,), totals in _totalled(reply, "client")]
+        found = _hosts(reply)
         return Answer(found[:limit], reply.coverage, len(found) > limit)
 
     def domains(self, limit: int = 1000) -> Answer[list[Totals]]:
         """Busiest first. Names with no domain are counted under an empty one."""
         reply = _ask(self._state, Question("domains", self.search, _checked(limit) + 1))
-        found = [Totals(displayed(domain), *totals) for (domain,), totals in _totalled(reply, "domain")]
+        found = _domains(reply)
         return Answer(found[:limit], reply.coverage, len(found) > limit)
+
+    def overview(self, step: int, limit: int) -> Answer[Overview]:
+        """What `hosts`, `domains` and `timeline` give, for the time that one of them takes."""
+        reply = _ask(self._state, Question("overview", self.search, _checked(limit) + 1, step))
+        hosts = _hosts(reply)
+        domains = _domains(reply)
+        steps = _steps(reply, step)
+        is_cut = max(len(hosts), len(domains), len(steps)) > limit
+        return Answer(Overview(hosts[:limit], domains[:limit], steps[-limit:]), reply.coverage, is_cut)
+
+    def within(self, since: float, until: float) -> "Hunt":
+        """Those of its queries that lie between the two times."""
+        own = self.search
+        if own.until is not None:
+            until = min(until, own.until)
+        return Hunt(self._state, msgspec.structs.replace(own, since=max(since, own.since or 0), until=until))
 
     def _rows(self, kind: Kind, search: Search, limit: int) -> Answer[pa.Table | None]:
         table, coverage = _ask(self._state, Question(kind, search, _checked(limit) + 1))
@@ -178,11 +199,26 @@ def _score(stored: float | None) -> float | None:
     return None if stored is None else round(stored, _SCORE_DECIMALS)
 
 
+def _hosts(reply: Reply) -> list[Totals]:
+    return [Totals(client, *totals) for (client,), totals in _totalled(reply, "client")]
+
+
+def _domains(reply: Reply) -> list[Totals]:
+    return [Totals(displayed(domain), *totals) for (domain,), totals in _totalled(reply, "domain")]
+
+
+def _steps(reply: Reply, step: int) -> list[Step]:
+    rows = _grouped(reply, ["step"], {"queries": "sum", "score": "max"})
+    steps = [Step(float(row["step"] * step), row["queries_sum"], _score(row["score_max"])) for row in rows]
+    return sorted(steps, key=lambda one: one.ts)
+
+
 def _grouped(reply: Reply, keys: list[str], measures: dict[str, str]) -> list[dict[str, Any]]:
-    """Several sites may each have a row for the same keys."""
+    """Several sites may each have a row for the same keys. A row that lacks them is of another list."""
     if reply.table is None:
         return []
-    return list(reply.table.group_by(keys, use_threads=False).aggregate(list(measures.items())).to_pylist())
+    keyed = reply.table.filter(reply.table[keys[0]].is_valid())
+    return list(keyed.group_by(keys, use_threads=False).aggregate(list(measures.items())).to_pylist())
 
 
 def _totalled(reply: Reply, *keys: str) -> Iterator[tuple[list[str], tuple[int, float, float, float | None]]]:

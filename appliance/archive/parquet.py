@@ -10,11 +10,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from exfilwatch.appliance.archive import files
+from exfilwatch.appliance.archive import files, parts
 from exfilwatch.appliance.archive.schema import SCHEMA
 
 FAILURES = (OSError, pa.ArrowException)
-GROUP_ROWS = 1 << 18  # queries in a row group, which is what is held in memory at once
+GROUP_ROWS = 1 << 18  # queries that are held in memory at once, and the most in a row group
 
 # The store must not be the one to find the disk full. The smaller of these two is left free.
 _SPARE_BYTES = 256 << 20
@@ -35,7 +35,8 @@ def write(root: Path, folder: Path, first: int, last: int, tables: Iterable[pa.T
     try:
         with _writer(unfinished) as writer:
             for table in tables:
-                writer.write_table(table, GROUP_ROWS)
+                for part in parts.parted(table):
+                    writer.write_table(part, GROUP_ROWS)
         os.fsync(handle)
         name = files.file_name(first, last, files.checksum_of(Path(unfinished)))
         for step in reversed((folder / name).relative_to(root).parents):
@@ -76,6 +77,6 @@ def _writer(path: str) -> pq.ParquetWriter:
         use_dictionary=[name for name in SCHEMA.names if name not in _RISING],
         column_encoding=dict.fromkeys(_RISING, "DELTA_BINARY_PACKED"),
         dictionary_pagesize_limit=_DICTIONARY_BYTES,
-        write_statistics=list(_RISING),
+        write_statistics=[*_RISING, "part"],
         store_schema=False,
     )

@@ -20,6 +20,7 @@ SCHEMA = pa.schema(
         ("address", pa.binary(16)),
         ("live", pa.bool_()),
         ("serial", pa.int64()),
+        ("part", pa.uint8()),  # see `parts`
     ]
 )
 

@@ -87,13 +87,13 @@ class Search(msgspec.Struct, frozen=True):
         return ", ".join(parts) or "all queries"
 
 
-Kind = Literal["newest", "oldest", "timeline", "hosts", "domains", "zones"]
+Kind = Literal["newest", "oldest", "timeline", "hosts", "domains", "zones", "overview"]
 
 
 class Question(msgspec.Struct, frozen=True):
     kind: Kind
     search: Search
-    limit: int  # rows
+    limit: int  # rows; in an overview, of each of its lists
     step: int = HOUR  # seconds, of a timeline
     zones: tuple[str, ...] = ()  # as `spelled`, for the kind "zones"
 

@@ -5,6 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from exfilwatch.appliance.archive.files import MICROSECONDS
+from exfilwatch.appliance.archive.parts import MIXED, part_of
 from exfilwatch.appliance.archive.schema import SCHEMA
 from exfilwatch.appliance.archive.search import Kind, Question, Search, network_of
 from exfilwatch.sensor import hosts, names
@@ -12,11 +13,16 @@ from exfilwatch.sensor import hosts, names
 # Whole labels in wire form, as hexadecimal. A label may hold bytes that look like the start of another.
 _LABELS = "|".join(f"{size:02X}.{{{2 * size}}}" for size in range(1, names.MAX_LABEL + 1))
 
+# Each test is far slower than the one before it, and few names get as far as the pattern.
 MACROS = f"""
-    CREATE MACRO is_under(name, zone) AS
-        CASE WHEN ends_with(lower(name::VARCHAR), lower(zone::VARCHAR))
-        THEN regexp_full_match(left(hex(name), 2 * (octet_length(name) - octet_length(zone))), '({_LABELS})*')
-        ELSE false END
+    CREATE MACRO bytes_before(name, zone) AS octet_length(name) - octet_length(zone);
+    CREATE MACRO is_under(name, zone) AS CASE
+        WHEN name = zone THEN true
+        WHEN bytes_before(name, zone) < 0 THEN false
+        WHEN NOT ends_with(lower(name::VARCHAR), lower(zone::VARCHAR)) THEN false
+        WHEN bytes_before(name, zone) = 0 THEN true
+        WHEN hex(name[1:1]) = lpad(hex(bytes_before(name, zone) - 1), 2, '0') THEN true
+        ELSE regexp_full_match(left(hex(name), 2 * bytes_before(name, zone)), '({_LABELS})*') END
 """
 
 _FILES = "read_parquet($files, hive_partitioning = false)"
@@ -46,6 +52,16 @@ _ZONES = f"""
     GROUP BY zone, client ORDER BY row_number() OVER (PARTITION BY zone ORDER BY count(*) DESC), zone
 """
 
+# The hosts, the domains and the timeline from one reading. Each row has one of the three keys.
+_OVERVIEW = f"""
+    SELECT * FROM (
+        SELECT client, CASE WHEN has_domain THEN domain ELSE '' END AS own_domain,
+            epoch_us(ts) // $step AS step, {_TOTALS}
+        FROM found GROUP BY GROUPING SETS (client, own_domain, step)) AS totals(client, domain)
+    QUALIFY row_number() OVER (
+        PARTITION BY client IS NULL, domain IS NULL ORDER BY step DESC, queries DESC, client, domain) <= $most
+"""
+
 _SELECTS = {
     "newest": f"SELECT {_QUERY} FROM found ORDER BY found.ts DESC, serial DESC",
     "oldest": f"SELECT {_QUERY} FROM found ORDER BY found.ts, serial",
@@ -55,19 +71,25 @@ _SELECTS = {
     "domains": f"""SELECT CASE WHEN has_domain THEN domain ELSE '' END AS domain, {_TOTALS}
         FROM found GROUP BY 1 ORDER BY queries DESC, 1""",
     "zones": _ZONES,
+    "overview": _OVERVIEW,
 }
 
 
 def reply_schema(kind: Kind) -> pa.Schema:
     """The columns that the kind's statement gives."""
     if kind in ("newest", "oldest"):
-        left_out = ("ts", "has_domain", "address", "live")
+        left_out = ("ts", "has_domain", "address", "live", "part")
         return pa.schema([("ts", pa.int64()), *(one for one in SCHEMA if one.name not in left_out)])
     if kind == "timeline":
         return pa.schema([("step", pa.int64()), ("queries", pa.int64()), ("score", pa.float32())])
-    keys = {"hosts": ["client"], "domains": ["domain"], "zones": ["zone", "client"]}[kind]
+    keys = {
+        "hosts": [("client", pa.string())],
+        "domains": [("domain", pa.string())],
+        "zones": [("zone", pa.string()), ("client", pa.string())],
+        "overview": [("client", pa.string()), ("domain", pa.string()), ("step", pa.int64())],
+    }
     counts = [(name, pa.int64()) for name in ("queries", "first", "last")]
-    return pa.schema([*((key, pa.string()) for key in keys), *counts, ("score", pa.float32())])
+    return pa.schema([*keys[kind], *counts, ("score", pa.float32())])
 
 
 class Statement:
@@ -81,9 +103,14 @@ class Statement:
     def answering(cls, question: Question) -> "Statement":
         statement = cls()
         found = f"SELECT * FROM {_FILES} WHERE {statement._condition(question.search)}"
-        limit = statement._bound(question.limit)
-        statement.text = f"WITH found AS NOT MATERIALIZED ({found}) {_SELECTS[question.kind]} LIMIT {limit}"
-        if question.kind == "timeline":
+        if question.zones:
+            found += f" AND ({_in_parts_of(question.zones)})"
+        statement.text = f"WITH found AS NOT MATERIALIZED ({found}) {_SELECTS[question.kind]}"
+        if question.kind == "overview":
+            statement.parameters["most"] = question.limit
+        else:
+            statement.text += f" LIMIT {statement._bound(question.limit)}"
+        if question.kind in ("timeline", "overview"):
             statement.parameters["step"] = question.step * MICROSECONDS
         if question.kind == "zones":
             pairs = [(parent, zone) for zone in question.zones for parent in _parents(zone)]
@@ -117,7 +144,7 @@ class Statement:
         if search.clients:
             parts.append(self._of_clients(search.clients))
         if search.zones:
-            parts += self._of_zones(search.zones)
+            parts += [_in_parts_of(search.zones), *self._of_zones(search.zones)]
         return " AND ".join(f"({part})" for part in parts)
 
     def _of_clients(self, clients: tuple[str, ...]) -> str:
@@ -148,6 +175,13 @@ class Statement:
         parents = sorted({parent for zone in deep for parent in _parents(zone)})
         by_name = " OR ".join(f"is_under(name, {self._bound(names.from_text(zone))})" for zone in deep)
         return [f"{whole} OR list_contains({self._bound(parents)}, domain)", f"{whole} OR {by_name}"]
+
+
+def _in_parts_of(zones: tuple[str, ...]) -> str:
+    wanted = {part_of(zone) for zone in zones}
+    if None in wanted:
+        return "true"
+    return " OR ".join(f"part = {part}" for part in (*wanted, MIXED))
 
 
 def _parents(zone: str) -> list[str]:

@@ -1,6 +1,7 @@
 """What the archive holds on a host, a domain or a channel, gathered for one page."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
@@ -14,10 +15,11 @@ from exfilwatch.sensor import hosts
 
 OFF = "The archive is turned off, so new queries are not kept. Set archive.enabled to turn it on."
 _QUERIES = 100  # the latest
-_COUNTED = 10_000  # hosts, and domains
+_COUNTED = 10_000  # hosts, domains, and steps of the overview
 _MOST_BARS = 96
 _FEWEST_BARS = 24  # so that one query is a bar and not a wall
 _STEPS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86_400)  # seconds of one bar
+_OVERVIEW_STEP = 900  # seconds; each longer bar is a multiple of it
 
 
 class Lookups(NamedTuple):
@@ -62,26 +64,44 @@ def guess(text: str) -> dict[str, str]:
 
 
 def gather(hunt: Hunt) -> Lookups:
-    by_host = hunt.hosts(_COUNTED)
-    if not by_host.found:
-        return Lookups(by_host.coverage, by_host.coverage.warnings, [], [], False, [], [], 1)
-    first = min(one.first for one in by_host.found)
-    last = max(one.last for one in by_host.found)
+    """The whole archive is read once. What is asked after that needs only a short time of it."""
+    overview = hunt.overview(_OVERVIEW_STEP, _COUNTED)
+    by_host, by_domain, steps = overview.found
+    warnings = overview.coverage.warnings
+    if not steps:
+        return Lookups(overview.coverage, warnings, [], [], False, [], [], 1)
+    first = min(one.first for one in by_host)
+    last = max(one.last for one in by_host)
+    if overview.is_cut:  # a host that isn't listed may have asked earlier or later
+        first = min(first, steps[0].ts)
+        last = max(last, steps[-1].ts)
     step = _step(last - first)
-    by_domain = hunt.domains(_COUNTED)
-    latest = hunt.queries(_QUERIES)
-    timeline = hunt.timeline(step, _MOST_BARS + 1)
-    warnings = [one for answer in (by_host, by_domain, latest, timeline) for one in answer.coverage.warnings]
+    if step < _OVERVIEW_STEP:
+        timeline = hunt.within(steps[0].ts, steps[-1].ts + _OVERVIEW_STEP).timeline(step, _MOST_BARS + 1)
+        bars = timeline.found
+        warnings += timeline.coverage.warnings
+    else:
+        bars = steps
+    latest = hunt.within(_start_of_latest(steps), steps[-1].ts + _OVERVIEW_STEP).queries(_QUERIES)
     return Lookups(
-        coverage=by_host.coverage,
-        warnings=list(dict.fromkeys(warnings)),
-        hosts=_flagged_first(by_host.found),
-        domains=_flagged_first(by_domain.found),
-        is_cut=by_host.is_cut or by_domain.is_cut,
+        coverage=overview.coverage,
+        warnings=list(dict.fromkeys(warnings + latest.coverage.warnings)),
+        hosts=_flagged_first(by_host),
+        domains=_flagged_first(by_domain),
+        is_cut=overview.is_cut,
         queries=latest.found,
-        bars=_without_gaps(timeline.found, first, last, step),
+        bars=_bars(bars, first, last, step),
         step=step,
     )
+
+
+def _start_of_latest(steps: Sequence[Step]) -> float:
+    queries = 0
+    for step in reversed(steps):
+        queries += step.queries
+        if queries >= _QUERIES:
+            return step.ts
+    return steps[0].ts
 
 
 def _step(span: float) -> int:
@@ -93,8 +113,16 @@ def _flagged_first(totals: list[Totals]) -> list[Totals]:
     return sorted(totals, key=lambda one: (one.score or 0) < FLAGGED)
 
 
-def _without_gaps(steps: Sequence[Step], first: float, last: float, step: int) -> list[Step]:
-    known = {int(one.ts // step): one for one in steps}
+def _bars(steps: Sequence[Step], first: float, last: float, step: int) -> list[Step]:
+    """The steps may be shorter than a bar."""
+    in_bar = defaultdict(list)
+    for one in steps:
+        in_bar[int(one.ts // step)].append(one)
     end = int(last // step) + 1
     start = min(int(first // step), end - _FEWEST_BARS)
-    return [known.get(at, Step(at * step, 0, None)) for at in range(max(start, 0), end)]
+    return [_joined(at * step, in_bar[at]) for at in range(max(start, 0), end)]
+
+
+def _joined(ts: float, steps: Sequence[Step]) -> Step:
+    scores = [one.score for one in steps if one.score is not None]
+    return Step(ts, sum(one.queries for one in steps), max(scores, default=None))

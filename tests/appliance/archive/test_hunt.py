@@ -10,9 +10,9 @@ import duckdb
 import numpy as np
 import pytest
 
-from exfilwatch.appliance.archive import engine, files
+from exfilwatch.appliance.archive import engine, files, parquet, parts
 from exfilwatch.appliance.archive.answers import Step, Totals
-from exfilwatch.appliance.archive.hunt import Archive, Hunt
+from exfilwatch.appliance.archive.hunt import Archive, Hunt, sightings
 from exfilwatch.appliance.archive.search import Search, when
 from exfilwatch.appliance.store import audit
 from exfilwatch.appliance.store.database import Database
@@ -79,6 +79,41 @@ def test_zones_match_as_names_do_whatever_their_bytes(tmp_path):
     with closing(Database.create(tmp_path, None)) as database:
         found = Archive(tmp_path, database).sightings("ann", expected).found
     assert {zone: totals.queries for zone, (totals,) in found.items()} == expected
+
+
+def test_a_file_in_parts_hides_no_query_of_a_zone(tmp_path):
+    domains = [
+        "a.com",
+        "b.com",
+        "c.com",
+        "d.com",
+        "shop.co.uk",
+        "t.duckdns.org",
+        "lan",
+        "corp.lan",
+        r"\255.org",
+    ]
+    kinds = [Query(START, "::1", ".")] + [Query(START, "::1", f"x.y.{domain}") for domain in domains]
+    kinds.append(Query(START, "::1", "lan"))
+    repeats = parts.FEWEST_ROWS // len(kinds) + 1
+    fill(tmp_path, Batch.from_queries(kinds).take(np.tile(np.arange(len(kinds)), repeats)))
+    (file,) = files.under(tmp_path / files.FOLDER)
+    assert [set(group["part"].to_pylist()) for group in parquet.row_groups(file.path)] == [{0}, {1}, {2}, {3}]
+    expected = dict.fromkeys([*domains, "co.uk", "duckdns.org", "y.a.com"], 1) | {"com": 4, "lan": 3}
+    for zone, count in expected.items():
+        assert [one.queries for one in hunted(tmp_path, domain=zone).hosts().found] == [count * repeats], zone
+    found = sightings(tmp_path, ["a.com", "duckdns.org"]).found
+    assert [totals.queries for (totals,) in found.values()] == [repeats, repeats]
+
+
+@pytest.mark.parametrize("limit", [1, 100])
+def test_an_overview_is_the_hosts_the_domains_and_the_timeline(state, limit):
+    hunt = hunted(state, since=START + 1)
+    overview = hunt.overview(900, limit)
+    assert overview.found.hosts == hunt.hosts(limit).found
+    assert overview.found.domains == hunt.domains(limit).found
+    assert overview.found.steps == hunt.timeline(900, limit).found
+    assert overview.is_cut == (limit == 1)
 
 
 def test_totals_and_timeline(state):
