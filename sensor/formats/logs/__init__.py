@@ -12,7 +12,8 @@ A format is data: a `LogFormat` in the `catalog`. The three readers only cut lin
 one for each role, such as `qname`. From there all is shared, in `reader`: the meaning of a time
 (`time_column`), a name (`escapes`, `name_text`), a host or type (`values`) and a response (`pairing`,
 `answers`), and the count of the records that gave no query (`rows`, `skips`). Python reads only the
-distinct values of a column, and the odd cells.
+distinct values of a column, and the odd cells. JSON is checked and picked from in one compiled pass
+(`json_scan`), which makes no object for a record.
 """
 
 from collections.abc import Iterator

@@ -7,11 +7,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.sensor.formats.logs.byte_masks import byte_at
 from exfilwatch.sensor.formats.logs.columns import Cells
 from exfilwatch.sensor.formats.logs.spans import Bytes, Numbers
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
-COMMA, DOT, COLON, MINUS, OPEN, CLOSE, QUOTE, ZERO, NINE, LETTER_A, LETTER_F = b',.:-[]"09af'
+COMMA, DOT, COLON, MINUS = b",.:-"
 MAX_SIZE = 0xFFFF
 IPV4_SIZE = 4
 IPV6_SIZE = 16
@@ -20,6 +21,16 @@ _HEADER = struct.Struct(">4xHH4x")  # of a DNS message: the numbers of questions
 _RECORD = struct.Struct(">8xH")  # after a record's name: the size of its data
 _QUESTION_END = 4  # bytes after a question's name
 _POINTER = 0xC0
+
+# The kinds of byte, as bits. A table is faster than a row of tests whose outcome the processor can't predict.
+_NUMERIC = 1
+_HEX_LETTER = 2
+_PUNCTUATION = 4  # of a JSON array
+_OTHER = 8
+_KINDS = np.full(256, _OTHER, np.uint8)
+_KINDS[list(b"0123456789.:")] = _NUMERIC
+_KINDS[list(b"abcdef")] = _HEX_LETTER
+_KINDS[list(b'[]"')] = _PUNCTUATION
 
 
 def sizes(cells: Cells) -> NDArray[np.uint16]:
@@ -73,24 +84,20 @@ def _measure_all(text: Bytes, spans: Numbers, found: NDArray[np.uint16]) -> None
 @checked_kernel
 def _measure(text: Bytes, at: int, stop: int) -> tuple[int, int]:
     """The size of one answer, and where the next begins."""
-    size = dots = colons = letters = others = 0
-    while at < stop and text[at] != COMMA:
-        byte = text[at]
+    size = dots = colons = kinds = 0
+    while at < stop and byte_at(text, at) != COMMA:
+        byte = byte_at(text, at)
         at += 1
-        if byte in (OPEN, CLOSE, QUOTE):  # of a JSON array
-            continue
-        size += 1
+        kinds |= _KINDS[byte]
+        if _KINDS[byte] != _PUNCTUATION:
+            size += 1
         if byte == DOT:
             dots += 1
-        elif byte == COLON:
+        if byte == COLON:
             colons += 1
-        elif LETTER_A <= byte <= LETTER_F:
-            letters += 1
-        elif not ZERO <= byte <= NINE:
-            others += 1
-    if others == 0 and colons >= 2:
+    if not kinds & _OTHER and colons >= 2:
         size = IPV6_SIZE
-    elif others == 0 and letters == 0 and dots == 3:
+    elif not kinds & (_OTHER | _HEX_LETTER) and dots == 3:
         size = IPV4_SIZE
     elif size == 1 and text[at - 1] == MINUS:  # unset
         size = 0

@@ -1,8 +1,8 @@
 """Columns of cells, with no Python object for each cell."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from exfilwatch.sensor.formats.logs.spans import Bytes, Mask, Numbers
 
 Meaning = TypeVar("Meaning")
 
+LF = ord("\n")
+MAX_ROWS = 50_000  # read at a time, which bounds the memory that short lines take
 UNSET = b"-"  # the cell of a field that a record lacks
 MAX_REMEMBERED = 1 << 23  # bytes that one `Memo` holds between blocks
 _ENTRY_SIZE = 128  # bytes that an entry takes, besides its cell
@@ -38,8 +40,12 @@ class Cells:
     @classmethod
     def from_lines(cls, block: bytes) -> "Cells":
         """Each line ends in a line feed."""
-        stops = np.flatnonzero(_array(block) == ord("\n"))
-        return cls.between(block, np.concatenate([[0], stops + 1])[:-1], stops)
+        return cls.ended_at(block, places_of(LF, block))
+
+    @classmethod
+    def ended_at(cls, data: bytes, stops: Numbers) -> "Cells":
+        """Cells with one byte between them."""
+        return cls.between(data, np.append(0, stops + 1)[:-1], stops)
 
     @classmethod
     def between(cls, data: bytes, starts: Numbers, stops: Numbers) -> "Cells":
@@ -80,11 +86,11 @@ class Cells:
             spans.mark_equal(self.text, self.spans, _array(value), found)
         return found
 
-    def containing(self, *words: bytes) -> Mask:
+    def containing(self, *words: bytes, unless_after: bytes = b"") -> Mask:
         found = np.zeros(len(self), np.bool_)
         for word in words:
             if word[0] in self.data:
-                spans.mark_containing(self.text, self.spans, _array(word), found)
+                spans.mark_containing(self.text, self.spans, _array(word), _array(unless_after), found)
         return found
 
     def starting_with(self, initials: bytes) -> Mask:
@@ -129,44 +135,56 @@ class Cells:
         return self.take(firsts[:count]), codes
 
 
-class Memo(Generic[Meaning]):
+class Memo(dict[bytes, Meaning]):
     """The meaning of each cell, so that Python reads a value once however often it occurs."""
 
     def __init__(self, meaning: Callable[[bytes], Meaning], dtype: str) -> None:
         self._meaning = meaning
         self._dtype = dtype
-        self._known: dict[bytes, Meaning] = {}
         self._size = 0
+
+    def __missing__(self, cell: bytes) -> Meaning:
+        meaning = self[cell] = self._meaning(cell)
+        self._size += len(cell) + _ENTRY_SIZE
+        return meaning
 
     @property
     def is_full(self) -> bool:
         return self._size > MAX_REMEMBERED
 
     def clear(self) -> None:
-        self._known = {}
+        super().clear()
         self._size = 0
 
     def of(self, cells: Cells) -> NDArray[Any]:
         distinct, codes = cells.distinct()
-        keys = list(distinct)
-        for key in set(keys).difference(self._known):
-            self._known[key] = self._meaning(key)
-            self._size += len(key) + _ENTRY_SIZE
-        return np.array(list(map(self._known.__getitem__, keys)), self._dtype).take(codes)
+        return np.array(list(map(self.__getitem__, distinct)), self._dtype).take(codes)
 
 
-def first_given(choices: Iterable[Cells]) -> Cells | None:
-    """Each row's first cell that holds anything. A choice is fetched only if some row needs it."""
-    found: Cells | None = None
-    for cells in choices:
-        if found is None:
-            found = cells
-        else:
-            is_better = found.among(UNSET, b"") & ~cells.among(UNSET)
-            found = found.replaced(is_better, cells.take(is_better))
-        if not found.among(UNSET, b"").any():
-            break
+def first_given(choices: Sequence[Cells]) -> Cells | None:
+    """Each row's first cell that holds anything."""
+    if not choices:
+        return None
+    found = choices[0]
+    for cells in choices[1:]:
+        is_better = found.among(UNSET, b"") & ~cells.among(UNSET)
+        found = found.replaced(is_better, cells.take(is_better))
     return found
+
+
+def lines_in_pieces(block: bytes) -> Iterator[Cells]:
+    """At most MAX_ROWS lines at a time, each piece with only its own bytes. Each line ends in a line feed."""
+    ends = places_of(LF, block)
+    start = 0
+    for first in range(0, len(ends), MAX_ROWS):
+        stops = ends[first : first + MAX_ROWS]
+        yield Cells.ended_at(block[start : stops[-1] + 1], stops - start)
+        start = stops[-1] + 1
+
+
+def places_of(byte: int, data: bytes) -> Numbers:
+    places = np.empty(len(data), np.int64)  # takes memory only where it is written
+    return places[: spans.find_all(_array(data), byte, places)]
 
 
 def _array(data: bytes) -> Bytes:

@@ -3,13 +3,14 @@
 import codecs
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
 from exfilwatch.sensor.formats.logs.lines import MAX_LINE, OVERLONG, LineCutter
 
 SAVED_ENCODING = "latin-1"  # carries any bytes through text, such as the JSON of a saved position
-MAX_DAMAGED = 1000  # objects in one chunk. Each costs the JSON library a pass over the chunk
+MAX_DAMAGED = 1000  # objects in one step. Each costs the JSON library a pass over the step
 HEAD = 64  # bytes of a first line that show the kind of file
 
 # The start of an object whose list holds the records, as Azure, AWS and Splunk write it.
@@ -63,8 +64,15 @@ class RecordCutter:
             self.kind = _kind_of(data)
         if self.kind == "lines":
             return self._lines.cut(data) + (self._lines.finish() if last else b"")
-        records, self._held = _objects(data, last) if self.kind == "json" else _events(data, last)
-        return b"".join(record + b"\n" for record in records)
+        return b"".join(record + b"\n" for record in self._records(data, last))
+
+    def _records(self, data: bytes, last: bool) -> Iterator[bytes]:
+        """A document is read in steps, since damage costs a pass over all that is read at once."""
+        cut = _objects if self.kind == "json" else _events
+        for start in range(0, len(data), MAX_LINE):
+            stop = start + MAX_LINE
+            records, self._held = cut(self._held + data[start:stop], last and stop >= len(data))
+            yield from records
 
 
 def _kind_of(start: bytes) -> str:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,7 @@ class Sample:
 def _objects(record: dict[str, Any], wrapper: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     yield wrapper, record
     for key, value in record.items():
-        is_plain_key = key.isprintable() and not {'"', "\\"} & set(key)  # msgspec takes no other
+        is_plain_key = key.isprintable() and not {'"', "\\"} & set(key)  # `Fields` finds no other
         if isinstance(value, dict) and len(wrapper) < MAX_WRAPPERS and is_plain_key:
             yield from _objects(value, (*wrapper, key))
 
@@ -69,22 +68,20 @@ class JsonReader(Reader):
     def __init__(self, form: LogFormat, wrapper: Path, report: SourceReport, times: TimeReader) -> None:
         super().__init__(form, report, times)
         self._wrapper = wrapper
-        self._fields = Fields(wrapper, [name for role in form.fields for name in form.names(role)])
+        names = [name for role in form.fields for name in form.names(role)]
+        self._fields = Fields(wrapper, names, listed=form.names("answers"))
 
     def save(self) -> dict[str, Any]:
         return {"wrapper": list(self._wrapper)}
 
-    def _rows(self, block: bytes, first_line: int) -> Rows:
+    def _rows(self, lines: Cells, first_line: int) -> Rows:
         form = self.format
-        rows = Rows.from_lines(block, first_line, b"\r ", self._report)
+        rows = Rows.from_lines(lines, first_line, b"\r ", self._report)
         if form.word:
-            rows.ignore(~rows[LINE].containing(form.word), form.other)
-        lines = list(compress(block.split(b"\n"), rows.good.tobytes()))
-        is_bad = np.zeros(len(rows), bool)
-        is_bad[np.flatnonzero(rows.good)[self._fields.load(lines)]] = True
-        rows.reject(is_bad, BAD_JSON, LINE)
-        columns = {role: self._fields.column(form.names(role)) for role in form.fields if role != "answers"}
-        columns["answers"] = self._fields.lists(form.names("answers"))
+            rows.ignore(~rows[LINE].containing(form.word, unless_after=form.aside), form.other)
+        records = self._fields.read(rows.good_lines())
+        rows.reject(~records.is_object, BAD_JSON, LINE)
+        columns = {role: records.column(form.names(role)) for role in form.fields}
         return Rows(columns, rows.numbers[rows.good], self._report)
 
 
@@ -98,10 +95,10 @@ class Envelope:
     def unwrap(self, block: bytes) -> bytes:
         """A line of text gets its envelope's time in front. A line that is no envelope stays as it is."""
         lines = block.split(b"\n")[:-1]
-        bad = set(self._fields.load(lines))
-        places = [place for place in range(len(lines)) if place not in bad]
-        messages = self._fields.column(_LINE) or Cells.unset(len(places))
-        times = self._fields.column(_TIME) or Cells.unset(len(places))
+        records = self._fields.read(Cells.from_lines(block))
+        places = np.flatnonzero(records.is_object).tolist()
+        messages = records.column(_LINE) or Cells.unset(len(places))
+        times = records.column(_TIME) or Cells.unset(len(places))
         for place, message, time in zip(places, messages, times, strict=True):
             if message.startswith(b"<Event"):
                 message = documents.event_to_json(message)

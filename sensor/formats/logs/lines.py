@@ -1,5 +1,7 @@
 """Bytes in, whole lines of bounded length out."""
 
+from collections.abc import Iterator
+
 MAX_LINE = 1 << 20  # bytes
 # Stands in for a line past the limit, so that line numbers stay true.
 OVERLONG = b"\0overlong\0"
@@ -12,14 +14,14 @@ class LineCutter:
         self._parts: list[bytes] = []
 
     def cut(self, chunk: bytes) -> bytes:
-        """The lines that `chunk`, of at most MAX_LINE bytes, completes. Each ends in a line feed."""
+        """The lines that `chunk` completes. Each ends in a line feed."""
         first = chunk.find(b"\n")
         last = chunk.rfind(b"\n")
         if first < 0:
             self._hold(chunk)
             return b""
         self._hold(chunk[:first])
-        block = b"".join([*self._parts, memoryview(chunk)[first : last + 1]])
+        block = b"".join([*self._parts, *_bounded(chunk, first, last)])
         self.pending = 0
         self._parts = []
         self._hold(chunk[last + 1 :])
@@ -39,3 +41,18 @@ class LineCutter:
             self._parts = [OVERLONG]
         elif part:
             self._parts.append(part)
+
+
+def _bounded(chunk: bytes, first: int, last: int) -> Iterator[bytes | memoryview]:
+    """The bytes from one line feed to another, both included, with OVERLONG for each line past the limit."""
+    view = memoryview(chunk)
+    at = first
+    while at < last:
+        end = chunk.rfind(b"\n", at + 1, at + MAX_LINE + 2)
+        if end < 0:
+            yield b"\n" + OVERLONG
+            end = chunk.index(b"\n", at + 1)
+        else:
+            yield view[at:end]
+        at = end
+    yield b"\n"

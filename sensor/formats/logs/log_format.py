@@ -56,6 +56,7 @@ class LogFormat:
     pattern: re.Pattern[bytes] | None = None
     mark: re.Pattern[bytes] | None = None  # found in this format's lines, with a query or without
     word: bytes = b""  # a line without it is skipped unread, as `other`
+    aside: bytes = b""  # in JSON, the word doesn't count straight after this
     other: str = NOT_A_QUERY
     filters: tuple[Filter, ...] = ()
     responses: Responses | None = None

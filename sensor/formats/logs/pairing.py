@@ -91,7 +91,9 @@ def _latest(known: NDArray[np.uint32], keys: NDArray[np.uint32], places: Numbers
     """For each key, its last place in `known` within the window before the given place, or NONE."""
     entries = np.sort(known.astype(np.uint64) << _NUMBER_BITS | np.arange(len(known), dtype=np.uint64))
     sought = keys.astype(np.uint64) << _NUMBER_BITS | places.astype(np.uint64)
-    before = entries[np.searchsorted(entries, sought) - 1]
+    order = np.argsort(sought)  # in which searching is several times as fast
+    before = np.empty_like(sought)
+    before[order] = entries[np.searchsorted(entries, sought[order]) - 1]
     found = (before & (1 << _NUMBER_BITS) - 1).astype(np.int64)
     is_match = (before >> _NUMBER_BITS == keys) & (found < places) & (places - found <= WINDOW)
     return np.where(is_match, found, NONE)

@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-import numpy as np
-
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.logs import broken_rows
+from exfilwatch.sensor.formats.logs.columns import lines_in_pieces
 from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING, RecordCutter, TooDamaged
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.reader import Reader
@@ -63,7 +62,7 @@ class Parser:
             self._report.warn("silent", self.why_empty())
 
     def parse(self, chunk: bytes, last: bool = False) -> Batch:
-        """`chunk` has at most MAX_LINE bytes. What comes after the `last` chunk is a new file."""
+        """What comes after the `last` chunk is a new file."""
         try:
             block = self._waiting + self.cutter.cut(chunk, last)
         except TooDamaged:
@@ -127,8 +126,9 @@ class Parser:
             if has_headers and part.startswith(ZEEK_FIELDS) and _ZEEK_HEADER.match(part):
                 self._reader = self._recogniser.zeek_table(part[: part.index(b"\n")].rstrip(b"\r"))
             assert self._reader
-            batches.append(self._reader.parse(part, self.lines + 1))
-            self.lines += int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n")))
+            for lines in lines_in_pieces(part):
+                batches.append(self._reader.parse_lines(lines, self.lines + 1))
+                self.lines += len(lines)
         return batches
 
     def _skip_head(self, block: bytes) -> bytes:

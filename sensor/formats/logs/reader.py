@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import NOT_SHOWN, STRAY, UNANSWERED, UNLABELLED, Batch
 from exfilwatch.sensor.formats.logs import answers, escapes, name_text, time_column, values
-from exfilwatch.sensor.formats.logs.columns import UNSET, Memo
+from exfilwatch.sensor.formats.logs.columns import UNSET, Cells, Memo
 from exfilwatch.sensor.formats.logs.log_format import LogFormat, Responses
 from exfilwatch.sensor.formats.logs.pairing import NONE, Outcomes, Pairing
 from exfilwatch.sensor.formats.logs.rows import Rows
@@ -55,8 +55,12 @@ class Reader:
         return {}
 
     def parse(self, block: bytes, first_line: int) -> Batch:
-        """`block` ends in a line feed. Queries that wait for a response come later, or from `pairing`."""
-        return self.convert(self._rows(block, first_line))
+        """`block` ends in a line feed."""
+        return self.parse_lines(Cells.from_lines(block), first_line)
+
+    def parse_lines(self, lines: Cells, first_line: int) -> Batch:
+        """Queries that wait for a response come later, or from `pairing`."""
+        return self.convert(self._rows(lines, first_line))
 
     def convert(self, rows: Rows) -> Batch:
         if not len(rows):
@@ -70,7 +74,7 @@ class Reader:
         self._filter(rows, np.ones(len(rows), bool))
         return self._batch(rows, *self._outcomes(rows))
 
-    def _rows(self, block: bytes, first_line: int) -> Rows:
+    def _rows(self, lines: Cells, first_line: int) -> Rows:
         raise NotImplementedError
 
     def _trim_memos(self) -> None:

@@ -22,9 +22,8 @@ class Rows:
         self._report = report
 
     @classmethod
-    def from_lines(cls, block: bytes, first_line: int, blank: bytes, report: SourceReport) -> "Rows":
+    def from_lines(cls, lines: Cells, first_line: int, blank: bytes, report: SourceReport) -> "Rows":
         """Counts the records. A line of only `blank` bytes is none."""
-        lines = Cells.from_lines(block)
         rows = cls({LINE: lines}, np.arange(first_line, first_line + len(lines)), report)
         rows.good = ~lines.trimmed(blank).is_empty()
         report.tally.records += int(np.count_nonzero(rows.good))

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.sensor.formats.logs.byte_masks import WIDTH, first_marked, mask_of
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
 Bytes = NDArray[np.uint8]
@@ -32,14 +33,43 @@ def mark_equal(text: Bytes, spans: Numbers, value: Bytes, found: Mask) -> None:
 
 
 @checked_kernel
-def mark_containing(text: Bytes, spans: Numbers, word: Bytes, found: Mask) -> None:
-    first = word[0]
+def mark_containing(text: Bytes, spans: Numbers, word: Bytes, unless_after: Bytes, found: Mask) -> None:
+    """Only a place that has the word's middle and last bytes gets a closer look."""
+    middle = (len(word) - 1) // 2
+    last = len(word) - 1
+    middle_byte = (word[middle],)
+    last_byte = (word[last],)
     for row in range(len(spans)):
-        cell = text[spans[row, 0] : spans[row, 1]]
-        for at in range(len(cell) - len(word) + 1):
-            if cell[at] == first and same(cell, at, at + len(word), word, 0, len(word)):
-                found[row] = True
-                break
+        first = spans[row, 0]
+        stop = spans[row, 1] - last  # of the places where the word could start
+        is_found = False
+        at = first
+        while at < stop and not is_found:
+            mask = mask_of(text, at + middle, middle_byte) & mask_of(text, at + last, last_byte)
+            while mask and not is_found:
+                start = at + first_marked(mask)
+                is_found = start < stop and same(text, start, start + len(word), word, 0, len(word))
+                if is_found and len(unless_after):
+                    before = max(start - len(unless_after), first)
+                    is_found = not same(text, before, start, unless_after, 0, len(unless_after))
+                mask &= mask - 1
+            at += WIDTH
+        found[row] |= is_found
+
+
+@checked_kernel
+def find_all(text: Bytes, byte: int, places: Numbers) -> int:
+    """Note each place of the byte, and return how many there are."""
+    count = 0
+    for at in range(0, len(text), WIDTH):
+        mask = mask_of(text, at, (byte,))
+        while mask:
+            place = at + first_marked(mask)
+            if place < len(text):  # past the end, a zero would be found
+                places[count] = place
+                count += 1
+            mask &= mask - 1
+    return count
 
 
 @checked_kernel

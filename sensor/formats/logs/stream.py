@@ -17,19 +17,21 @@ from exfilwatch.sensor.tally import Tally
 
 HEAD = 4096  # bytes that show the encoding and the line ends
 MAX_UNKNOWN = 1 << 20  # bytes in which some format has to claim a line
+CHUNK = 1 << 23  # bytes read at a time after those. Each chunk costs a millisecond, however few its queries
 
 
 def read_stream(stream: IO[bytes], name: str, tally: Tally, options: TextOptions) -> Iterator[Batch]:
     report = SourceReport(name, tally)
     head = stream.read(HEAD)
-    chunks: Iterator[bytes] = chain([head], iter(partial(stream.read, MAX_LINE), b""))
     if not head:
         raise NoDnsLog(f"{name}: the file is empty")
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise NoDnsLog(f"{name}: the text is UTF-16: save it as UTF-8")
     if frames.is_frame_stream(head):
+        chunks: Iterator[bytes] = chain([head], iter(partial(stream.read, MAX_LINE), b""))
         yield from in_time_order(frames.read_file(chunks, report), report)
         return
+    chunks = chain([head, stream.read(MAX_UNKNOWN)], iter(partial(stream.read, CHUNK), b""))
     if b"\n" not in head and b"\r" in head.rstrip():  # as spreadsheets on a Mac end lines
         chunks = (chunk.replace(b"\r", b"\n") for chunk in chunks)
     yield from in_time_order(read_text(chunks, report, options), report)

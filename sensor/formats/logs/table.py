@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from exfilwatch.sensor.formats.logs.catalog.schemas import PLAIN
-from exfilwatch.sensor.formats.logs.columns import Cells, first_given
+from exfilwatch.sensor.formats.logs.columns import Cells, first_given, places_of
 from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING
 from exfilwatch.sensor.formats.logs.log_format import REQUIRED, LogFormat
 from exfilwatch.sensor.formats.logs.reader import Reader
@@ -68,7 +68,7 @@ class _Separated:
 
     def __init__(self, lines: Cells, separator: int) -> None:
         self._lines = lines
-        self._separators = np.append(np.flatnonzero(lines.text == separator), len(lines.text))
+        self._separators = np.append(places_of(separator, lines.data), len(lines.text))
         self._firsts = np.searchsorted(self._separators, lines.starts)
         self.widths = np.searchsorted(self._separators, lines.stops) - self._firsts + 1
 
@@ -147,11 +147,11 @@ class Table(Reader):
         parts.append(rb"(?:%s%s){%d}(.*)" % (cell, after, self.width - done))
         return re.compile(b"".join(parts), re.DOTALL)
 
-    def _rows(self, block: bytes, first_line: int) -> Rows:
+    def _rows(self, lines: Cells, first_line: int) -> Rows:
         blank = _PADDING + bytes([self.separator]) + b'"'
-        rows = Rows.from_lines(block, first_line, blank, self._report)
+        rows = Rows.from_lines(lines, first_line, blank, self._report)
         lines = rows.good_lines()
-        if b'"' in block:
+        if b'"' in lines.data:
             *found, beyond = groups_of(lines, self._row, b"")
         else:
             separated = _Separated(lines, self.separator)
@@ -159,7 +159,7 @@ class Table(Reader):
             beyond = separated.column(self.width, to_the_end=True)
         by_place = dict(zip(self._wanted, map(_contents, found), strict=True))
         columns = {
-            role: first_given(by_place[place] for place in places)
+            role: first_given([by_place[place] for place in places])
             for role, places in self._header.places.items()
         }
         rows = Rows(columns, rows.numbers, self._report)
@@ -190,17 +190,17 @@ class ZeekTable(Reader):
     def save(self) -> dict[str, Any]:
         return {"zeek": self._header.decode(SAVED_ENCODING)}
 
-    def _rows(self, block: bytes, first_line: int) -> Rows:
-        if b"\r" in block:
-            block = block.replace(b"\r\n", b"\n")
-        rows = Rows.from_lines(block, first_line, b"\r ", self._report)
+    def _rows(self, lines: Cells, first_line: int) -> Rows:
+        if b"\r" in lines.data:
+            lines = Cells.from_lines(lines.data.replace(b"\r\n", b"\n"))
+        rows = Rows.from_lines(lines, first_line, b"\r ", self._report)
         rows.ignore(rows[LINE].starting_with(b"#"), HEADER)
         if not self.is_dns:
             rows.reject(rows.good, "no #fields line with a field named query, as dns.log has")
         separated = _Separated(rows[LINE], self._separator[0])
         rows.reject(separated.widths != len(self._headings), "not as many fields as #fields names")
         for role, places in self._places.items():
-            cells = first_given(map(separated.column, places))
+            cells = first_given(list(map(separated.column, places)))
             assert cells is not None
             rows.columns[role] = cells.converted(cells.among(b"(empty)"), lambda _: b"")
         rows.keep_good(*self._places)

@@ -32,10 +32,10 @@ def line_pattern(initials: bytes, start: bytes, rest: bytes) -> re.Pattern[bytes
 
 
 class TextReader(Reader):
-    def _rows(self, block: bytes, first_line: int) -> Rows:
+    def _rows(self, lines: Cells, first_line: int) -> Rows:
         pattern = self.format.pattern
         assert pattern
-        rows = Rows.from_lines(block, first_line, PADDING, self._report)
+        rows = Rows.from_lines(lines, first_line, PADDING, self._report)
         if self.format.word:
             rows.ignore(~rows[LINE].containing(self.format.word), self.format.other)
         lines = rows.good_lines().trimmed(PADDING)

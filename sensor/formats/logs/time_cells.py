@@ -1,4 +1,7 @@
-"""Kernels that read the two common spellings of times, and the seconds of any other (see `times`)."""
+"""Kernels that read the two common spellings of times, and the seconds of any other (see `times`).
+
+Helpers take a slice and no place, since numba would compile them anew for each constant place.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +26,10 @@ _HOUR_AT = 11
 _MINUTE_AT = 14
 _SECOND_AT = 17
 _ISO_END = 19
+
+_SECONDS_AT = len(":MM:")
+_SECONDS_END = len(":MM:SS")
+_NO_FIELD = 10_000  # in place of two digits, and outside the range of every field
 
 
 @checked_kernel
@@ -56,36 +63,39 @@ def split_seconds(text: Bytes, spans: Numbers, seconds: NDArray[np.float64], is_
 @checked_kernel
 def _seconds(cell: Bytes) -> tuple[float, int, int]:
     """The seconds of the first :MM:SS, with their fraction, and where they start and stop."""
-    for at in range(min(len(cell), MAX_TIME_TEXT) - len(":MM:SS") + 1):
-        start = at + len(":MM:")
+    if len(cell) > MAX_TIME_TEXT:
+        return np.nan, 0, 0
+    for at in range(len(cell) - _SECONDS_END + 1):
+        start = at + _SECONDS_AT
         if cell[at] == COLON and cell[start - 1] == COLON:
-            part, stop = _fraction(cell, start + 2)
+            part, size = _fraction(cell[at + _SECONDS_END :])
+            stop = at + _SECONDS_END + size
             is_whole = stop == len(cell) or (
-                cell[stop] not in (COLON, COMMA) and not ZERO <= cell[stop] <= NINE
+                cell[stop] != COLON and cell[stop] != COMMA and not ZERO <= cell[stop] <= NINE
             )
-            if is_whole and len(cell) <= MAX_TIME_TEXT and cell[stop - 1] != DOT:
-                return _field(cell, start, 0, 59) + part, start, stop
+            if is_whole and cell[stop - 1] != DOT:
+                second = _field(cell[start:])
+                return second + part if second < MINUTE else np.nan, start, stop
     return np.nan, 0, 0
 
 
 @checked_kernel
-def _digits(cell: Bytes, at: int, most: int) -> tuple[int, int]:
-    """The value of at most `most` digits, and where they end."""
-    value = 0
-    stop = min(len(cell), at + most)
-    while at < stop and ZERO <= cell[at] <= NINE:
-        value = value * 10 + cell[at] - ZERO
-        at += 1
-    return value, at
+def _digits(text: Bytes) -> tuple[int, int]:
+    """The value of the digits at the start, and how many they are."""
+    value = count = 0
+    while count < len(text) and ZERO <= text[count] <= NINE:
+        value = value * 10 + text[count] - ZERO
+        count += 1
+    return value, count
 
 
 @checked_kernel
-def _fraction(cell: Bytes, at: int) -> tuple[float, int]:
-    """The value of a decimal point with its digits, and where they end."""
-    if at == len(cell) or cell[at] != DOT:
-        return 0.0, at
-    value, end = _digits(cell, at + 1, MAX_DIGITS)
-    return value / 10.0 ** (end - at - 1), end
+def _fraction(text: Bytes) -> tuple[float, int]:
+    """The value of a decimal point at the start with its digits, and their size."""
+    if len(text) == 0 or text[0] != DOT:
+        return 0.0, 0
+    value, count = _digits(text[1 : 1 + MAX_DIGITS])
+    return value / 10.0**count, 1 + count
 
 
 @checked_kernel
@@ -94,9 +104,9 @@ def _since_epoch(cell: Bytes) -> float:
     most = MAX_DIGITS
     if len(cell) > 0 and cell[0] < NINE:  # then one more digit fits, which nanoseconds need
         most += 1
-    whole, point = _digits(cell, 0, most)
-    part, end = _fraction(cell, point)
-    if point == 0 or end < len(cell):
+    whole, point = _digits(cell[:most])
+    part, size = _fraction(cell[point:])
+    if point == 0 or point + size < len(cell):
         return np.nan
     for unit in (1, 1_000, 1_000_000, 1_000_000_000):
         earliest = 0 if unit == 1 else FIRST_SECOND
@@ -106,33 +116,36 @@ def _since_epoch(cell: Bytes) -> float:
 
 
 @checked_kernel
-def _field(cell: Bytes, at: int, lowest: int, highest: int) -> float:
-    """Two digits within a range, or NaN."""
-    value, end = _digits(cell, at, 2)
-    return value if end == at + 2 and lowest <= value <= highest else np.nan
+def _field(text: Bytes) -> int:
+    """The two digits at the start, or _NO_FIELD."""
+    value, count = _digits(text[:2])
+    return value if count == 2 else _NO_FIELD
 
 
 @checked_kernel
 def _iso(cell: Bytes, zone_is_utc: bool) -> float:
-    """A bad field is NaN, and so makes the result NaN."""
-    if cell[_DAY_AT - 1] != MINUS or cell[_HOUR_AT - 1] not in (LETTER_T, SPACE):
+    if cell[_DAY_AT - 1] != MINUS or (cell[_HOUR_AT - 1] != LETTER_T and cell[_HOUR_AT - 1] != SPACE):
         return np.nan
     if cell[_MINUTE_AT - 1] != COLON or cell[_SECOND_AT - 1] != COLON:
         return np.nan
-    year = _field(cell, _CENTURY_AT, 19, 21) * 100 + _field(cell, _YEAR_AT, 0, 99)
-    month = _field(cell, _MONTH_AT, 1, 12)
-    days = _days_before(year, month) + _field(cell, _DAY_AT, 1, 31) - 1
-    clock = _field(cell, _HOUR_AT, 0, 23) * HOUR
-    clock += _field(cell, _MINUTE_AT, 0, 59) * MINUTE
-    clock += _field(cell, _SECOND_AT, 0, 59)
-    part, end = _fraction(cell, _ISO_END)
-    ts = days * DAY + clock - _offset(cell[end:], zone_is_utc) + part
+    year = _field(cell[_CENTURY_AT:]) * 100 + _field(cell[_YEAR_AT:])
+    month = _field(cell[_MONTH_AT:])
+    day = _field(cell[_DAY_AT:])
+    hour = _field(cell[_HOUR_AT:])
+    minute = _field(cell[_MINUTE_AT:])
+    second = _field(cell[_SECOND_AT:])
+    if not (1900 <= year < 2200 and 1 <= month <= 12 and day >= 1 and hour < 24 and max(minute, second) < 60):
+        return np.nan
+    days = _days_before(year, month) + day - 1
+    clock = hour * HOUR + minute * MINUTE + second
+    part, size = _fraction(cell[_ISO_END:])
+    ts = days * DAY + clock - _offset(cell[_ISO_END + size :], zone_is_utc) + part
     is_in_month = days < _days_before(year, month + 1)
     return ts if is_in_month and ts >= 0 else np.nan
 
 
 @checked_kernel
-def _days_before(year: float, month: float) -> float:
+def _days_before(year: int, month: int) -> int:
     """Days from the epoch to the start of a month. Years count from March, so that leap days come last."""
     if month <= 2:
         year -= 1
@@ -150,7 +163,11 @@ def _offset(zone: Bytes, zone_is_utc: bool) -> float:
     if len(zone) == 1 and zone[0] == LETTER_Z:
         return 0.0
     has_minutes = len(zone) == 5 or (len(zone) == 6 and zone[3] == COLON)
-    if not has_minutes or zone[0] not in (PLUS, MINUS):
+    if not has_minutes or (zone[0] != PLUS and zone[0] != MINUS):
         return np.nan
-    seconds = _field(zone, 1, 0, 23) * HOUR + _field(zone, len(zone) - 2, 0, 59) * MINUTE
+    hours = _field(zone[1:])
+    minutes = _field(zone[-2:])
+    if hours >= 24 or minutes >= 60:
+        return np.nan
+    seconds = hours * HOUR + minutes * MINUTE
     return seconds if zone[0] == PLUS else -seconds

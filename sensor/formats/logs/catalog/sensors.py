@@ -53,6 +53,7 @@ EVE = LogFormat(
     },
     mark=re.compile(rb'[{,] *"event_type" ?:'),
     word=b'"dns"',
+    aside=b'"app_proto":',  # as in the flow event that follows nearly every query
     other=OTHER_EVENT,
     filters=(only("event", b"dns", reason=OTHER_EVENT), PORT_53, only("opcode", b"0")),
     # Versions differ in which side a response calls its source, so a response alone names no client.

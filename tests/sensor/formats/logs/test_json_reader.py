@@ -101,3 +101,11 @@ def test_a_refusal_lists_the_fields_and_the_flags_that_then_read_the_file(tmp_pa
 def test_a_wrong_field_is_refused(fields):
     with pytest.raises(InputError, match=r"^field "):
         TextOptions(fields=fields)
+
+
+def test_a_flow_event_hides_no_query_on_its_line():
+    request = written("eve", made_up([0]))
+    flow = b'{"event_type":"flow","app_proto":"dns","flow":{"age":0}}\n'
+    batch, tally = read(request + flow + flow[:-10] + request + b'{"app_proto":"dns",' + request[1:])
+    assert len(batch) == 2
+    assert tally.skipped == {"not a DNS event": 1, "not a JSON object": 1}
