@@ -1,139 +1,80 @@
-"""Queries a second that `exfilwatch replay` reads and scores from each kind of log, on one core.
+"""Speed, start-up and memory of `exfilwatch replay` on each kind of log, with every program held to one core.
 
-Time is the user's CPU time, which other work on the machine changes least. Start-up is included.
-Each log has the fields and the other lines of a real one: EVE has an answer for each request, and
-dnsmasq two more lines for each query.
+Time is processor time, user and system together, which other work on the machine changes least.
+Start-up is included. `log_files.py` makes the logs.
 """
 
 import argparse
-import json
-import re
-import resource
-import time
-from collections.abc import Callable, Iterator
+import os
+import statistics
 from pathlib import Path
+from threading import Thread
 
-from measuring import EXFILWATCH, FOLDER, SMALL, Command, Report, generated, require, run
+from log_files import LOGS
+from measuring import EXFILWATCH, SMALL, Report, replay, require, run
+from memory import MOST_MEGABYTES
+from startup import SMALL_SECONDS
 
-TARGET = 250_000  # queries a second
-QUERIES = 2_000_000
-SERVER = "10.0.0.53"
-ANSWER = "192.0.2.1"
+RATE = 250_000  # queries a second: the target
+QUERIES = 1_000_000
+SAMPLE = 20 * SMALL  # queries, which are enough to open a case
+ROUNDS = 3  # on a small log
+REPEATS = 10  # of the input, for peak memory
 
-_ESCAPE = re.compile(r"\\(?:\d{3}|.)")  # of an odd byte in a name, which each log would spell its own way
-
-
-def zeek_row(number: int, ts: float, client: str, name: str) -> dict[str, object]:
-    return {
-        "ts": ts,
-        "uid": f"C{number:017x}",
-        "id.orig_h": client,
-        "id.orig_p": port_of(number),
-        "id.resp_h": SERVER,
-        "id.resp_p": 53,
-        "proto": "udp",
-        "trans_id": number % 65_536,
-        "rtt": 0.00087,
-        "query": name,
-        "qclass": 1,
-        "qclass_name": "C_INTERNET",
-        "qtype": 1,
-        "qtype_name": "A",
-        "rcode": 0,
-        "rcode_name": "NOERROR",
-        "AA": False,
-        "TC": False,
-        "RD": True,
-        "RA": True,
-        "Z": 0,
-        "answers": [ANSWER],
-        "TTLs": [300.0],
-        "rejected": False,
-    }
+JQ_EVE = 'select(.event_type == "dns") | .dns.queries[0].rrname'
+_FIRST_YEAR = 2025  # of the simulated network
+_PIECE = 1 << 20  # bytes
 
 
-def zeek_json(number: int, ts: float, client: str, name: str) -> str:
-    return compact(zeek_row(number, ts, client, name))
+def our_rate(title: str, queries: int) -> float:
+    done = replay(LOGS[title](queries))
+    done.cases(queries)
+    return queries / done.cpu_seconds
 
 
-def zeek_tsv(number: int, ts: float, client: str, name: str) -> str:
-    row = zeek_row(number, ts, client, name) | {"answers": ANSWER, "TTLs": "300.000000"}
-    line = "\t".join(str(value)[0] if isinstance(value, bool) else str(value) for value in row.values())
-    return line if number else "\t".join(["#fields", *row]) + "\n" + line
+def jq_rate(program: str, title: str, queries: int) -> float:
+    return queries / run(["jq", "-r", program, LOGS[title](queries)]).cpu_seconds
 
 
-def eve(number: int, ts: float, client: str, name: str) -> str:
-    event = {
-        "timestamp": time.strftime(f"%Y-%m-%dT%H:%M:%S.{int(ts % 1 * 1e6):06}+0000", time.gmtime(ts)),
-        "flow_id": 10**15 + number,
-        "event_type": "dns",
-        "src_ip": client,
-        "src_port": port_of(number),
-        "dest_ip": SERVER,
-        "dest_port": 53,
-        "proto": "UDP",
-    }
-    question = {"rrname": name, "rrtype": "A"}
-    request = {"type": "query", "id": number % 65_536, **question, "tx_id": 0, "opcode": 0}
-    answers = [question | {"ttl": 300, "rdata": ANSWER}]
-    answer = request | {"type": "answer", "flags": "8180", "rcode": "NOERROR", "answers": answers}
-    return compact(event | {"dns": request}) + "\n" + compact(event | {"dns": answer})
+def measure_speed(report: Report, queries: int) -> None:
+    for title in LOGS:
+        ours = our_rate(title, queries)
+        if title == "Zeek JSON":
+            theirs = jq_rate(".query", title, queries)
+            report.check(title, f"{ours:,.0f} queries/s", f"above jq's {theirs:,.0f}", ours > theirs)
+        else:
+            report.check(title, f"{ours:,.0f} queries/s", f"at least {RATE:,}", ours >= RATE)
+    theirs = jq_rate(JQ_EVE, "EVE version 3", SAMPLE)
+    report.note(f"jq on EVE version 3, {SAMPLE:,} queries", f"{theirs:,.0f} queries/s")
 
 
-def bind(number: int, ts: float, client: str, name: str) -> str:
-    when = time.strftime(f"%d-%b-%Y %H:%M:%S.{int(ts % 1 * 1e3):03}", time.gmtime(ts))
-    asker = f"client @0x7f8e198e5098 {client}#{port_of(number)} ({name})"
-    return f"{when} queries: info: {asker}: query: {name} IN A +E(0) ({SERVER})"
+def measure_start(report: Report) -> None:
+    for title in ("EVE version 3", "BIND"):
+        seconds = statistics.median(replay(LOGS[title](SMALL)).cpu_seconds for _ in range(ROUNDS))
+        target = f"under {SMALL_SECONDS:g} s"
+        report.check(f"{title}, {SMALL:,} queries", f"{seconds:.2f} s", target, seconds < SMALL_SECONDS)
 
 
-def dnsmasq(number: int, ts: float, client: str, name: str) -> str:
-    prefix = time.strftime("%b %e %H:%M:%S dnsmasq[812]:", time.gmtime(ts))
-    messages = f"query[A] {name} from {client}", f"forwarded {name} to {SERVER}", f"reply {name} is {ANSWER}"
-    return "\n".join(f"{prefix} {message}" for message in messages)
+def measure_memory(report: Report, queries: int) -> None:
+    """On EVE, which has the longest lines and holds queries back for their responses."""
+    log = LOGS["EVE version 3"](queries)
+    reading, writing = os.pipe()
+    Thread(target=write_repeats, args=(log, writing), daemon=True).start()
+    with os.fdopen(reading, "rb") as pipe:
+        done = run([EXFILWATCH, "replay", "-"], stdin=pipe)
+    done.cases(REPEATS * queries)
+    title = f"Peak memory on EVE version 3, {REPEATS * queries:,} queries"
+    is_met = done.megabytes < MOST_MEGABYTES
+    report.check(title, f"{done.megabytes:.0f} MB", f"under {MOST_MEGABYTES} MB", is_met)
 
 
-LOGS: dict[str, Callable[[int, float, str, str], str]] = {
-    "Zeek JSON": zeek_json,
-    "Zeek TSV": zeek_tsv,
-    "EVE": eve,
-    "BIND": bind,
-    "dnsmasq": dnsmasq,
-}
-
-
-def port_of(number: int) -> int:
-    return 1024 + number * 7919 % 64_000
-
-
-def compact(record: object) -> str:
-    return json.dumps(record, separators=(",", ":"))
-
-
-def queries_in(table: Path) -> Iterator[tuple[int, float, str, str]]:
-    with table.open() as lines:
-        headings = next(lines).rstrip().split("\t")
-        for number, line in enumerate(lines):
-            row = dict(zip(headings, line.rstrip("\n").split("\t"), strict=True))
-            yield number, float(row["ts"]), row["client"], _ESCAPE.sub("x", row["qname"])
-
-
-def log_of(title: str, queries: int) -> Path:
-    """The simulated network's queries as this kind of log, made once."""
-    path = FOLDER / f"{title.lower().replace(' ', '-')}-{queries}.log"
-    if not path.exists():
-        table = generated("network", queries, ".tsv")
-        with path.with_suffix(".part").open("w") as log:
-            log.writelines(LOGS[title](*query) + "\n" for query in queries_in(table))
-        path.with_suffix(".part").rename(path)
-    return path
-
-
-def rate(command: Command, queries: int) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-    done = run(command)
-    if command[0] == EXFILWATCH:
-        done.cases(queries)
-    return queries / (resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before)
+def write_repeats(log: Path, descriptor: int) -> None:
+    """Each repeat is a year later."""
+    with os.fdopen(descriptor, "wb") as pipe:
+        for year in range(_FIRST_YEAR, _FIRST_YEAR + REPEATS):
+            with log.open("rb") as lines:
+                while piece := lines.read(_PIECE) + lines.readline():
+                    pipe.write(piece.replace(b'"timestamp":"%d' % _FIRST_YEAR, b'"timestamp":"%d' % year))
 
 
 def main() -> None:
@@ -141,19 +82,12 @@ def main() -> None:
     parser.add_argument("--queries", type=int, default=QUERIES)
     queries = parser.parse_args().queries
     require("jq")
-    for title in ("Zeek JSON", "BIND"):  # between them, they compile every kernel
-        run([EXFILWATCH, "replay", log_of(title, 20 * SMALL)])
-    report = Report(f"Logs, {queries:,} simulated queries, one core")
-    table = generated("network", queries, ".tsv")
-    report.note("The plain table", f"{rate([EXFILWATCH, 'replay', table], queries):,.0f} queries/s")
-    for title in LOGS:
-        path = log_of(title, queries)
-        ours = rate([EXFILWATCH, "replay", path], queries)
-        if title == "Zeek JSON":
-            theirs = rate(["jq", "-r", ".query", path], queries)
-            report.check(title, f"{ours:,.0f} queries/s", f"above jq's {theirs:,.0f}", ours > theirs)
-        else:
-            report.check(title, f"{ours:,.0f} queries/s", f"at least {TARGET:,}", ours >= TARGET)
+    for title in ("EVE version 3", "BIND"):  # between them, they compile every kernel
+        replay(LOGS[title](SAMPLE))
+    report = Report(f"Logs, {queries:,} simulated queries, one core for each program")
+    measure_speed(report, queries)
+    measure_start(report)
+    measure_memory(report, queries)
     report.finish()
 
 
