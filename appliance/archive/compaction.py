@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +13,10 @@ from exfilwatch.appliance.archive.files import File
 FULL_BYTES = 4 << 20  # a file of this size is left alone
 _FEWEST = 12  # files that are worth joining while their hour is still being written
 _QUIET_SECONDS = 300.0  # after which an hour is taken to be complete
+# A file that was written in a rush has at least so many queries and bytes, and the next follows this soon.
+_RUSH_QUERIES = 90_000
+_RUSH_BYTES = 256 << 10  # a few queries at stray times may span as many serials
+_RUSH_SECONDS = 5.0
 
 
 def compact(root: Path, folder: Path, now: float) -> None:
@@ -32,8 +37,8 @@ def _runs(current: list[File]) -> Iterator[list[File]]:
     """Of neighbours only, since a file's name claims every serial between its first and last."""
     run: list[File] = []
     size = 0
-    for file in current:
-        is_small = file.size < FULL_BYTES and not file.is_damaged
+    for file, following in zip_longest(current, current[1:]):
+        is_small = file.size < FULL_BYTES and not file.is_damaged and not _is_of_rush(file, following)
         if is_small:
             run.append(file)
             size += file.size
@@ -43,6 +48,13 @@ def _runs(current: list[File]) -> Iterator[list[File]]:
             size = 0
     if run:
         yield run
+
+
+def _is_of_rush(file: File, following: File | None) -> bool:
+    """Such a file is as quick to search as a joined one, and joining would take CPU when it is scarcest."""
+    if following is None or file.last - file.first < _RUSH_QUERIES:
+        return False
+    return file.size >= _RUSH_BYTES and following.written - file.written < _RUSH_SECONDS
 
 
 def _latest_alike(run: list[File]) -> list[File]:

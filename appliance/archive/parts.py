@@ -32,6 +32,7 @@ def parted(table: pa.Table) -> Iterator[pa.Table]:
     if len(table) < FEWEST_ROWS:
         yield _in_part(table, MIXED)
         return
+    table = table.combine_chunks()  # or each part's `take` would
     encoded = table["domain"].combine_chunks().dictionary_encode()
     _, offsets, text = encoded.dictionary.buffers()
     ends = np.frombuffer(offsets, np.int32, len(encoded.dictionary) + 1)

@@ -163,3 +163,14 @@ def test_a_case_keeps_its_earliest_queries_for_as_long_as_it_is_stored(tmp_path,
     assert hunted(tmp_path).queries().coverage.oldest == NOW
     tidy(tmp_path)
     assert names_in(tmp_path) == ["new"]
+
+
+def test_files_that_were_filled_in_a_rush_are_not_joined(tmp_path, monkeypatch):
+    monkeypatch.setattr(compaction, "_RUSH_QUERIES", 40)
+    monkeypatch.setattr(compaction, "_RUSH_BYTES", 0)
+    with writing(tmp_path) as written:
+        for size in (50, 50, 3, 3):
+            add(written, [named(at) for at in range(size)])
+    root = tmp_path / files.FOLDER
+    compaction.compact(root, files.hour_folders(root)[0], float("inf"))
+    assert [(file.first, file.last) for file in files.under(root)] == [(0, 49), (50, 99), (100, 105)]
