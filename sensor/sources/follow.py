@@ -23,7 +23,10 @@ ABSENT_SECONDS = 60.0  # for which a log may be missing, as it is for a moment i
 LOSS_SECONDS = 86_400.0  # for which lost lines stay a problem
 MAX_HEADS = 8  # files that are remembered as read
 
-_GAP = "truncated or replaced, and no rotated copy that can be read was found: any unread lines are lost"
+_GAP = (
+    "truncated or replaced, and no rotated copy that can be read was found: any unread lines are lost; "
+    "if the copies go to another folder, put a link to that folder beside the log"
+)
 
 
 class Follower:
@@ -53,6 +56,7 @@ class Follower:
         self._modified = 0  # of the file last read, in ns
         self._failure: InputError | None = None
         self._heads: list[str] = []  # of the files last read to their end
+        self._unread_inode = 0  # of the log, if it had lines while an older file was being read
         self._now = now
         self._last_seen = now()  # when the log was last there
         self._loss = ""
@@ -131,7 +135,7 @@ class Follower:
 
     def _read(self, file: LogFile) -> Batch | None:
         # Asked before the read, so that an empty read proves that the old file is drained.
-        successors = self._unread(rotation.successors(self._path, file))
+        successors = self._successors(file)
         try:
             chunk = file.read(MAX_LINE)
         except READ_ERRORS as error:
@@ -156,7 +160,18 @@ class Follower:
             self._heads = [*self._heads, file.head()][-MAX_HEADS:]
         file.close()
         self._file = following
+        self._unread_inode = 0
         return self._parser.parse(b"", last=True)
+
+    def _successors(self, file: LogFile) -> list[Path]:
+        """Also notices a log that was rotated out of sight before its turn came."""
+        inode = rotation.inode_of(self._path)
+        found = self._unread(rotation.successors(self._path, file))
+        is_gone = self._unread_inode not in (0, inode, file.place.inode)
+        if is_gone and all(path == self._path for path in found):
+            self._lose(_GAP)
+        self._unread_inode = inode if self._path in found else 0
+        return found
 
     def _start_over(self) -> Batch:
         self._lose(_GAP)

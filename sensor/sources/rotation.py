@@ -7,17 +7,28 @@ import lzma
 import os
 import re
 import stat
+import sys
 import zlib
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-MARK_SIZE = 1024  # bytes
-READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
-_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
-_UNREADABLE = (".zst", ".lz4", ".lz", ".lzo", ".br", ".Z", ".zip", ".7z")
+MARK_SIZE = 1024  # bytes
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+
+_UNPACKERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+    ".zst": zstd.open,
+}
+_UNREADABLE = (".lz4", ".lz", ".lzo", ".br", ".Z", ".zip", ".7z")
 _PACKED = (*_UNPACKERS, *_UNREADABLE)
 # Folders beside the log's own that hold its copies: ZeekControl's logs/DATE, or logrotate's olddir.
 _ARCHIVE = re.compile(r"\d{4}-\d\d-\d\d|old|archives?|rotated")
@@ -38,7 +49,7 @@ class LogFile:
         if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe would block
             raise OSError(0, "not a regular file")
         if path.suffix in _UNREADABLE:
-            raise OSError(0, "only gzip, xz and bzip2 can be unpacked")
+            raise OSError(0, "only gzip, xz, bzip2 and zstd can be unpacked")
         self.path = path
         self._raw = path.open("rb", buffering=0)
         self.is_packed = path.suffix in _UNPACKERS
@@ -125,6 +136,11 @@ def rotated(path: Path, mtime_ns: int = 0) -> list[tuple[Path, os.stat_result]]:
     # A compressed copy beside its original is still being written, and doesn't yet have the original's time.
     copies = [copy for copy in copies if copy.suffix not in _PACKED or not copy.with_suffix("").exists()]
     return sorted(_statuses(copies), key=lambda entry: entry[1].st_mtime_ns)
+
+
+def inode_of(path: Path) -> int:
+    """0 if there is no such file."""
+    return next((status.st_ino for _, status in _statuses([path])), 0)
 
 
 def head_of(path: Path) -> str | None:

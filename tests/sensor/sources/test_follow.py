@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.sources.follow import ABSENT_SECONDS, LOSS_SECONDS, Follower
+from exfilwatch.sensor.sources.rotation import zstd
 from support.logs import START, TEXT_FORMATS, made_up, queries, written
 
 
@@ -235,6 +236,7 @@ def test_a_folder_or_a_damaged_position_is_refused(tmp_path):
 SCHEMES = {
     "xz": ("dns.log.{}.xz", lzma.compress),
     "bzip2": ("dns.log.{}.bz2", bz2.compress),
+    "zstd": ("dns.log.{}.zst", zstd.compress),
     "olddir": ("rotations/dns.log.{}", bytes),
     "extension": ("dns.{}.log.gz", gzip.compress),
     "zeekcontrol": ("../2023-11-14/dns.0{0}:00:00-0{0}:59:59.log.gz", gzip.compress),
@@ -260,7 +262,7 @@ def test_every_line_comes_once_through_each_scheme_of_rotation(tmp_path, name, p
 
 
 @pytest.mark.parametrize("has_read", [True, False])
-@pytest.mark.parametrize("name", ["dns.log.1.zst", "../elsewhere/dns.log.1"])
+@pytest.mark.parametrize("name", ["dns.log.1.lz4", "../elsewhere/dns.log.1"])
 def test_a_rotation_that_cannot_be_followed_is_a_problem(tmp_path, name, has_read):
     (tmp_path / "current").mkdir()
     scene = Scene(tmp_path / "current")
@@ -275,6 +277,36 @@ def test_a_rotation_that_cannot_be_followed_is_a_problem(tmp_path, name, has_rea
     scene.poll()
     assert scene.seen[-3:] == [6, 7, 8]
     assert "are lost" in scene.follower.tally.problem
+
+
+def test_a_link_beside_the_log_leads_to_copies_in_any_folder(tmp_path):
+    for folder in ("current", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "current" / "copies").symlink_to(tmp_path / "elsewhere")
+    scene = Scene(tmp_path / "current")
+    for number in (1, 2):
+        scene.write()
+        scene.archive(f"../elsewhere/dns.log.{number}")
+    scene.write()
+    scene.restart()
+    scene.check()
+
+
+@pytest.mark.parametrize(("folder", "is_lost"), [("../elsewhere", True), (".", False)])
+def test_a_log_that_is_rotated_out_of_sight_before_its_turn_is_a_problem(tmp_path, folder, is_lost):
+    (tmp_path / "current").mkdir()
+    scene = Scene(tmp_path / "current")
+    scene.write()
+    scene.poll()
+    scene.write()
+    scene.archive(f"{folder}/dns.log.2")
+    scene.write()
+    scene.step()  # reads the rest of the first file
+    scene.archive(f"{folder}/dns.log.1")
+    scene.write()
+    scene.poll()
+    assert (6 not in scene.seen) == is_lost
+    assert ("are lost" in scene.follower.tally.problem) == is_lost
 
 
 def test_the_first_position_is_enough_to_find_what_is_rotated_later(tmp_path):
