@@ -10,6 +10,7 @@
     rereading    after a crash, leaves out what a log brings again since the checkpoint's `mark`
     recovery     and gives back what other sources can't
     upkeep       a second thread, for `compaction`, `retention` and the search for damage
+    case_queries what cases keep of the files that retention deletes; `backup` copies the same
     losses       what was not archived, and why
 
 A file is never changed, and appears whole or not at all. Its name holds the serial numbers of its first

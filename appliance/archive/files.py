@@ -2,7 +2,7 @@
 
 2026-03-01T14/FIRST-LAST-CHECKSUM.parquet    the queries of an hour, in UTC
 other-times/...                              those whose times would make too many folders
-cases/ID/2026-01-09T08/...                   what a case keeps of an hour that was deleted
+cases/2026-01-09T08/...                      what cases keep of an hour that was deleted
 """
 
 import os
@@ -72,10 +72,6 @@ def hour_folders(root: Path) -> list[Path]:
     return [one for one in folders if one.name == OTHER_TIMES or hour_of(one) is not None]
 
 
-def case_folders(root: Path) -> list[Path]:
-    return [root / CASES / name for name in _names_in(root / CASES)]
-
-
 def in_folder(folder: Path) -> list[File]:
     """In the order of their serials, with any that compaction has replaced and not yet deleted."""
     hour = hour_of(folder)
@@ -96,7 +92,7 @@ def current(folder: Path) -> list[File]:
 
 
 def under(root: Path) -> list[File]:
-    """The current files of every hour, of the archive or of one case."""
+    """The current files of every hour, of the archive or of what cases keep."""
     return [file for folder in hour_folders(root) for file in current(folder)]
 
 
@@ -107,8 +103,13 @@ def next_serial(root: Path) -> int:
 def kept_by_cases(root: Path, hourly: Iterable[File]) -> list[File]:
     """Without the copies from a file that is still among the `hourly` ones."""
     originals = {(file.hour, file.first) for file in hourly}
-    kept = (file for folder in case_folders(root) for file in under(folder))
-    return [file for file in kept if (file.hour, file.first) not in originals]
+    return [file for file in under(root / CASES) if (file.hour, file.first) not in originals]
+
+
+def delete(file: File) -> None:
+    file.path.unlink(missing_ok=True)
+    with suppress(OSError):  # it has other files
+        file.path.parent.rmdir()
 
 
 def checksum_of(path: Path) -> int:

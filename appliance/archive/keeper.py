@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from exfilwatch.appliance.archive import files, relay
+from exfilwatch.appliance.archive.case_queries import Cases
 from exfilwatch.appliance.archive.mark import Mark
-from exfilwatch.appliance.archive.retention import Cases
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.appliance.archive.upkeep import Upkeep
 from exfilwatch.appliance.archive.writer import Writer
@@ -47,6 +47,8 @@ class Keeper:
             found["archive damage"] = (
                 f"damaged files in the archive: {self.upkeep.damaged:,}; searches go on without them"
             )
+        for reason, queries in self.upkeep.case_queries.not_kept.items():
+            found[f"archive: {reason}"] = f"old queries of cases deleted: {queries:,} so far ({reason})"
         return found
 
     def close(self) -> None:

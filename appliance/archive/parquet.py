@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from errno import ENOSPC
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +24,12 @@ _SPARE_SHARE = 0.02
 _RISING = ("ts", "serial")
 _DICTIONARY_BYTES = 8 << 20  # of a column in a row group; values beyond it are written out in full
 _UNFINISHED = ".part"
+
+
+class Extent(NamedTuple):
+    first: float  # times of queries
+    last: float
+    queries: int
 
 
 def write(root: Path, folder: Path, first: int, last: int, tables: Iterable[pa.Table]) -> Path:
@@ -59,6 +66,16 @@ def row_groups(path: Path, times: tuple[int, int] | None = None) -> Iterator[pa.
             known = file.metadata.row_group(at).column(SCHEMA.get_field_index("ts")).statistics
             if times is None or (known.min_raw <= times[1] and known.max_raw >= times[0]):
                 yield file.read_row_group(at, use_threads=False)
+
+
+def extent(path: Path) -> Extent:
+    """Only the file's footer is read."""
+    about = pq.read_metadata(path)
+    column = SCHEMA.get_field_index("ts")
+    times = [about.row_group(at).column(column).statistics for at in range(about.num_row_groups)]
+    first = min(one.min_raw for one in times) / files.MICROSECONDS
+    last = max(one.max_raw for one in times) / files.MICROSECONDS
+    return Extent(first, last, about.num_rows)
 
 
 def cause(error: Exception) -> str:

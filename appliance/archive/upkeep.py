@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from exfilwatch.appliance.archive import compaction, files, parquet, retention
-from exfilwatch.appliance.archive.retention import Cases
+from exfilwatch.appliance.archive.case_queries import CaseQueries, Cases
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.sensor.errors import ExfilwatchError
 
@@ -31,6 +31,7 @@ class Upkeep:
     ) -> None:
         self.failure = ""
         self.damaged = 0  # files that are set aside
+        self.case_queries = CaseQueries(root, settings)
         self._root = root
         self._settings = settings
         self._cases = cases
@@ -82,14 +83,14 @@ class Upkeep:
 
     def _delete(self, now: float) -> None:
         expired = retention.expired(self._root, self._settings, now, self._traffic_time())
-        if not expired and not files.case_folders(self._root):
+        if not expired and self.case_queries.is_empty:
             return
         cases = self._cases()
-        retention.release(self._root, cases)
-        deletion = retention.Deletion(self._root, self._settings, cases)
         for file in expired:
             if not self._stopping.is_set():
-                deletion.delete(file)
+                self.case_queries.keep(file, cases)
+                files.delete(file)
+        self.case_queries.release(cases)  # last, since it needs room on the disk
 
     def _compact(self, now: float) -> None:
         for folder in files.hour_folders(self._root):

@@ -160,13 +160,16 @@ class Writer:
             yield folder, table if len(rows) == len(table) else table.take(rows)
 
     def _limited(self, hours: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Each recent hour may have a folder, and so may as many others again, as an old log needs."""
+        """Each recent hour may have a folder, and so may as many others again, as an old log needs.
+        Past hours get twice that room, since retention frees a folder only once a later one is written."""
         now = int(time.time() // HOUR)
         recent = range(now - self._hours_kept, now + 2)
         if int(hours.min()) in recent and int(hours.max()) in recent:
             return hours
         known = set(map(files.hour_of, files.hour_folders(self._root)))
         room = len(recent) - sum(hour is not None and hour not in recent for hour in known)
+        if hours.max() <= now:
+            room += len(recent)
         new = [hour for hour in np.unique(hours).tolist() if hour not in recent and hour not in known]
         return np.where(np.isin(hours, new[max(room, 0) :]), _OTHER_TIMES, hours)
 

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from exfilwatch.appliance.archive import files, recovery
+from exfilwatch.appliance.archive.case_queries import Cases
 from exfilwatch.appliance.archive.keeper import Keeper
 from exfilwatch.appliance.archive.mark import Mark
-from exfilwatch.appliance.archive.retention import Cases
 from exfilwatch.appliance.archive.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.appliance.service.health import Health

@@ -1,4 +1,4 @@
-"""`exfilwatch backup`: a whole copy of a state folder."""
+"""`exfilwatch backup`: a checked copy of a state folder, with only the cases' part of the archive."""
 
 import shutil
 import tempfile
@@ -17,7 +17,7 @@ def backup(
     out: Annotated[Path, typer.Argument(metavar="NEW_DIR", help="It becomes a state folder of its own.")],
     state: options.State,
 ) -> None:
-    """Copy the store and the checkpoint, also while the service runs, and check the copy."""
+    """Copy the store, the checkpoint and the cases' queries, also while the service runs. Check the copy."""
     from exfilwatch.appliance.store.database import FILE_NAME, Database
 
     with closing(Database.open(state)) as database:
@@ -31,12 +31,15 @@ def backup(
                 faults = _copy_checkpoint(state, copy)
                 database.back_up(copy / FILE_NAME)
                 faults += _check_model(copy)
+                faults += _copy_case_queries(state, copy)
                 copy.rename(out)
         except OSError as error:
             raise InputError(f"{out}: {error.strerror}") from None
     if faults:
         raise OutageError(f"{out} can be restored, but is not whole: {'; '.join(faults)}")
-    print(f"{out} is a whole copy; to restore it, give it to `exfilwatch run --state`")
+    print(f"{out} is a whole copy of the store, the checkpoint and the archived queries of cases.")
+    print("It leaves out the rest of the archive, and the events file.")
+    print("To restore it, give it to `exfilwatch run --state`.")
 
 
 def _copy_checkpoint(state: Path, copy: Path) -> list[str]:
@@ -51,6 +54,18 @@ def _copy_checkpoint(state: Path, copy: Path) -> list[str]:
         return []
     (copy / FILE_NAME).unlink()
     return [f"{FILE_NAME} is damaged, and was left out"]
+
+
+def _copy_case_queries(state: Path, copy: Path) -> list[str]:
+    """Of the cases in the copy's store. Returns what is wrong with the copy."""
+    from exfilwatch.appliance.archive import backup as archive_backup
+    from exfilwatch.appliance.archive.files import FOLDER
+    from exfilwatch.appliance.service.archiving import keeping_queries
+    from exfilwatch.appliance.store.database import Database
+
+    with closing(Database.open(copy)) as database:
+        cases = keeping_queries(database)
+    return archive_backup.copy(state.resolve() / FOLDER, copy.resolve() / FOLDER, cases)
 
 
 def _check_model(copy: Path) -> list[str]:

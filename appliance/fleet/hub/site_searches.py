@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from exfilwatch.appliance.archive import relay
 from exfilwatch.appliance.archive.answers import Coverage, Reply
-from exfilwatch.appliance.archive.retention import Cases
+from exfilwatch.appliance.archive.case_queries import Cases
 from exfilwatch.appliance.archive.search import LAST_TIME, Question, when
 from exfilwatch.appliance.archive.statements import reply_schema
 from exfilwatch.appliance.fleet.transport import heartbeats, searches, streams

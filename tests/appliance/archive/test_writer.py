@@ -9,7 +9,7 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from exfilwatch.appliance.archive import compaction, engine, files, parquet, retention, writer
+from exfilwatch.appliance.archive import case_queries, compaction, engine, files, parquet, writer
 from exfilwatch.appliance.archive.mark import Mark
 from exfilwatch.appliance.archive.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
@@ -149,7 +149,7 @@ def test_the_oldest_go_by_days_and_by_size(tmp_path):
 
 
 def test_a_case_keeps_its_earliest_queries_for_as_long_as_it_is_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr(retention, "CASE_BYTES", 1)
+    monkeypatch.setattr(case_queries, "MOST_QUERIES", 1)
     old = NOW - 40 * DAY
     fill(
         tmp_path,
