@@ -56,8 +56,8 @@ class CheckpointStore(Protocol):
     def periods(self) -> float:
         """How many times `checkpoint_seconds` to wait for the next checkpoint."""
 
-    def fetch(self) -> None:
-        """See that the latest checkpoint, if there is one, is the file in the state folder."""
+    def fetch(self) -> bytes | None:
+        """The latest checkpoint; None if that is the file in the state folder, or there is none."""
 
     def write(self, snapshot: Snapshot) -> None:
         """Raises ExfilwatchError, and then the last checkpoint stays."""

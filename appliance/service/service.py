@@ -164,8 +164,8 @@ class Service:
             model = startup.whole_model(connection, self._health, first)
         startup.warm_up(model)
 
-        self._checkpoints.fetch()
-        self._traffic = startup.restored_traffic(self._folder, model, self._policy, self._health)
+        fetched = self._checkpoints.fetch()
+        self._traffic = startup.restored_traffic(self._folder, fetched, model, self._policy, self._health)
         self._case_writer = CaseWriter(self.database, self._traffic, self._clock)
         self._store = StoreAccess(self.database, self._health, self._case_writer.notices, self._clock)
         self._store.attempt(self._store_settings)

@@ -1,6 +1,7 @@
 """What the service starts from: its model, its checkpoint, and the record of its settings."""
 
 import hashlib
+import io
 import random
 import secrets
 from pathlib import Path
@@ -56,9 +57,14 @@ def whole_model(connection: Connection, health: Health, first: Model | None) -> 
     return model
 
 
-def restored_traffic(folder: Path, model: Model, policy: Policy, health: Health) -> TrafficState:
+def restored_traffic(
+    folder: Path, fetched: bytes | None, model: Model, policy: Policy, health: Health
+) -> TrafficState:
+    """From the checkpoint that was fetched, or else from the folder's."""
     path = folder / checkpoint.FILE_NAME
     try:
+        if fetched:
+            return TrafficState.read(io.BytesIO(fetched), model, policy)
         if path.exists():
             return TrafficState.restore(folder, model, policy)
     except checkpoint.DAMAGE as error:

@@ -4,7 +4,7 @@ import math
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -45,8 +45,13 @@ class TrafficState:
 
     @classmethod
     def restore(cls, folder: Path, model: Model, policy: Policy) -> "TrafficState":
+        """From a state folder's checkpoint."""
+        return cls.read(folder / checkpoint.FILE_NAME, model, policy)
+
+    @classmethod
+    def read(cls, file: Path | BinaryIO, model: Model, policy: Policy) -> "TrafficState":
         """Raises one of `checkpoint.DAMAGE`."""
-        with zipfile.ZipFile(folder / checkpoint.FILE_NAME) as archive:
+        with zipfile.ZipFile(file) as archive:
             saved = checkpoint.Saved(archive)
             about = saved.about
             traffic = cls(Pipeline.restore(saved, model, policy))

@@ -15,6 +15,7 @@ import pytest
 from exfilwatch.appliance.fleet.transport import object_store, streams
 from exfilwatch.appliance.fleet.transport.link import Link
 from exfilwatch.appliance.fleet.transport.reports import MISSING
+from support.disks import fill, small_disk_at
 from support.fleet import PARTITIONS, fleet_in, link_settings
 from support.fleet_servers import PASSWORDS, postgres_server
 from support.service import PATIENCE, append, exfilwatch, tunnel_names
@@ -170,6 +171,22 @@ def test_a_standby_takes_over_from_a_dead_hub(fleet, traffic):
         fleet.wait(lambda: fleet.hub.status().fleet.standbys, "the standby")
         fleet.kill(fleet.hub.state.name)
         fleet.await_lead(standby)
+
+
+def test_a_standby_takes_over_on_a_full_disk(fleet, traffic):
+    name = fleet.new_name("hub")
+    with small_disk_at(fleet.folder / name) as disk:
+        with traffic.flowing():
+            standby = fleet.start_hub(name, leads=False)
+            fleet.wait(lambda: "standing by" in standby.log(), "the standby")
+            fill(disk / "filler")
+            fleet.kill(fleet.hub.state.name)
+            fleet.await_lead(standby)
+            traffic.await_progress()
+            fleet.wait(lambda: "No space left" in str(standby.status().problems), "the problem")
+            (disk / "filler").unlink()
+        fleet.stop(name)
+    fleet.start_hub(fleet.new_name("hub"))
 
 
 def test_a_hub_that_was_only_frozen_gives_way(fleet, traffic):

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sqlite3
-import subprocess
 import time
 
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from exfilwatch.appliance.store import audit, database, labels, models, schema
 from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop.ports import Version
+from support.disks import fill, small_disk_at
 from support.service import append, running, stepped, tunnel_names
 
 DAY = 86_400
@@ -18,20 +18,8 @@ DAY = 86_400
 
 @pytest.fixture
 def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk], capture_output=True
-    ).returncode:
-        pytest.skip("needs root, to mount a small file system")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def fill(path):
-    with path.open("ab", buffering=0) as file, contextlib.suppress(OSError):
-        while True:
-            file.write(bytes(4096))
+    with small_disk_at(tmp_path / "disk") as disk:
+        yield disk
 
 
 @pytest.mark.system
