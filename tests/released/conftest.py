@@ -1,4 +1,7 @@
-"""What release 0.1.0 stored, and its own account of that in `expected.json`. See `make.py`."""
+"""What release 0.1.0 stored, and its own account of that in `expected.json`. See `make/`.
+
+`shipped.model` is that release's detector/data/starter.model, and `shipped.json` has its scores.
+"""
 
 import json
 import shutil

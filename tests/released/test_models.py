@@ -1,4 +1,6 @@
-"""The release's models: one in a file, and both versions in the store."""
+"""The release's models: two in files, and both versions in the store."""
+
+import json
 
 import numpy as np
 import pytest
@@ -22,6 +24,12 @@ def test_a_model_file_gives_the_same_scores(released, expected):
     assert scores == pytest.approx(expected["models"]["scores"]["1"], abs=1e-6)
 
 
+def test_the_model_that_shipped_gives_the_same_scores(released):
+    recorded = json.loads((released / "shipped.json").read_text())
+    scores = scores_of(Model.load(released / "shipped.model"), recorded["features"])
+    assert scores == pytest.approx(recorded["scores"]["1"], abs=1e-6)
+
+
 @pytest.mark.parametrize("number", [1, 2])
 def test_a_stored_version_gives_the_same_scores(connection, expected, number):
     scores = scores_of(models.load(connection, number), expected["models"]["features"])
@@ -34,7 +42,8 @@ def test_the_retrained_version_is_current(connection):
     assert current.parent == 1
 
 
-def test_a_model_file_finds_a_tunnel_in_a_replay(released):
-    [case] = replayed("--model", released / "first.model", released / "dns.log")
+@pytest.mark.parametrize("name", ["first.model", "shipped.model"])
+def test_a_model_file_finds_a_tunnel_in_a_replay(released, name):
+    [case] = replayed("--model", released / name, released / "dns.log")
     assert case["domains"] == ["ongoing.com"]
     assert case["score"] > 0.9

@@ -1,7 +1,5 @@
 """A site that had retrained the release's shipped model gains from the next one."""
 
-from dataclasses import replace
-
 import pytest
 
 from exfilwatch.appliance.store import models, schema
@@ -11,11 +9,11 @@ from support.service import stepped
 
 @pytest.fixture
 def state(released, database):
-    """The fixture's first model is a small one, which is given the name of the one that shipped."""
+    """The fixture's first model is a small one, in whose place this puts the one that shipped."""
+    first = (released / "shipped.model").read_bytes()
     with database.writing() as connection:
-        first = replace(models.load(connection, 1), about={"name": "starter"})
         is_first = schema.versions.c.number == 1
-        connection.execute(schema.versions.update().where(is_first).values(model=first.to_bytes()))
+        connection.execute(schema.versions.update().where(is_first).values(model=first))
     return released / "state"
 
 
