@@ -1,25 +1,15 @@
 """Elasticsearch: each ECS document is created under the message's id, so that the server drops doubles."""
 
-import ssl
 from collections.abc import Sequence
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from exfilwatch.appliance.outputs import ecs, endpoint
-from exfilwatch.appliance.outputs.base import Outcome
-from exfilwatch.appliance.outputs.destination import TLS_SETTINGS, Destination, Kind, SettingError
+from exfilwatch.appliance.outputs import ecs, endpoint, webhook
+from exfilwatch.appliance.outputs.destination import Destination, SettingError
 from exfilwatch.appliance.outputs.message import Message
 
 
-class Elastic:
-    at_once = 1
-    takes_digests = True
-    outcome = Outcome.DELIVERED
-
-    def __init__(self, destination: Destination, tls: ssl.SSLContext) -> None:
-        authorization = destination.revealed("authorization")
-        self._endpoint = endpoint.Endpoint(destination.revealed("url"), authorization, tls)
-
+class Elastic(webhook.Webhook):
     def send(self, messages: Sequence[Message]) -> None:
         for message in messages:
             answer = self._endpoint.post(ecs.to_json(message), f"/_create/{message.id}")
@@ -37,4 +27,4 @@ def _check(destination: Destination) -> None:
         raise SettingError("url", "end it with a data stream or index, such as /logs-exfilwatch-default")
 
 
-KIND = Kind(["url"], ["authorization", "notices_per_minute", *TLS_SETTINGS], Elastic, _check)
+KIND = webhook.KIND._replace(open=Elastic, check=_check)

@@ -10,6 +10,8 @@ from exfilwatch.appliance.outputs.message import Message
 
 
 class Webhook:
+    """Also the set-up of each output that takes a URL and an Authorization header."""
+
     at_once = 1
     takes_digests = True
     outcome = Outcome.DELIVERED
