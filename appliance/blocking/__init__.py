@@ -6,6 +6,7 @@ What to block. While it scores, the service keeps two records:
     narrowest_zone   what the names of each channel have in common
     targets          from both, the name to block for each domain of a case, or the reason to refuse
     by_name          the same for a zone that an admin names, from the archive
+    cut_names        names that a log gave without their last label, which `by_name` completes
     never_block      the names that are refused whatever the traffic shows
 
 How a block reaches the resolver:

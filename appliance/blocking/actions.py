@@ -95,17 +95,18 @@ def block(
     comment: str = "",
     shown: Collection[str] | None = None,
     override: bool = False,
+    complete: Callable[[list[Target]], list[Target]] = list,
 ) -> Blocking:
     """Store a block of each of the case's targets that isn't refused; `await_block` says what comes of it.
 
     To do it again can lengthen a block, but never shortens one.
     `shown` are the names that the analyst agreed to; nothing is blocked if there is another now.
     Only an admin may `override` the refusals that are about other users of a name.
+    `complete` gives their last label to names that lack it; see `by_name.completed`.
     """
     _check_days(days)
-    return block_targets(
-        database, judge(database, case_id), Terms(case_id, who, days, comment, override), shown
-    )
+    targets = complete(judge(database, case_id))
+    return block_targets(database, targets, Terms(case_id, who, days, comment, override), shown)
 
 
 def block_targets(

@@ -1,8 +1,8 @@
-"""What a block of a zone would cover, when an admin names the zone and no case."""
+"""What a block of a zone would cover, when a person names the zone, or its last label."""
 
 from exfilwatch.appliance.archive.hunt import Archive
 from exfilwatch.appliance.archive.search import Search, displayed, spelled
-from exfilwatch.appliance.blocking import never_block
+from exfilwatch.appliance.blocking import cut_names, never_block
 from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.sensor import names
 
@@ -22,3 +22,20 @@ def judge(archive: Archive, typed: str, who: str) -> Target:
     elif answer.coverage.oldest is None or answer.coverage.silent_sites:
         refusal = "the archive can't say who uses it"
     return Target(zone, zone, refusal)
+
+
+def completed(archive: Archive, targets: list[Target], last_label: str, who: str) -> list[Target]:
+    """A case's targets, with this label for each that lacks one of its length; see `cut_names`."""
+    label = last_label.strip(" .").lower().encode()
+    found = []
+    for target in targets:
+        wire = names.from_text(target.name)
+        length = cut_names.unknown_length(wire)
+        if not length or not label:
+            found.append(target)
+        elif len(label) != length:
+            found.append(target._replace(refusal=f"its last label has {length} characters"))
+        else:
+            whole = names.to_text(cut_names.with_last_label(wire, label))
+            found.append(judge(archive, whole, who)._replace(domain=target.domain))
+    return found

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 from publicsuffixlist import PublicSuffixList
 
-from exfilwatch.appliance.blocking import rpz
+from exfilwatch.appliance.blocking import cut_names, rpz
 from exfilwatch.sensor import names, tenants
 
 _FOR_TRIALS = ("test", "example")  # RFC 2606: on no list, but no site's own zone either
@@ -14,6 +14,8 @@ _IS_PUBLIC = "it is a public suffix, under which many owners have names"
 
 def objection(wire: bytes) -> str:
     """Why the name can't be blocked, or nothing."""
+    if cut_names.unknown_length(wire):
+        return cut_names.REFUSAL
     if not wire or not rpz.is_writable(wire):
         return "it has characters or a length that no registered name has"
     text = names.to_text(wire)

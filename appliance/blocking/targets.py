@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.blocking import narrowest_zone, never_block, rpz, zone_users
+from exfilwatch.appliance.blocking import cut_names, narrowest_zone, never_block, rpz, zone_users
 from exfilwatch.appliance.blocking.ordinary_names import is_everyday, is_ordinary
 from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.detector.cases.case import Case, Origin
@@ -109,7 +109,13 @@ def _zones_down_to(cover: bytes, domain: bytes) -> list[bytes]:
     zones = [domain]
     for label in reversed(below_domain[-zone_users.DEPTH :]):
         narrower = names.from_labels([label]) + zones[-1]
-        if not rpz.is_writable(narrower):
+        if not rpz.is_writable(_as_if_whole(narrower)):
             break
         zones.append(narrower)
     return zones
+
+
+def _as_if_whole(wire: bytes) -> bytes:
+    """A name that was cut is as narrow as it will be once the analyst has given its last label."""
+    length = cut_names.unknown_length(wire)
+    return cut_names.with_last_label(wire, b"x" * length) if length else wire

@@ -25,9 +25,13 @@ def block(
     force: Annotated[
         bool, typer.Option("--force", help="Override a refusal that is about other hosts.")
     ] = False,
+    last_label: Annotated[
+        str, typer.Option(metavar="LABEL", help="Such as com, for a case whose domain ends in ???.")
+    ] = "",
 ) -> None:
     """Have the resolver refuse the narrowest names that cover a case."""
-    from exfilwatch.appliance.blocking import actions
+    from exfilwatch.appliance.archive.hunt import Archive
+    from exfilwatch.appliance.blocking import actions, by_name
     from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.blocks import Progress
     from exfilwatch.appliance.store.database import Database
@@ -35,13 +39,11 @@ def block(
     database = Database.open(state)
     period = "for 1 day" if days == 1 else f"for {days:g} days"
     terms = actions.Terms("" if "." in case else case, shell_user(), days, comment, force)
+    archive = Archive(state, database)
     if terms.case_id:
-        targets = actions.judge(database, case)
+        targets = by_name.completed(archive, actions.judge(database, case), last_label, terms.who)
     else:
-        from exfilwatch.appliance.archive.hunt import Archive
-        from exfilwatch.appliance.blocking import by_name
-
-        targets = [by_name.judge(Archive(state, database), case, terms.who)]
+        targets = [by_name.judge(archive, case, terms.who)]
     if dry_run:
         for target in targets:
             print(_line(target, "would block", period))

@@ -8,7 +8,7 @@ ODD = (b"\\", b"&")  # bytes that a log may not mean as RFC 1035 does
 MAX_TEXT = 4 * MAX_NAME  # bytes of a name in which every byte is escaped
 CUT_BY_UNBOUND = (
     "Unbound before 1.23 logs the longest names without their last label, which is shown as ???. "
-    "Such a domain can't be blocked from its case: upgrade Unbound, or use dnstap"
+    "To block such a domain you must give that label: upgrade Unbound, or use dnstap"
 )
 
 _HEX_ESCAPE = re.compile(rb"\\x([0-9a-fA-F]{2})|\\\\?")

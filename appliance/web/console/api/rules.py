@@ -1,5 +1,6 @@
 """The allow-list and blocks."""
 
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, HTTPException
@@ -65,6 +66,7 @@ class NewBlock(Given):
     comment: Text = ""
     names: list[Word] | None = Field(None, description="If given, nothing is blocked should it cover another")
     override: bool = Field(False, description="For an admin: set aside a refusal that is about other hosts")
+    last_label: Word = Field("", description="Such as com, for a case whose domain ends in ???")
 
 
 class NewZoneBlock(Given):
@@ -120,11 +122,12 @@ def preview_block(database: Store, case_id: Word) -> Any:
 
 
 @router.post("/blocks", status_code=201)
-def add_block(database: Store, caller: Analyst, given: NewBlock) -> Change:
+def add_block(database: Store, archive: Searched, caller: Analyst, given: NewBlock) -> Change:
     if given.override and caller.role != "admin":
         raise HTTPException(403, "only an admin may override a refusal")
+    complete = partial(by_name.completed, archive, last_label=given.last_label, who=caller.name)
     blocking = actions.block(
-        database, given.case_id, caller.name, given.days, given.comment, given.names, given.override
+        database, given.case_id, caller.name, given.days, given.comment, given.names, given.override, complete
     )
     return _outcome(database, blocking)
 

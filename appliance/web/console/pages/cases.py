@@ -85,9 +85,12 @@ def payload_text(database: Store, caller: Analyst, case_id: str, number: Number)
 
 
 @router.get("/parts/block/{case_id}")
-def block_preview(database: Store, caller: Analyst, case_id: str) -> Response:
+def block_preview(
+    database: Store, archive: Searched, caller: Analyst, case_id: str, entry: Word = ""
+) -> Response:
+    """`entry` is the last label, for a case that lacks it."""
     try:
-        targets = actions.judge(database, case_id)
+        targets = by_name.completed(archive, actions.judge(database, case_id), entry, caller.name)
         error = ""
     except ExfilwatchError as refusal:  # an outage too is told inside the dialog
         targets = []

@@ -29,7 +29,6 @@ def demo(tmp_path):
 
 def sign_in_as_a_new_admin(page):
     page.get_by_role("link", name="Users").click()
-    page.wait_for_url("**/users*")
     page.get_by_role("button", name="Add a user").click()
     page.locator("#user").get_by_label("Name").fill("root")
     page.get_by_label("Role").select_option("admin")
@@ -41,7 +40,6 @@ def sign_in_as_a_new_admin(page):
     page.keyboard.press("Enter")
     account = page.get_by_role("button", name="Account of root")
     expect(account).to_be_visible()
-    page.wait_for_load_state()  # a click before the script runs does nothing
     account.click()
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("h1")).to_have_text("Sign in")

@@ -77,7 +77,7 @@ def console(folder):
     with (
         postgres_server() as postgres,
         closing(Database.create(folder, postgres.new_database())) as database,
-        http.serving(database, Settings(listen=f"{HOST}:0")) as behind,
+        http.serving(database, Settings(listen=f"{HOST}:0"), folder) as behind,
         nginx(folder, behind) as url,
     ):
         yield Console(database, url)
@@ -96,7 +96,6 @@ def test_an_analysts_day(console, folder, browser):
         page.get_by_label("The same again").fill(PASSWORD)
         page.get_by_role("button").click()
         page.locator(f"#row-{case.id} a").click()
-        page.wait_for_url(f"**/cases/{case.id}*")  # and for its script, without which buttons do nothing
         assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
         page.locator(".head").get_by_role("button", name="Unsure").click()
         expect(page.locator(".title")).to_contain_text("Labelled unsure")
