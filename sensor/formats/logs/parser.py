@@ -5,7 +5,7 @@ from typing import Any
 
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.logs import broken_rows
-from exfilwatch.sensor.formats.logs.columns import lines_in_pieces
+from exfilwatch.sensor.formats.logs.columns import Cells, lines_in_pieces
 from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING, RecordCutter, TooDamaged
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.reader import Reader
@@ -71,7 +71,11 @@ class Parser:
         if self.cutter.kind in ("json", "xml"):
             self._report.unit = "record"
         block = self._skip_head(block)
-        batches = self._read(block, last)
+        batches = []
+        unread = len(block)
+        for lines in lines_in_pieces(block):
+            unread -= len(lines.data)
+            batches += self._read(lines, last and not unread)
         if last:
             self.lines = 0
             self.cutter = RecordCutter()
@@ -114,7 +118,8 @@ class Parser:
         self._times.counts_days = saved.get("counts_days")
         self._times.previous = float(saved["time"])
 
-    def _read(self, block: bytes, last: bool) -> list[Batch]:
+    def _read(self, lines: Cells, last: bool) -> list[Batch]:
+        block = self._waiting + lines.data
         if self._recogniser.envelope:
             block = self._recogniser.envelope.unwrap(block)
         if isinstance(self._reader, Table):
@@ -126,9 +131,9 @@ class Parser:
             if has_headers and part.startswith(ZEEK_FIELDS) and _ZEEK_HEADER.match(part):
                 self._reader = self._recogniser.zeek_table(part[: part.index(b"\n")].rstrip(b"\r"))
             assert self._reader
-            for lines in lines_in_pieces(part):
-                batches.append(self._reader.parse_lines(lines, self.lines + 1))
-                self.lines += len(lines)
+            own_lines = lines if part is lines.data else Cells.from_lines(part)
+            batches.append(self._reader.parse_lines(own_lines, self.lines + 1))
+            self.lines += len(own_lines)
         return batches
 
     def _skip_head(self, block: bytes) -> bytes:

@@ -2,6 +2,7 @@ import pytest
 
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Query
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.formats.logs.columns import MAX_ROWS
 from support.logs import START, qnames, queries, read
 
 CLEAN = "ts,client,qname,qtype,label\n1700000000.5,10.0.0.1,a.example.com,16,exfil\n"
@@ -131,3 +132,11 @@ def test_a_refusal_lists_the_columns_and_the_flag_that_maps_them():
     with pytest.raises(InputError, match=message):
         read(text)
     assert queries(text, fields={"client": "Asking host"}) == [Query(5, "h", "a", 0)]
+
+
+def test_a_row_with_a_line_break_is_whole_wherever_a_piece_of_lines_ends():
+    head = b"ts,note,client,qname\n" + b"\n" * 5000  # so the rows are in one chunk
+    for shift in (b"", b"\n"):
+        batch, tally = read(head + shift + b'1,"a\nb",h,a\n' * (MAX_ROWS // 2))
+        assert len(batch) == MAX_ROWS // 2
+        assert tally.skipped == {}
