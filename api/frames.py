@@ -14,7 +14,7 @@ from exfilwatch.detector.cases.case import SEVERITIES, Case
 from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.batch import BENIGN, COLUMNS, EXFIL, NOT_SHOWN, UNANSWERED, Batch
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.formats.logs import name_text, values
+from exfilwatch.sensor.formats.logs.meanings import name_text, values
 
 NEEDED = ("ts", "client", "qname")
 _LABELS = {EXFIL: "exfil", BENIGN: "benign"}

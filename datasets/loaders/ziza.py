@@ -23,7 +23,7 @@ from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.order import in_time_order
 from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.formats.logs.table import Header, Table
-from exfilwatch.sensor.formats.logs.times import TimeReader
+from exfilwatch.sensor.formats.logs.times.spellings import TimeReader
 from exfilwatch.sensor.sources.spill import Spill
 
 ANTIVIRUS_ZONES = ("e5.sk", "mcafee.com")  # ESET's and McAfee's lookups, which it marks as attacks

@@ -11,15 +11,15 @@ import numpy as np
 
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.formats.logs import escapes
-from exfilwatch.sensor.formats.logs.columns import UNSET, Cells
+from exfilwatch.sensor.formats.logs.cells.columns import UNSET, Cells
+from exfilwatch.sensor.formats.logs.cells.rows import Rows
 from exfilwatch.sensor.formats.logs.log_format import Filter, LogFormat
+from exfilwatch.sensor.formats.logs.meanings import escapes
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.order import in_time_order
 from exfilwatch.sensor.formats.logs.reader import Reader
-from exfilwatch.sensor.formats.logs.rows import Rows
 from exfilwatch.sensor.formats.logs.skips import NoDnsLog, SourceReport
-from exfilwatch.sensor.formats.logs.times import TimeReader
+from exfilwatch.sensor.formats.logs.times.spellings import TimeReader
 from exfilwatch.sensor.tally import Tally
 
 ROWS = 10_000  # in one transaction, which is short so that Pi-hole never waits long

@@ -10,7 +10,7 @@ from exfilwatch.sensor.formats import payloads
 from exfilwatch.sensor.formats.dnstap import hints
 from exfilwatch.sensor.formats.exchanges import read_messages
 from exfilwatch.sensor.formats.logs.skips import NO_CLIENT, NO_TIME, NOT_A_QUERY, RESPONSE, SourceReport
-from exfilwatch.sensor.formats.logs.times import LAST_SECOND
+from exfilwatch.sensor.formats.logs.times.spellings import LAST_SECOND
 from exfilwatch.sensor.formats.pairing import HeldQueries
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 from exfilwatch.sensor.kernels.compile import checked_kernel

@@ -1,19 +1,17 @@
 """Readers for every file that is no packet capture: the plain table, DNS logs and dnstap.
 
     stream ─▶ documents ─▶ parser ─┬▶ text_reader ─┬▶ reader ─▶ order ─▶ batches
-                                   ├▶ json_reader ─┤
+                                   ├▶ json ────────┤
                                    └▶ table ───────┘
 
 `documents` cuts bytes into one record a line. `parser` has `recognition` take the format from the first
 lines, and then hands blocks of lines to a reader. It does no I/O and can save its state, so live sources
 use it too. `order` puts the batches in time order.
 
-A format is data: a `LogFormat` in the `catalog`. The three readers only cut lines into `columns` of cells,
-one for each role, such as `qname`. From there all is shared, in `reader`: the meaning of a time
-(`time_column`), a name (`escapes`, `name_text`), a host or type (`values`) and a response (`pairing`,
-`answers`), and the count of the records that gave no query (`rows`, `skips`). Python reads only the
-distinct values of a column, and the odd cells. JSON is checked and picked from in one compiled pass
-(`json_scan`), which makes no object for a record.
+A format is data: a `LogFormat` in the `catalog`. The three readers only cut lines into columns of `cells`,
+one for each role, such as `qname`. From there all is shared, in `reader`: the `times`, the `meanings` of
+names, hosts and types, the `pairing` of responses, and the count of the records that gave no query
+(`skips`). Python reads only the distinct values of a column, and the odd cells.
 """
 
 from collections.abc import Iterator

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from exfilwatch.sensor.formats.logs import escapes
-from exfilwatch.sensor.formats.logs.columns import UNSET
+from exfilwatch.sensor.formats.logs.cells.columns import UNSET
+from exfilwatch.sensor.formats.logs.meanings import escapes
 from exfilwatch.sensor.formats.logs.skips import NOT_A_QUERY, OTHER_PORT
 
 REQUIRED = ("ts", "client", "qname")

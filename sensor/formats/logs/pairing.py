@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.formats.logs.columns import Cells
-from exfilwatch.sensor.formats.logs.spans import Mask, Numbers
+from exfilwatch.sensor.formats.logs.cells.columns import Cells
+from exfilwatch.sensor.formats.logs.cells.spans import Mask, Numbers
 
 WINDOW = 20_000  # records by which a response may follow its query
 SAVED = 1000  # of those, how many are remembered over a restart

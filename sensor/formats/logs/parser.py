@@ -5,14 +5,14 @@ from typing import Any
 
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.logs import broken_rows
-from exfilwatch.sensor.formats.logs.columns import Cells, lines_in_pieces
+from exfilwatch.sensor.formats.logs.cells.columns import Cells, lines_in_pieces
 from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING, RecordCutter, TooDamaged
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.reader import Reader
 from exfilwatch.sensor.formats.logs.recognition import Recogniser
 from exfilwatch.sensor.formats.logs.skips import HEADER, NOT_A_QUERY, SourceReport
 from exfilwatch.sensor.formats.logs.table import ZEEK_FIELDS, Table, ZeekTable
-from exfilwatch.sensor.formats.logs.times import TimeReader
+from exfilwatch.sensor.formats.logs.times.spellings import TimeReader
 
 MAX_TITLE_LINES = 1000  # above a table's header
 QUIET_LINES = 200  # of a live source, that may pass without a query before a warning says why

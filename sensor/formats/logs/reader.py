@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import NOT_SHOWN, STRAY, UNANSWERED, UNLABELLED, Batch
-from exfilwatch.sensor.formats.logs import answers, escapes, name_text, time_column, values
-from exfilwatch.sensor.formats.logs.columns import UNSET, Cells, Memo
+from exfilwatch.sensor.formats.logs.cells.columns import UNSET, Cells, Memo
+from exfilwatch.sensor.formats.logs.cells.rows import Rows
+from exfilwatch.sensor.formats.logs.cells.spans import Bytes, Mask, Numbers
 from exfilwatch.sensor.formats.logs.log_format import LogFormat, Responses
+from exfilwatch.sensor.formats.logs.meanings import answers, escapes, name_text, values
 from exfilwatch.sensor.formats.logs.pairing import NONE, Outcomes, Pairing
-from exfilwatch.sensor.formats.logs.rows import Rows
 from exfilwatch.sensor.formats.logs.skips import (
     BAD_NAME,
     NO_CLIENT,
@@ -21,8 +22,8 @@ from exfilwatch.sensor.formats.logs.skips import (
     SourceReport,
     quote,
 )
-from exfilwatch.sensor.formats.logs.spans import Bytes, Mask, Numbers
-from exfilwatch.sensor.formats.logs.times import TimeReader
+from exfilwatch.sensor.formats.logs.times import time_column
+from exfilwatch.sensor.formats.logs.times.spellings import TimeReader
 
 WITHHELD = "name withheld by the log as unprintable"
 WITHHELD_SIZE = 100  # bytes: a guess at the query, since the log gives no size

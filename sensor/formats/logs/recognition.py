@@ -7,12 +7,12 @@ from typing import Any
 from exfilwatch.sensor.formats.logs import catalog, table
 from exfilwatch.sensor.formats.logs.catalog import cloud, schemas, sensors
 from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING
-from exfilwatch.sensor.formats.logs.json_reader import Envelope, JsonReader, Sample
+from exfilwatch.sensor.formats.logs.json.reader import Envelope, JsonReader, Sample
 from exfilwatch.sensor.formats.logs.log_format import REQUIRED, LogFormat
 from exfilwatch.sensor.formats.logs.reader import Reader
 from exfilwatch.sensor.formats.logs.skips import SourceReport
 from exfilwatch.sensor.formats.logs.text_reader import PADDING, TextReader
-from exfilwatch.sensor.formats.logs.times import TimeReader
+from exfilwatch.sensor.formats.logs.times.spellings import TimeReader
 
 UNKNOWN = "not a capture, dnstap, a known DNS log, or a table with the columns ts, client and qname"
 MAX_MARK = 1024  # bytes of a line in which a format's mark is sought

@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from exfilwatch.sensor.formats.logs.catalog.schemas import PLAIN
-from exfilwatch.sensor.formats.logs.columns import Cells, first_given, places_of
+from exfilwatch.sensor.formats.logs.cells.columns import Cells, first_given, places_of
+from exfilwatch.sensor.formats.logs.cells.rows import LINE, Rows
 from exfilwatch.sensor.formats.logs.documents import SAVED_ENCODING
 from exfilwatch.sensor.formats.logs.log_format import REQUIRED, LogFormat
 from exfilwatch.sensor.formats.logs.reader import Reader
-from exfilwatch.sensor.formats.logs.rows import LINE, Rows
 from exfilwatch.sensor.formats.logs.skips import HEADER, SourceReport
 from exfilwatch.sensor.formats.logs.text_reader import groups_of
-from exfilwatch.sensor.formats.logs.times import TimeReader
+from exfilwatch.sensor.formats.logs.times.spellings import TimeReader
 
 SEPARATORS = b"\t,;|"
 MAX_HEADER = 1 << 16  # bytes

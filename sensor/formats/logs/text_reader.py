@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import chain, repeat
 from typing import Any
 
-from exfilwatch.sensor.formats.logs.columns import UNSET, Cells
+from exfilwatch.sensor.formats.logs.cells.columns import UNSET, Cells
+from exfilwatch.sensor.formats.logs.cells.rows import LINE, Rows
 from exfilwatch.sensor.formats.logs.reader import Reader
-from exfilwatch.sensor.formats.logs.rows import LINE, Rows
 
 MAX_PREFIX = 256  # bytes of a line in which its time is sought
 PADDING = b"\r "

@@ -2,9 +2,9 @@
 
 import re
 
-from exfilwatch.sensor.formats.logs import answers
 from exfilwatch.sensor.formats.logs.catalog.resolvers import COREDNS_QUERY
 from exfilwatch.sensor.formats.logs.log_format import LogFormat
+from exfilwatch.sensor.formats.logs.meanings import answers
 from exfilwatch.sensor.formats.logs.text_reader import line_pattern
 
 ROUTE_53 = LogFormat(

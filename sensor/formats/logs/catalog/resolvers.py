@@ -3,8 +3,8 @@
 import binascii
 import re
 
-from exfilwatch.sensor.formats.logs import answers, escapes
 from exfilwatch.sensor.formats.logs.log_format import LogFormat, Responses
+from exfilwatch.sensor.formats.logs.meanings import answers, escapes
 from exfilwatch.sensor.formats.logs.text_reader import line_pattern
 
 _BIND_CLIENT = rb"\bclient (?:@\w++ )?+(?P<client>[0-9a-fA-F:.]++)(?:%\w++)?+#(?P<port>\d++)"

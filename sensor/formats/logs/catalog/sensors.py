@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from exfilwatch.sensor.formats.logs import escapes
 from exfilwatch.sensor.formats.logs.log_format import PORT_53, LogFormat, Responses, needs, only
+from exfilwatch.sensor.formats.logs.meanings import escapes
 from exfilwatch.sensor.formats.logs.skips import NO_NAME, RESPONSE
 
 OTHER_EVENT = "not a DNS event"

@@ -3,8 +3,8 @@
 import binascii
 import re
 
-from exfilwatch.sensor.formats.logs import answers, escapes
 from exfilwatch.sensor.formats.logs.log_format import LogFormat, Responses, only
+from exfilwatch.sensor.formats.logs.meanings import answers, escapes
 
 _PACKET = rb" [0-9A-F]{3,8} ++PACKET ++(?:[0-9A-F]++ ++)?(?:UDP|TCP) ++(?P<direction>Snd|Rcv) "
 _LENGTH = re.compile(rb"\((\d\d?)\)")

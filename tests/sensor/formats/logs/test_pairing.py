@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exfilwatch.sensor.batch import NOT_SHOWN, UNANSWERED, Batch
-from exfilwatch.sensor.formats.logs import answers
+from exfilwatch.sensor.formats.logs.meanings import answers
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.pairing import WINDOW
 from exfilwatch.sensor.formats.logs.skips import SourceReport

@@ -2,7 +2,7 @@ import pytest
 
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Query
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.formats.logs.columns import MAX_ROWS
+from exfilwatch.sensor.formats.logs.cells.columns import MAX_ROWS
 from support.logs import START, qnames, queries, read
 
 CLEAN = "ts,client,qname,qtype,label\n1700000000.5,10.0.0.1,a.example.com,16,exfil\n"

@@ -3,18 +3,18 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs import time_cells
-from exfilwatch.sensor.formats.logs.columns import UNSET
-from exfilwatch.sensor.formats.logs.rows import Rows
+from exfilwatch.sensor.formats.logs.cells.columns import UNSET
+from exfilwatch.sensor.formats.logs.cells.rows import Rows
 from exfilwatch.sensor.formats.logs.skips import NO_TIME, Damaged, SourceReport
-from exfilwatch.sensor.formats.logs.times import SERIAL_DAYS, AmbiguousDate, TimeReader
+from exfilwatch.sensor.formats.logs.times import kernels
+from exfilwatch.sensor.formats.logs.times.spellings import SERIAL_DAYS, AmbiguousDate, TimeReader
 
 
 def read(rows: Rows, times: TimeReader, report: SourceReport, hint: str) -> NDArray[np.float64]:
     """Rejects the rows whose time can't be read. `hint` says how to make the log show times."""
     cells = rows["ts"]
     ts = np.empty(len(rows))
-    time_cells.read_times(cells.text, cells.spans, times.is_utc, ts)
+    kernels.read_times(cells.text, cells.spans, times.is_utc, ts)
     if np.isnan(ts).any():
         is_untimed = cells.among(UNSET)
         if times.is_live:
@@ -24,7 +24,7 @@ def read(rows: Rows, times: TimeReader, report: SourceReport, hint: str) -> NDAr
         unread = np.flatnonzero(np.isnan(ts) & rows.good)
         seconds = np.empty(len(unread))
         is_first = np.empty(len(unread), np.bool_)
-        time_cells.split_seconds(cells.text, cells.take(unread).spans, seconds, is_first)
+        kernels.split_seconds(cells.text, cells.take(unread).spans, seconds, is_first)
         ts[unread] = _by_minute(rows, unread, seconds, is_first, times, report)
     _read_serial_days(ts, rows, times, report)
     return ts

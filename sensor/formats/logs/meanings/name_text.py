@@ -3,8 +3,8 @@ r"""Names from the text form of RFC 1035 (`\DDD`, `\.`, an optional final dot) t
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.columns import Cells
-from exfilwatch.sensor.formats.logs.spans import Bytes
+from exfilwatch.sensor.formats.logs.cells.columns import Cells
+from exfilwatch.sensor.formats.logs.cells.spans import Bytes
 from exfilwatch.sensor.kernels.compile import checked_kernel
 from exfilwatch.sensor.names import MAX_LABEL, MAX_NAME
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.byte_masks import byte_at
-from exfilwatch.sensor.formats.logs.columns import Cells
-from exfilwatch.sensor.formats.logs.spans import Bytes, Numbers
+from exfilwatch.sensor.formats.logs.cells.byte_masks import byte_at
+from exfilwatch.sensor.formats.logs.cells.columns import Cells
+from exfilwatch.sensor.formats.logs.cells.spans import Bytes, Numbers
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
 COMMA, DOT, COLON, MINUS = b",.:-"

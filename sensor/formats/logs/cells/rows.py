@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from exfilwatch.sensor.formats.logs.columns import Cells
+from exfilwatch.sensor.formats.logs.cells.columns import Cells
+from exfilwatch.sensor.formats.logs.cells.spans import Mask, Numbers
 from exfilwatch.sensor.formats.logs.lines import OVERLONG, TOO_LONG
 from exfilwatch.sensor.formats.logs.skips import SourceReport
-from exfilwatch.sensor.formats.logs.spans import Mask, Numbers
 
 LINE = "line"  # the role of a record's whole text
 

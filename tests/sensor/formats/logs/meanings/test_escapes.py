@@ -2,7 +2,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from exfilwatch.sensor import names
-from exfilwatch.sensor.formats.logs import escapes
+from exfilwatch.sensor.formats.logs.meanings import escapes
 
 LABELS = st.text("a.", min_size=1, max_size=4) | st.builds(
     "{}{}{}".format, st.sampled_from(".a"), st.sampled_from(["a" * 61, "." * 61]), st.sampled_from(".a")

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs import spans
-from exfilwatch.sensor.formats.logs.spans import Bytes, Mask, Numbers
+from exfilwatch.sensor.formats.logs.cells import spans
+from exfilwatch.sensor.formats.logs.cells.spans import Bytes, Mask, Numbers
 
 Meaning = TypeVar("Meaning")
 

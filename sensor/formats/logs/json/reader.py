@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from exfilwatch.sensor.formats.logs import documents
-from exfilwatch.sensor.formats.logs.columns import Cells
-from exfilwatch.sensor.formats.logs.json_fields import MAX_KEYS, Fields, Path
+from exfilwatch.sensor.formats.logs.cells.columns import Cells
+from exfilwatch.sensor.formats.logs.cells.rows import LINE, Rows
+from exfilwatch.sensor.formats.logs.json.fields import MAX_KEYS, Fields, Path
 from exfilwatch.sensor.formats.logs.log_format import REQUIRED, LogFormat
 from exfilwatch.sensor.formats.logs.reader import Reader
-from exfilwatch.sensor.formats.logs.rows import LINE, Rows
 from exfilwatch.sensor.formats.logs.skips import BAD_JSON, SourceReport
-from exfilwatch.sensor.formats.logs.times import TimeReader
+from exfilwatch.sensor.formats.logs.times.spellings import TimeReader
 
 MAX_WRAPPERS = 2  # objects that a shipper may have put around a record
 

@@ -6,9 +6,9 @@ import re
 
 import pytest
 
-from exfilwatch.sensor.formats.logs.columns import UNSET, Cells
-from exfilwatch.sensor.formats.logs.json_fields import Fields
-from exfilwatch.sensor.formats.logs.json_scan import MAX_DEPTH
+from exfilwatch.sensor.formats.logs.cells.columns import UNSET, Cells
+from exfilwatch.sensor.formats.logs.json.fields import Fields
+from exfilwatch.sensor.formats.logs.json.scanner import MAX_DEPTH
 
 LONG = "k" * 70  # more than two masks
 NAMES = ["a", "b.a", "b.c.é", LONG]

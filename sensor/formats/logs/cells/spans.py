@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.byte_masks import WIDTH, first_marked, mask_of
+from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, first_marked, mask_of
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
 Bytes = NDArray[np.uint8]

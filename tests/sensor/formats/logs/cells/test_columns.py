@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from exfilwatch.sensor.formats.logs.columns import MAX_ROWS, Cells, lines_in_pieces, places_of
+from exfilwatch.sensor.formats.logs.cells.columns import MAX_ROWS, Cells, lines_in_pieces, places_of
 
 
 def texts(count):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.sensor.formats.logs import time_cells
 from exfilwatch.sensor.formats.logs.options import TextOptions
 from exfilwatch.sensor.formats.logs.skips import Damaged
-from exfilwatch.sensor.formats.logs.times import AmbiguousDate, TimeReader
+from exfilwatch.sensor.formats.logs.times import kernels
+from exfilwatch.sensor.formats.logs.times.spellings import AmbiguousDate, TimeReader
 from support.logs import START, queries
 
 
@@ -19,7 +19,7 @@ def utc(*fields):
 
 def compiled(text):
     ts = np.zeros(1)
-    time_cells.read_times(np.frombuffer(text.encode(), np.uint8), np.array([[0, len(text)]]), True, ts)
+    kernels.read_times(np.frombuffer(text.encode(), np.uint8), np.array([[0, len(text)]]), True, ts)
     return ts[0]
 
 

@@ -6,8 +6,8 @@ At BAD there is no token either, so a fault is passed on without a check after e
 
 import numpy as np
 
-from exfilwatch.sensor.formats.logs.byte_masks import WIDTH, byte_at, first_marked, mask_of
-from exfilwatch.sensor.formats.logs.spans import Bytes
+from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, byte_at, first_marked, mask_of
+from exfilwatch.sensor.formats.logs.cells.spans import Bytes
 from exfilwatch.sensor.kernels.compile import inline
 
 BAD = -1

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exfilwatch.sensor import names
-from exfilwatch.sensor.formats.logs.name_text import list_to_wire
+from exfilwatch.sensor.formats.logs.meanings.name_text import list_to_wire
 
 PIECES = ["a", "B", ".", "\\", "\\.", "\\046", "\\255", "\\25", "7", "x" * 31, "y" * 63 + "."]
 

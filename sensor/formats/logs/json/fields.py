@@ -7,10 +7,10 @@ from functools import cache
 
 import numpy as np
 
-from exfilwatch.sensor.formats.logs import json_scan
-from exfilwatch.sensor.formats.logs.byte_masks import WIDTH
-from exfilwatch.sensor.formats.logs.columns import UNSET, Cells, first_given
-from exfilwatch.sensor.formats.logs.json_scan import BRANCH, KIND, LIST, ROOT, TEXT, Findings, Tree
+from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH
+from exfilwatch.sensor.formats.logs.cells.columns import UNSET, Cells, first_given
+from exfilwatch.sensor.formats.logs.json import scanner
+from exfilwatch.sensor.formats.logs.json.scanner import BRANCH, KIND, LIST, ROOT, TEXT, Findings, Tree
 
 Path = tuple[str, ...]  # the keys that lead to a field
 
@@ -60,8 +60,8 @@ class Fields:
             is_json=np.zeros((nodes, len(lines)), bool),
         )
         found.copies[:, 0] = ord(UNSET)
-        stack = np.zeros((json_scan.MAX_DEPTH + 1, json_scan.STACK_COLUMNS), np.int64)
-        json_scan.scan(lines.text, lines.spans, self._tree, found, stack)
+        stack = np.zeros((scanner.MAX_DEPTH + 1, scanner.STACK_COLUMNS), np.int64)
+        scanner.scan(lines.text, lines.spans, self._tree, found, stack)
         return found
 
 
@@ -100,19 +100,19 @@ def _spellings(name: str) -> list[Path]:
 
 
 def _tree(numbers: dict[Path, int]) -> Tree:
-    nodes = np.zeros((ROOT + len(numbers), json_scan.NODE_COLUMNS), np.int64)
-    children = np.zeros((len(nodes), json_scan.KEY_SIZES), np.int64)
+    nodes = np.zeros((ROOT + len(numbers), scanner.NODE_COLUMNS), np.int64)
+    children = np.zeros((len(nodes), scanner.KEY_SIZES), np.int64)
     nodes[:, KIND] = BRANCH
     keys = b""
     for path, node in numbers.items():
         for size in range(len(path) + 1):
-            nodes[numbers[path[:size]], json_scan.END] = node + 1
+            nodes[numbers[path[:size]], scanner.END] = node + 1
         if path:
             key = path[-1].encode()
-            slot = numbers[path[:-1]], len(key) % json_scan.KEY_SIZES
-            nodes[node, json_scan.KEY_START] = len(keys)
-            nodes[node, json_scan.KEY_SIZE] = len(key)
-            nodes[node, json_scan.ALIKE] = children[slot]
+            slot = numbers[path[:-1]], len(key) % scanner.KEY_SIZES
+            nodes[node, scanner.KEY_START] = len(keys)
+            nodes[node, scanner.KEY_SIZE] = len(key)
+            nodes[node, scanner.ALIKE] = children[slot]
             children[slot] = node
             keys += key
     keys += bytes(WIDTH)  # the last bytes of a text are slow to compare

@@ -1,4 +1,4 @@
-"""Kernels that read the two common spellings of times, and the seconds of any other (see `times`).
+"""Kernels that read the two common spellings of times, and the seconds of any other (see `spellings`).
 
 Helpers take a slice and no place, since numba would compile them anew for each constant place.
 """
@@ -6,8 +6,8 @@ Helpers take a slice and no place, since numba would compile them anew for each 
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.spans import Bytes, Mask, Numbers, same
-from exfilwatch.sensor.formats.logs.times import FIRST_SECOND, LAST_SECOND, MAX_TIME_TEXT
+from exfilwatch.sensor.formats.logs.cells.spans import Bytes, Mask, Numbers, same
+from exfilwatch.sensor.formats.logs.times.spellings import FIRST_SECOND, LAST_SECOND, MAX_TIME_TEXT
 from exfilwatch.sensor.kernels.compile import checked_kernel
 
 ZERO, NINE, DOT, COMMA, PLUS, MINUS, COLON, SPACE, LETTER_T, LETTER_Z = b"09.,+-: TZ"

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from exfilwatch.sensor.formats.byte_runs import copy_bytes
-from exfilwatch.sensor.formats.logs.byte_masks import WIDTH, byte_at, first_marked, mask_of_unequal
-from exfilwatch.sensor.formats.logs.json_tokens import (
+from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, byte_at, first_marked, mask_of_unequal
+from exfilwatch.sensor.formats.logs.cells.spans import Bytes, Mask, Numbers
+from exfilwatch.sensor.formats.logs.json.tokens import (
     BAD,
     LF,
     QUOTE,
@@ -13,7 +14,6 @@ from exfilwatch.sensor.formats.logs.json_tokens import (
     after_space,
     after_string,
 )
-from exfilwatch.sensor.formats.logs.spans import Bytes, Mask, Numbers
 from exfilwatch.sensor.kernels.compile import checked_kernel, inline
 
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST, COMMA, COLON = b"{}[],:"
@@ -66,7 +66,11 @@ class Findings(NamedTuple):
 
 @checked_kernel
 def scan(text: Bytes, lines: Numbers, tree: Tree, found: Findings, stack: Numbers) -> None:
-    """A line feed follows each line. `stack` has a row for each depth from 0."""
+    """A line feed follows each line. `stack` has a row for each depth from 0.
+
+    The helpers check no bounds, for speed. They read the text only through `byte_masks`, which is safe at any
+    place. The copies fit in the size of the text, since no leaf lies in another and each comes after a colon.
+    """
     for row in range(len(lines)):
         at = lines[row, 0]
         while at < lines[row, 1] and byte_at(text, at) != OPEN_OBJECT:  # a prefix, such as syslog's
@@ -98,7 +102,8 @@ def _scan_object(text: Bytes, at: int, row: int, tree: Tree, found: Findings, st
             if depth == MAX_DEPTH:
                 return BAD
             depth += 1
-            stack[depth, _NODE] = parent = node
+            parent = node
+            stack[depth, _NODE] = node
             stack[depth, _START] = start
             closer = byte_at(text, start) + _CLOSER_AFTER_OPENER
             at = after_space(text, at + 1)
