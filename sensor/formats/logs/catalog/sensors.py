@@ -9,6 +9,8 @@ from exfilwatch.sensor.formats.logs.skips import NO_NAME, RESPONSE
 
 OTHER_EVENT = "not a DNS event"
 
+_QUERY_OPCODE = only("opcode", b"0", b"0.0")  # pandas writes whole numbers with a point
+
 ZEEK_JSON = LogFormat(
     "Zeek JSON log",
     {
@@ -26,7 +28,7 @@ ZEEK_JSON = LogFormat(
     mark=re.compile(rb'[{,] *"(?:id[._])?orig_h" ?:'),
     other=NO_NAME,
     # Zeek takes the name from a response too, but the type only from a query.
-    filters=(PORT_53, needs("qname", NO_NAME), needs("qtype", RESPONSE), only("opcode", b"0", b"0.0")),
+    filters=(PORT_53, needs("qname", NO_NAME), needs("qtype", RESPONSE), _QUERY_OPCODE),
     spelling=escapes.hexadecimal,
     hint="give Zeek's dns.log, from a sensor that sees queries to port 53",
 )
@@ -55,7 +57,7 @@ EVE = LogFormat(
     word=b'"dns"',
     aside=b'"app_proto":',  # as in the flow event that follows nearly every query
     other=OTHER_EVENT,
-    filters=(only("event", b"dns", reason=OTHER_EVENT), PORT_53, only("opcode", b"0")),
+    filters=(only("event", b"dns", reason=OTHER_EVENT), PORT_53, _QUERY_OPCODE),
     # Versions differ in which side a response calls its source, so a response alone names no client.
     responses=Responses((b"answer", b"response"), key=("flow", "id"), count_alone=False),
     spelling=escapes.hexadecimal,

@@ -109,3 +109,10 @@ def test_a_flow_event_hides_no_query_on_its_line():
     batch, tally = read(request + flow + flow[:-10] + request + b'{"app_proto":"dns",' + request[1:])
     assert len(batch) == 2
     assert tally.skipped == {"not a DNS event": 1, "not a JSON object": 1}
+
+
+def test_eve_is_read_after_its_whole_numbers_got_a_point():
+    event = json.loads(written("eve", made_up([0])))
+    event["dest_port"] = 53.0
+    event["dns"]["opcode"] = 0.0
+    assert qnames(json.dumps(event)) == ["n0.Example.com"]
