@@ -1,21 +1,43 @@
-"""A random forest as plain arrays, and the kernels that evaluate it."""
+"""A random forest as plain arrays, and the kernels that evaluate it.
+
+Rows go down a tree 64 at a time: one vector comparison at a split sends each of them left or right.
+Rows that are alike are put in one block, so it meets few nodes. No tree is skipped, and no score changes.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.features.registry import WIDTH
-from exfilwatch.sensor.kernels.compile import kernel
+from exfilwatch.sensor.kernels import lanes
+from exfilwatch.sensor.kernels.compile import inline, kernel
+from exfilwatch.sensor.kernels.lru_index import table
 
 Matrix = NDArray[np.float32]
 
 # A node's children are neighbours: `left` for values up to the threshold, `left + 1` above it.
 # A leaf has left == 0. `value` is the share of exfiltration among the node's training weight.
 NODE = np.dtype([("feature", "<u4"), ("threshold", "<f4"), ("left", "<u4"), ("value", "<f4")])
-_BLOCK = 256  # rows whose features stay in the first-level cache
+
+_BLOCK = 64  # rows, one for each bit of a word
+_TREES = 48  # that a block goes down together
+_QUEUE = 4096  # visits: a power of two above _BLOCK * _TREES, since a row is at one node of each tree
+_TURNS = 16  # in the first tree, by which rows are sorted
+_VISIT = np.dtype([("node", "u8"), ("rows", "i8")])  # those of a block that reach a node, as bits
+
+
+class _Room(NamedTuple):
+    columns: Matrix  # a block's features, _BLOCK values of each
+    totals: NDArray[np.float64]
+    queue: NDArray[Any]  # a ring of visits to splits
+    leaves: NDArray[Any]
+
+    @classmethod
+    def empty(cls) -> "_Room":
+        columns = table(WIDTH * _BLOCK, np.float32)
+        return cls(columns, table(_BLOCK, np.float64), np.empty(_QUEUE, _VISIT), np.empty(_QUEUE, _VISIT))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,25 +66,19 @@ class Forest:
         return cls(np.concatenate(parts), np.array(roots[:-1], np.uint32))
 
     def score(self, features: Matrix) -> NDArray[np.float32]:
-        scores = np.zeros(len(features), np.float64)
-        _score(
-            *self._steps, self.roots, _checked(features).reshape(-1), np.zeros((3, _BLOCK), np.uint32), scores
-        )
-        return (scores / len(self.roots)).astype(np.float32)
+        features = _checked(features)
+        paths = np.empty(len(features), np.uint16)
+        _trace(self.nodes, self.roots[0], features, paths)
+        alike = np.argsort(paths, kind="stable")
+        totals = np.empty(len(features))
+        _score(self.nodes, self.roots, features, alike, _Room.empty(), totals)
+        return (totals / len(self.roots)).astype(np.float32)
 
     def contributions(self, features: Matrix) -> NDArray[np.float64]:
         """How far each feature's splits moved each row's score from the forest's base rate."""
         moved = np.zeros(features.shape)
         _contribute(self.nodes, self.roots, _checked(features), moved)
         return moved / len(self.roots)
-
-    @cached_property
-    def _steps(self) -> tuple[NDArray[np.uint32], NDArray[np.uint8], Matrix, Matrix]:
-        """Columns of the nodes, in which a leaf leads to itself."""
-        nodes, is_leaf = self.nodes, self.nodes["left"] == 0
-        left = np.where(is_leaf, np.arange(len(nodes)), nodes["left"]).astype(np.uint32)
-        threshold = np.where(is_leaf, np.inf, nodes["threshold"]).astype(np.float32)
-        return left, nodes["feature"].astype(np.uint8), threshold, nodes["value"].copy()
 
 
 def _checked(features: Matrix) -> Matrix:
@@ -91,42 +107,83 @@ def flatten(tree: Any, columns: NDArray[np.intp], base: int) -> NDArray[Any]:
 
 
 @kernel
+def _trace(nodes: NDArray[Any], root: int, features: Matrix, paths: NDArray[np.uint16]) -> None:
+    """Each row's first turns in one tree, a bit for each. Rows that agree on them are alike."""
+    for row in range(len(features)):
+        node = nodes[root]
+        path = 0
+        turns_left = _TURNS
+        while turns_left and node["left"]:
+            turn = np.uint32(features[row, node["feature"]] > node["threshold"])
+            turns_left -= 1
+            path |= int(turn) << turns_left
+            node = nodes[node["left"] + turn]
+        paths[row] = path
+
+
+@kernel
 def _score(
-    left: NDArray[np.uint32],
-    feature: NDArray[np.uint8],
-    threshold: Matrix,
-    value: Matrix,
+    nodes: NDArray[Any],
     roots: NDArray[np.uint32],
     features: Matrix,
-    room: NDArray[np.uint32],
-    scores: NDArray[np.float64],
+    order: NDArray[np.intp],
+    room: _Room,
+    totals: NDArray[np.float64],
 ) -> None:
-    """A block of rows steps through each tree together, with no branch to mispredict and no step
-    that waits for the one before. After every third step, rows that have reached a leaf drop out."""
-    at, walking = room[0], room[1]
-    for start in range(0, len(scores), _BLOCK):
-        block, total = features[start * WIDTH :], scores[start : start + _BLOCK]
-        for root in roots:
-            count = np.uint64(0)
-            for index in range(len(total)):
-                cells = np.uint32(index * WIDTH)
-                node = np.uint32(left[root] + (block[cells + feature[root]] > threshold[root]))
-                node = np.uint32(left[node] + (block[cells + feature[node]] > threshold[node]))
-                node = np.uint32(left[node] + (block[cells + feature[node]] > threshold[node]))
-                at[index], walking[count] = node, index
-                count += np.uint64(left[node] != node)
-            while count:
-                still = np.uint64(0)
-                for place in range(count):
-                    row = walking[place]
-                    node, cells = at[row], np.uint32(row * WIDTH)
-                    node = np.uint32(left[node] + (block[cells + feature[node]] > threshold[node]))
-                    node = np.uint32(left[node] + (block[cells + feature[node]] > threshold[node]))
-                    at[row], walking[still] = node, row
-                    still += np.uint64(left[node] != node)
-                count = still
-            for index in range(len(total)):
-                total[index] += value[at[index]]
+    """Each row's sum of leaves. The order changes only the speed."""
+    for start in range(0, len(order), _BLOCK):
+        rows = order[start : start + _BLOCK]
+        for place in range(len(rows)):
+            row = features[rows[place]]
+            for column in range(WIDTH):
+                room.columns[column * _BLOCK + place] = row[column]
+            room.totals[place] = 0
+        block = ~(-2 << (len(rows) - 1))
+        for first in range(0, len(roots), _TREES):
+            for leaf in room.leaves[: _descend(nodes, roots[first : first + _TREES], block, room)]:
+                sums = lanes.load(room.totals, 0, _BLOCK)
+                reached = lanes.from_bits(leaf["rows"], _BLOCK)
+                lanes.store(room.totals, 0, lanes.where(reached, sums + nodes[leaf["node"]]["value"], sums))
+        for place in range(len(rows)):
+            totals[rows[place]] = room.totals[place]
+
+
+@inline
+def _descend(nodes: NDArray[Any], roots: NDArray[np.uint32], block: int, room: _Room) -> int:
+    """Take a block down these trees, a level at a time. Returns the number of `room.leaves` filled."""
+    queued = 0
+    leaves = 0
+    for root in roots:
+        queued, leaves = _arrive(nodes, root, block, room, queued, leaves)
+    done = 0
+    while done < queued:
+        visit = room.queue[done & (_QUEUE - 1)]
+        done += 1
+        node = nodes[visit["node"]]
+        rows = visit["rows"]
+        above = lanes.to_bits(lanes.load(room.columns, node["feature"] * _BLOCK, _BLOCK) > node["threshold"])
+        left = node["left"]
+        queued, leaves = _arrive(nodes, left, rows & ~above, room, queued, leaves)
+        queued, leaves = _arrive(nodes, np.uint32(left + 1), rows & above, room, queued, leaves)
+    return leaves
+
+
+@inline
+def _arrive(nodes: NDArray[Any], at: Any, rows: int, room: _Room, queued: int, leaves: int) -> tuple[int, int]:
+    """Note a visit in both lists, and keep it in the one where it belongs: a branch would be mispredicted.
+
+    Returns the new ends of the lists. A visit of no rows, or to a leaf that adds nothing, is in neither.
+    """
+    is_split = nodes[at]["left"] != 0
+    adds = nodes[at]["value"] > 0
+    visit = room.queue[queued & (_QUEUE - 1)]
+    visit["node"] = at
+    visit["rows"] = rows
+    leaf = room.leaves[leaves & (_QUEUE - 1)]
+    leaf["node"] = at
+    leaf["rows"] = rows
+    has_rows = rows != 0
+    return queued + int(has_rows & is_split), leaves + int(has_rows & adds & (not is_split))
 
 
 @kernel

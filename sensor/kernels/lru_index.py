@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from exfilwatch.sensor.kernels import lanes
 from exfilwatch.sensor.kernels.compile import inline
 
 Index = NDArray[np.int64]
@@ -25,6 +26,7 @@ TOP_LEVEL = 7
 TICKS = 8  # to a second
 NEVER = 1 << 40  # the age of a key that wasn't there
 _NEWCOMER_WAYS = 2
+_WAY_NUMBERS = np.arange(WAYS)
 _LINE = 64
 _TIME_BITS, _LEVEL_BITS = 36, 3
 _TIME_MASK = (1 << _TIME_BITS) - 1
@@ -54,12 +56,12 @@ def bucket(index: Index, key: int) -> int:
 @inline
 def find(index: Index, key: int, now: int) -> tuple[int, int]:
     """The key's slot and the ticks since it was touched, or -1 and NEVER."""
-    first, tag, found = bucket(index, key), _tag(key), -1
-    for way in range(WAYS):
-        found = first + way if index[np.uint64(first + way)] >> _TAG_SHIFT == tag else found
-    if found < 0:
+    first = bucket(index, key)
+    ways = lanes.to_bits(lanes.load(index, first, WAYS) >> _TAG_SHIFT == _tag(key))
+    if not ways:
         return -1, NEVER
-    return found, abs(now - (int(index[found]) & _TIME_MASK))
+    slot = first + lanes.first_one(ways)
+    return slot, abs(now - (int(index[np.uint64(slot)]) & _TIME_MASK))
 
 
 @inline
@@ -74,18 +76,17 @@ def claim(index: Index, key: int, now: int) -> tuple[int, int]:
 
 @inline
 def _victim(index: Index, first: int, now: int) -> int:
-    idlest = idlest_with_level = -NEVER * WAYS  # idleness times WAYS, plus the way
-    newcomers = 0
-    for way in range(WAYS):
-        entry = index[np.uint64(first + way)]
-        level = (entry >> _TIME_BITS) & TOP_LEVEL
-        idle = abs(now - (entry & _TIME_MASK)) - level * _LEVEL_TICKS if entry else NEVER
-        idlest = max(idlest, idle * WAYS + way)
-        if 0 < level < TOP_LEVEL:
-            idlest_with_level = max(idlest_with_level, idle * WAYS + way)
-        newcomers += int(level == 0)
-    is_crowded = newcomers <= _NEWCOMER_WAYS and idlest < NEVER * WAYS and idlest_with_level > -NEVER * WAYS
-    return first + ((idlest_with_level if is_crowded else idlest) & (WAYS - 1))
+    entries = lanes.load(index, first, WAYS)
+    if lanes.to_bits(entries == 0):
+        return first + lanes.greatest(lanes.where(entries == 0, lanes.load(_WAY_NUMBERS, 0, WAYS), 0))
+    levels = entries >> _TIME_BITS & TOP_LEVEL
+    ahead = (entries & _TIME_MASK) - now
+    idle = lanes.where(ahead > 0, ahead, ahead * -1) - levels * _LEVEL_TICKS
+    ranks = idle * WAYS + lanes.load(_WAY_NUMBERS, 0, WAYS)
+    with_level = (levels > 0) & (levels < TOP_LEVEL)
+    if lanes.count_ones(lanes.to_bits(levels == 0)) <= _NEWCOMER_WAYS and lanes.to_bits(with_level):
+        ranks = lanes.where(with_level, ranks, -NEVER * WAYS)
+    return first + (lanes.greatest(ranks) & (WAYS - 1))
 
 
 @inline
