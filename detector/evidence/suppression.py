@@ -121,6 +121,7 @@ class Suppression(NamedTuple):
     allowed: Entries
     quiet: Entries
     exfil: Entries
+    longest_zone: int  # bytes; no longer part of a name needs a key
 
     @classmethod
     def of(cls, allowed: Sequence[Allow], quiet: Sequence[Behaviour] = (), seed: int = 0) -> "Suppression":
@@ -131,6 +132,7 @@ class Suppression(NamedTuple):
             _in_order([entry.zone for entry in allowed], networks, seed),
             _entries([behaviour for behaviour in quiet if not behaviour.is_exfil], seed),
             _entries([behaviour for behaviour in quiet if behaviour.is_exfil], seed),
+            max((len(entry.zone) for entry in (*allowed, *quiet)), default=0),
         )
 
     def count_on(self, cases: Mapping[int, int]) -> None:
@@ -208,7 +210,11 @@ def verdict(
     An entry with no zone covers no forwarder, and a label on names with no domain covers no name with one.
     A shipped entry doesn't cover a name that `is_direct`: sent to an outside server that is no resolver.
     """
-    labels = suffix_keys(suppression.seed, name_at(queries, at), room[0], room[1])
+    name = name_at(queries, at)
+    start = 0
+    while len(name) - start > suppression.longest_zone:
+        start += 1 + name[start]
+    labels = suffix_keys(suppression.seed, name[start:], room[0], room[1])
     with_root = room[1, : labels + 1]
     without_root = room[1, :labels]
     if _is_allowed(

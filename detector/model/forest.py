@@ -169,7 +169,9 @@ def _descend(nodes: NDArray[Any], roots: NDArray[np.uint32], block: int, room: _
 
 
 @inline
-def _arrive(nodes: NDArray[Any], at: Any, rows: int, room: _Room, queued: int, leaves: int) -> tuple[int, int]:
+def _arrive(
+    nodes: NDArray[Any], at: Any, rows: int, room: _Room, queued: int, leaves: int
+) -> tuple[int, int]:
     """Note a visit in both lists, and keep it in the one where it belongs: a branch would be mispredicted.
 
     Returns the new ends of the lists. A visit of no rows, or to a leaf that adds nothing, is in neither.

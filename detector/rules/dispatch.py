@@ -84,7 +84,7 @@ def dispatch(
     return len(queries.ts), Signal.NONE, NO_CHANNEL, NO_POOL
 
 
-@kernel
+@inline
 def _cover(queries: Queries, at: int, site: Site, tables: Tables, room: NDArray[np.int64]) -> int:
     """The query's `suppression.verdict`. Also counts the query, if it is covered and flagged."""
     fact = queries.facts[at]

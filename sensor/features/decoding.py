@@ -2,6 +2,9 @@
 
 The measure is a likelihood ratio in bits: how much likelier the best stretch of decoded bytes is as
 text than as random bytes. Each further bit halves the chance that a hash does as well.
+
+A label may start at any bit of a byte, and nearly all labels decode to nothing. So one quick pass bounds
+the measure for all eight shifts at once, and only a shift that may beat chance is worked out exactly.
 """
 
 import string
@@ -9,6 +12,8 @@ import string
 import numpy as np
 from numpy.typing import NDArray
 
+from exfilwatch.sensor.features.characters import classify
+from exfilwatch.sensor.kernels import lanes
 from exfilwatch.sensor.kernels.compile import inline
 from exfilwatch.sensor.kernels.hashing import Bytes
 
@@ -20,6 +25,10 @@ _PHASES = (2, 8, 4)  # characters after which one starts on a byte again; any ma
 _INVALID = 255
 _CHANCE_BITS = 14.0  # that a long random label reaches now and then
 _HEADER_BITS = 32.0
+_SHIFTS = 8
+_WINDOW = 15  # bits, which hold one byte at each shift
+_STEPS_PER_BIT = 4  # of a bound
+_CHANCE_STEPS = int(_CHANCE_BITS * _STEPS_PER_BIT)
 # The first four bytes of PNG, JPEG (two kinds), GIF, PDF, zip, gzip (two), 7z, RAR, ELF and Office files.
 _HEADERS = np.array(
     [
@@ -52,6 +61,16 @@ def _text_bits() -> NDArray[np.float64]:
     return np.asarray(np.log2(chances * 256))
 
 
+def _bounds() -> NDArray[np.int8]:
+    """For each window and shift, at least what its byte adds. Part of a header beats chance by itself."""
+    steps = np.ceil(_text_bits() * _STEPS_PER_BIT).astype(np.int8)
+    shifts = np.arange(_SHIFTS)
+    bounds = steps[np.arange(1 << _WINDOW)[:, None] >> shifts & 0xFF]
+    around_second_byte = _HEADERS[:, None] >> (16 - shifts) & ((1 << _WINDOW) - 1)
+    bounds[around_second_byte, shifts] = _CHANCE_STEPS + 1
+    return np.asarray(bounds.ravel())
+
+
 _LETTERS_AND_DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits
 _VALUES = np.stack(
     [
@@ -61,7 +80,7 @@ _VALUES = np.stack(
     ]
 )
 _TEXT_BITS = _text_bits()
-_STARTS_HEADER = np.isin(np.arange(256), _HEADERS >> 24)
+_BOUNDS = _bounds()
 
 
 @inline
@@ -75,8 +94,12 @@ def decoded_bits(subdomain: Bytes) -> float:
             best = 0.0
             first, last = _encodings(label)
             for encoding in range(first, last + 1):
+                values = _VALUES[encoding]
+                width = _WIDTHS[encoding]
+                shifts = _promising_shifts(label, values, width)
                 for phase in range(_PHASES[encoding]):
-                    best = max(best, _best_stretch(label[phase:], _VALUES[encoding], _WIDTHS[encoding]))
+                    if shifts >> (-phase * width & (_SHIFTS - 1)) & 1:
+                        best = max(best, _best_stretch(label[phase:], values, width))
             total += max(best - _CHANCE_BITS, 0.0)
         at += 1 + len(label)
     return total
@@ -85,16 +108,39 @@ def decoded_bits(subdomain: Bytes) -> float:
 @inline
 def _encodings(label: Bytes) -> tuple[int, int]:
     """The first and last of those that nearly all of it may be in. A decimal number is in none."""
-    hexadecimal = base32 = digits = capitals = 0
-    for at in range(len(label)):
-        hexadecimal += int(_VALUES[_HEX, label[at]] != _INVALID)
-        base32 += int(_VALUES[_BASE32, label[at]] != _INVALID)
-        digits += int(_VALUES[_HEX, label[at]] < 10)
-        capitals += int(_VALUES[_BASE64, label[at]] < 26)
+    classes = classify(label)
+    hexadecimal = lanes.count_ones(classes.hexadecimal)
+    base32 = lanes.count_ones(classes.base32)
+    digits = lanes.count_ones(classes.digits)
+    capitals = lanes.count_ones(classes.capitals)
     if 4 * hexadecimal >= 3 * len(label):
         return _HEX, _HEX if hexadecimal > digits else -1
     is_mixed = 0 < capitals < len(label) - digits
     return _BASE32 if 16 * base32 >= 15 * len(label) else _BASE64, _BASE64 if is_mixed else _BASE32
+
+
+@inline
+def _promising_shifts(label: Bytes, values: Bytes, width: int) -> int:
+    """A bit for each shift at which some stretch may beat chance."""
+    stretches = lanes.load(_BOUNDS, 0, _SHIFTS) & 0
+    highest = stretches
+    bits = spare = 0
+    for at in range(len(label)):
+        bits = bits << width | (values[label[at]] & ((1 << width) - 1))
+        spare += width
+        if spare >= 8:
+            spare -= 8
+            stretches = _extended(stretches, bits >> spare)
+            highest = lanes.where(stretches > highest, stretches, highest)
+    stretches = _extended(stretches, bits << (8 - spare))
+    return lanes.to_bits((highest > _CHANCE_STEPS) | (stretches > _CHANCE_STEPS))
+
+
+@inline
+def _extended(stretches: lanes.Lanes, bits: int) -> lanes.Lanes:
+    """A lane can overflow only after it has beaten chance."""
+    longer = stretches + lanes.load(_BOUNDS, (bits & ((1 << _WINDOW) - 1)) * _SHIFTS, _SHIFTS)
+    return lanes.where(longer > 0, longer, 0)
 
 
 @inline
@@ -118,8 +164,7 @@ def _best_stretch(text: Bytes, values: Bytes, width: int) -> float:
 
 @inline
 def _is_header(word: int) -> bool:
-    if _STARTS_HEADER[word >> 24]:
-        for at in range(len(_HEADERS)):
-            if _HEADERS[at] == word:
-                return True
-    return False
+    matches = 0
+    for header in _HEADERS:
+        matches += int(header == word)
+    return matches > 0

@@ -9,13 +9,14 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.domains import scratch, split, suffix_table
 from exfilwatch.sensor.features import decoding, lexical, tokens
 from exfilwatch.sensor.features import registry as c
+from exfilwatch.sensor.features.characters import padded
 from exfilwatch.sensor.features.context import is_outside, record_kind
 from exfilwatch.sensor.features.history import CHANNEL, DOMAIN, Counters, follow
-from exfilwatch.sensor.features.novelty import FACTS, Indexes, Names, place
+from exfilwatch.sensor.features.novelty import AHEAD, FACTS, Indexes, Names, place
 from exfilwatch.sensor.features.registry import WIDTH
 from exfilwatch.sensor.features.saved_tables import Arrays, restore_together
 from exfilwatch.sensor.features.trigrams import Trigrams
-from exfilwatch.sensor.features.world import World, renown, shipped
+from exfilwatch.sensor.features.world import UNKNOWN, World, expect, key_of, renown, shipped
 from exfilwatch.sensor.kernels.compile import kernel
 from exfilwatch.sensor.kernels.hashing import Bytes, host_key, mix, suffix_keys
 from exfilwatch.sensor.kernels.lru_index import table
@@ -85,8 +86,9 @@ def read_names(batch: Batch, trigrams: Trigrams, seed: int = 0) -> Extracted:
 
 def _name_features(batch: Batch, facts: NDArray[Any], trigrams: Trigrams) -> Matrix:
     features = np.empty((len(batch), WIDTH), np.float32)
-    queries = _Queries(batch.names, batch.offsets, batch.qtype, batch.server.view(np.int64), facts)
+    queries = _Queries(padded(batch.names), batch.offsets, batch.qtype, batch.server.view(np.int64), facts)
     _describe(queries, trigrams, shipped(), np.zeros(256, np.uint8), features)
+    _look_up_domains(queries, shipped(), np.empty(len(batch), np.int64), features)
     return features
 
 
@@ -132,16 +134,26 @@ def _split(
 @kernel
 def _describe(queries: _Queries, trigrams: Trigrams, world: World, counts: Bytes, features: Matrix) -> None:
     for at in range(len(features)):
-        name = queries.names[queries.offsets[at] : queries.offsets[at + 1]]
         fact = queries.facts[at]
         row = features[at]
-        subdomain = name[: fact["data_end"]]
+        subdomain = queries.names[queries.offsets[at] : queries.offsets[at] + fact["data_end"]]
         lexical.describe(subdomain, trigrams, counts, row)
         fact["token"] = tokens.describe(subdomain, world.words, trigrams, row)
         may_decode = row[c.LONGEST_LABEL] >= decoding.SHORTEST and row[c.WORD_SHARE] < 1
         row[c.DECODED_BITS] = decoding.decoded_bits(subdomain) if may_decode else 0
         row[c.RECORD_KIND] = record_kind(queries.qtypes[at])
-        row[c.RENOWN] = renown(world, name[fact["domain_start"] :])
         row[c.LOCAL] = not fact["is_public"] and not is_outside(
             queries.servers[at, 0], queries.servers[at, 1]
         )
+
+
+@kernel
+def _look_up_domains(queries: _Queries, world: World, keys: NDArray[np.int64], features: Matrix) -> None:
+    """`keys` is room for one of each query."""
+    for at in range(len(keys)):
+        start = queries.offsets[at] + queries.facts[at]["domain_start"]
+        domain = queries.names[start : queries.offsets[at + 1]]
+        keys[at] = key_of(domain) if len(domain) else 0
+    for at in range(len(keys)):
+        expect(world, keys[min(at + AHEAD, len(keys) - 1)])
+        features[at, c.RENOWN] = renown(world, keys[at]) if keys[at] else UNKNOWN

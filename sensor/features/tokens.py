@@ -8,17 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.features import registry as c
+from exfilwatch.sensor.features.characters import classify, part_size
 from exfilwatch.sensor.features.trigrams import BOUNDARY, STEPS_PER_BIT, SYMBOL_OF, SYMBOLS, Trigrams
 from exfilwatch.sensor.features.world import key_of
 from exfilwatch.sensor.kernels.bloom import Bloom, holds
 from exfilwatch.sensor.kernels.compile import inline
 from exfilwatch.sensor.kernels.hashing import Bytes
-
-_OTHER, _LETTER, _DIGIT, _SEPARATOR = range(4)
-_KINDS = np.full(256, _OTHER, np.uint8)
-_KINDS[[byte for byte in range(256) if bytes([byte]).isalpha()]] = _LETTER
-_KINDS[list(b"0123456789")] = _DIGIT
-_KINDS[list(b"-_")] = _SEPARATOR
+from exfilwatch.sensor.kernels.lanes import first_one
 
 _MOST_DIGITS = 3  # of a plain token
 _ABBREVIATION = 2  # letters that are a word, whichever they are
@@ -34,48 +30,36 @@ def describe(subdomain: Bytes, words: Bloom, trigrams: Trigrams, row: NDArray[np
     has_service = False
     at = 0
     while at < len(subdomain):
-        start = at + 1
-        end = start + subdomain[at]
-        is_service = subdomain[start] == ord("_")
-        while start < end:
-            size = _token_size(subdomain[start:end])
-            if _is_plain(subdomain[start : start + size], words, trigrams):
+        label = subdomain[at + 1 : at + 1 + subdomain[at]]
+        classes = classify(label)
+        is_service = label[0] == ord("_")
+        start = 0
+        while start < len(label):
+            size = part_size(label, classes.hyphens | classes.underscores, start)
+            letters = first_one(~(classes.letters >> start))
+            digits = first_one(~(classes.digits >> (start + letters)))
+            has_form = letters + digits == size and digits <= _MOST_DIGITS
+            if has_form and _is_word(label[start : start + letters], words, trigrams):
                 plain += size
             else:
                 opaque += size
                 is_service = False
                 if size > longest:
                     longest = size
-                    longest_at = start
+                    longest_at = at + 1 + start
             start += size + 1
         has_service |= is_service
-        at = end
+        at += 1 + len(label)
     row[c.WORD_SHARE] = 1 - opaque / max(plain + opaque, 1)
     row[c.SERVICE_LABEL] = has_service
     return key_of(subdomain[longest_at : longest_at + longest]) if longest >= _SHORTEST_ID else 0
 
 
 @inline
-def _token_size(text: Bytes) -> int:
-    size = 0
-    while size < len(text) and _KINDS[text[size]] != _SEPARATOR:
-        size += 1
-    return size
-
-
-@inline
-def _is_plain(token: Bytes, words: Bloom, trigrams: Trigrams) -> bool:
-    letters = 0
-    while letters < len(token) and _KINDS[token[letters]] == _LETTER:
-        letters += 1
-    if len(token) - letters > _MOST_DIGITS:
-        return False
-    for at in range(letters, len(token)):
-        if _KINDS[token[at]] != _DIGIT:
-            return False
-    if letters <= _ABBREVIATION or holds(words, key_of(token[:letters])):
+def _is_word(letters: Bytes, words: Bloom, trigrams: Trigrams) -> bool:
+    if len(letters) <= _ABBREVIATION or holds(words, key_of(letters)):
         return True
-    return _PRONOUNCEABLE[0] <= letters <= _PRONOUNCEABLE[1] and _is_pronounceable(token[:letters], trigrams)
+    return _PRONOUNCEABLE[0] <= len(letters) <= _PRONOUNCEABLE[1] and _is_pronounceable(letters, trigrams)
 
 
 @inline

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from exfilwatch.sensor.kernels import bloom
 from exfilwatch.sensor.kernels.bloom import Bloom, holds
 from exfilwatch.sensor.kernels.compile import inline
 from exfilwatch.sensor.kernels.hashing import LOWER, Bytes, mix
@@ -44,8 +44,15 @@ def key_of(text: Bytes) -> int:
 
 
 @inline
-def renown(world: World, domain: NDArray[np.uint8]) -> int:
-    key = key_of(domain)
-    if len(domain) == 0 or not holds(world.known, key):
+def expect(world: World, key: int) -> None:
+    """Start to load what `renown` will need."""
+    bloom.expect(world.known, key)
+    bloom.expect(world.famous, key)
+
+
+@inline
+def renown(world: World, key: int) -> int:
+    """Of a domain, by its `key_of`."""
+    if not holds(world.known, key):
         return UNKNOWN
     return FAMOUS if holds(world.famous, key) else KNOWN

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.kernels.compile import inline, kernel
+from exfilwatch.sensor.kernels.lru_index import prefetch
 
 Bloom = NDArray[np.int64]  # its length is a power of two
 
@@ -20,6 +21,11 @@ def of_keys(keys: NDArray[np.int64], words: int) -> Bloom:
 def holds(bloom: Bloom, key: int) -> bool:
     mask = _mask(key)
     return bool(bloom[_word(bloom, key)] & mask == mask)
+
+
+@inline
+def expect(bloom: Bloom, key: int) -> None:
+    prefetch(bloom, _word(bloom, key))
 
 
 @inline
