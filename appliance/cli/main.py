@@ -1,5 +1,7 @@
 """The `exfilwatch` command."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -46,6 +48,8 @@ TASKS: dict[str, list[Callable[..., None]]] = {
     "Run a fleet": [sensor, worker, move],
 }
 _GUTTERS = 6  # columns of `--help` that hold neither a command's name nor its summary
+# New objects between two searches for cycles. At Python's 700, searching takes a fifth of the start.
+_YOUNG_OBJECTS = 100_000
 
 
 class _Commands(TyperGroup):
@@ -101,4 +105,6 @@ def exfilwatch(
 
 
 def main() -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
+    atexit.register(gc.freeze)  # or Python searches every object for cycles, just before the process ends
     app()

@@ -127,12 +127,13 @@ class Suppression(NamedTuple):
     def of(cls, allowed: Sequence[Allow], quiet: Sequence[Behaviour] = (), seed: int = 0) -> "Suppression":
         shipped = set(reputation_services())
         networks = np.array([(*_masked(entry.network), entry in shipped) for entry in allowed], _ALLOWED)
+        zones = [entry.zone for entry in allowed] + [behaviour.zone for behaviour in quiet]
         return cls(
             seed,
             _in_order([entry.zone for entry in allowed], networks, seed),
             _entries([behaviour for behaviour in quiet if not behaviour.is_exfil], seed),
             _entries([behaviour for behaviour in quiet if behaviour.is_exfil], seed),
-            max((len(entry.zone) for entry in (*allowed, *quiet)), default=0),
+            max(map(len, zones), default=0),
         )
 
     def count_on(self, cases: Mapping[int, int]) -> None:

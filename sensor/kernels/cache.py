@@ -16,10 +16,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from numba.core.caching import _CacheLocator
-
-# numba's own two serve when the cache folder can't be written.
-LOCATORS = f"{__name__}.Locator,InTreeCacheLocator,UserWideCacheLocator"
+from numba.core import caching
+from numba.core.runtime import rtsys
 
 _PACKAGE = "exfilwatch"
 _ROOT = Path(__file__).parents[2]
@@ -31,7 +29,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / _PACKAGE
 
 
-class Locator(_CacheLocator):  # type: ignore[misc]
+class _Locator(caching._CacheLocator):  # type: ignore[misc]
     """Tells numba where one function's machine code is kept."""
 
     def __init__(self, function: Callable[..., Any], file: str) -> None:
@@ -39,7 +37,7 @@ class Locator(_CacheLocator):  # type: ignore[misc]
         self._py_file = file  # numba reads this for its warnings
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], file: str) -> "Locator | None":
+    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator | None":
         locator = cls(function, file)
         try:
             locator.ensure_cache_path()
@@ -55,6 +53,20 @@ class Locator(_CacheLocator):  # type: ignore[misc]
 
     def get_disambiguator(self) -> str:
         return "0"  # a module has one kernel of each name
+
+
+class _Files(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    # numba's own two serve when the cache folder can't be written.
+    _locator_classes = (_Locator, caching.InTreeCacheLocator, caching.UserWideCacheLocator)
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _Files
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, and SciPy. Machine code needs only the runtime."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 class Outline(NamedTuple):

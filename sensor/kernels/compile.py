@@ -1,40 +1,65 @@
 """The decorators that compile kernels with numba."""
 
 from collections.abc import Callable
+from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast
 
 import numba
 
-from exfilwatch.sensor.kernels.cache import LOCATORS
+from exfilwatch.sensor.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
     """Compile a function whose indexes don't come from outside bytes."""
-    return _compile(function, boundscheck=False)
+    return cast(Function, _Compiled(function, boundscheck=False))
 
 
 def checked_kernel(function: Function) -> Function:
     """Compile a function that reads outside bytes: an index out of bounds raises IndexError."""
-    return _compile(function, boundscheck=True)
+    return cast(Function, _Compiled(function, boundscheck=True))
 
 
 def inline(function: Function) -> Function:
     """Compile a small helper into each kernel that calls it."""
-    return _compile(function, forceinline=True)
+    return cast(Function, _Compiled(function, forceinline=True))
 
 
-def _compile(function: Function, **options: bool) -> Function:
-    # Kernels allocate nothing, so they run without reference counting (_nrt), which otherwise
-    # costs two atomic operations for every array in every call.
-    # No C code calls them, and a wrapper for that would take a tenth longer to compile.
-    compiler = numba.njit(
-        cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options
-    )
-    others = numba.config.CACHE_LOCATOR_CLASSES
-    numba.config.CACHE_LOCATOR_CLASSES = LOCATORS
-    try:
-        return cast(Function, compiler(function))
-    finally:
-        numba.config.CACHE_LOCATOR_CLASSES = others
+class _Compiled:
+    """A function that is compiled for its caller, at the first call.
+
+    Only a call from Python needs the code that unpacks arguments, which takes longer to compile than most
+    functions. Only that form is kept on disk, and it holds all that the function calls.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._options = options
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._for_python(*arguments, **named)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What numba asks of an object that a kernel refers to."""
+        return numba.typeof(self._for_kernels)
+
+    @cached_property
+    def _for_python(self) -> Any:
+        dispatcher = self._dispatcher()
+        dispatcher._cache = KernelCache(self._function)
+        return dispatcher
+
+    @cached_property
+    def _for_kernels(self) -> Any:
+        return self._dispatcher(no_cpython_wrapper=True)
+
+    def _dispatcher(self, **more: bool) -> Any:
+        # Kernels allocate nothing, so they run without reference counting (_nrt), which otherwise
+        # costs two atomic operations for every array in every call. No C code calls them.
+        compiler = numba.njit(
+            nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **self._options, **more
+        )
+        return compiler(self._function)
