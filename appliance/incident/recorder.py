@@ -22,6 +22,7 @@ OLDER = 500_000  # queries that stay; each takes 100 to 350 bytes
 _OF_CHANNEL = 50_001  # older queries: one more than a recovery reads, so that it can tell of the limit
 _OF_BYSTANDER = 100  # the same, of a channel that is in no case and is not suspect
 _MOST_PARTS = 256  # recent batches, and the same of older ones
+_LOW_BITS = 0xFFFF
 
 Keys = NDArray[np.int64]
 
@@ -32,6 +33,12 @@ class Recorded(NamedTuple):
     channel: Keys
     is_suspect: NDArray[np.bool_]
     is_relayed: NDArray[np.bool_]
+
+    @classmethod
+    def empty(cls) -> "Recorded":
+        keys = np.zeros(0, np.int64)
+        flags = np.zeros(0, np.bool_)
+        return cls(Batch.empty(), keys, keys, flags, flags)
 
     @classmethod
     def join(cls, parts: list["Recorded"]) -> "Recorded":
@@ -58,12 +65,14 @@ class Recorder:
         self._older: list[Recorded] = []
         self._older_queries = 0
         self._of_channel: Counter[int] = Counter()
+        self._domains: tuple[Keys, Keys] | None = None  # of all that is held, and where each part starts
         self._has_cases = False
         self._is_full = False
         self.dropped = 0  # queries of cases for which there was no room
 
     def add(self, scored: Scored) -> None:
         self._has_cases = self._has_cases or bool(self._evidence.case_totals["ref"].any())
+        self._domains = None
         self._recent.append(scored._replace(features=scored.features[:0].copy(), notices=[]))
         self._recent_queries += len(scored.batch)
         while self._recent_queries > self._most_recent or len(self._recent) > _MOST_PARTS:
@@ -73,22 +82,33 @@ class Recorder:
 
     def under(self, domains: Keys) -> Recorded:
         """All that is held under the domains with these keys, in order. Call `add` first."""
-        parts = [part.take(np.flatnonzero(np.isin(part.domain, domains))) for part in self._older]
-        for scored in self._recent:
-            parts.append(_recorded(scored, np.flatnonzero(np.isin(scored.facts["domain"], domains))))
+        if self._domains is None:
+            columns = [part.domain for part in self._older] + [one.facts["domain"] for one in self._recent]
+            self._domains = np.concatenate([np.zeros(0, np.int64), *columns]), np.cumsum([0, *map(len, columns)])
+        held, starts = self._domains
+        rows = np.flatnonzero(np.isin(held, domains))
+        bounds = np.searchsorted(rows, starts)
+        parts = [Recorded.empty()]
+        for at in np.flatnonzero(np.diff(bounds)).tolist():
+            own = rows[bounds[at] : bounds[at + 1]] - starts[at]
+            if at < len(self._older):
+                parts.append(self._older[at].take(own))
+            else:
+                parts.append(_recorded(self._recent[at - len(self._older)], own))
         return Recorded.join(parts)
 
     def _keep(self, scored: Scored) -> None:
-        is_wanted = scored.scores >= MARGIN[0]
-        if not self._has_cases and not is_wanted.any():
+        is_suspect = scored.scores >= MARGIN[0]
+        if not self._has_cases and not is_suspect.any():
             return
-        case_domains, case_channels = self._of_cases()
+        case_domains, case_channels = self._evidence.keys_in_cases()
         if self._is_full:
-            self.dropped += int(np.count_nonzero(np.isin(scored.facts["channel"], case_channels)))
+            self.dropped += int(np.count_nonzero(_is_among(scored.facts["channel"], case_channels)))
             return
-        is_wanted |= np.isin(scored.facts["domain"], case_domains)
-        part = _recorded(scored, np.flatnonzero(is_wanted))
-        part = part.take(self._within_limits(part, case_channels))
+        rows = np.flatnonzero(is_suspect | _is_among(scored.facts["domain"], case_domains))
+        channels = scored.facts["channel"][rows]
+        matters = is_suspect[rows] | _is_among(channels, case_channels)
+        part = _recorded(scored, rows[self._admit(channels, matters)])
         self._older.append(part)
         self._older_queries += len(part.batch)
         if len(self._older) > _MOST_PARTS:
@@ -96,41 +116,50 @@ class Recorder:
         if self._older_queries > self._most_older:
             self._make_room(case_domains)
 
-    def _of_cases(self) -> tuple[Keys, Keys]:
-        """The keys of the domains and of the channels that are in cases."""
-        if not self._has_cases:
-            return np.zeros(0, np.int64), np.zeros(0, np.int64)
-        channels = self._evidence.channels()
-        channels = channels.where(channels.case != 0)
-        keys = [self._evidence.key(slot) for slot in channels.slot.tolist()]
-        return channels.domain, np.array(keys, np.int64)
-
-    def _within_limits(self, part: Recorded, case_channels: Keys) -> NDArray[np.intp]:
-        """The rows whose channels have room for them."""
-        order = np.argsort(part.channel, kind="stable")
-        keys, starts, counts = np.unique(part.channel[order], return_index=True, return_counts=True)
+    def _admit(self, channels: Keys, matters: NDArray[np.bool_]) -> NDArray[np.intp]:
+        """Count the rows whose channels have room for them, and return those."""
+        order = np.argsort(channels, kind="stable")
+        keys, starts, counts = np.unique(channels[order], return_index=True, return_counts=True)
         held = np.array([self._of_channel[key] for key in keys.tolist()], np.int64)
         places = np.arange(len(order)) + np.repeat(held - starts, counts)
-        matters = part.is_suspect | np.isin(part.channel, case_channels)
         rows = np.sort(order[places < np.where(matters[order], _OF_CHANNEL, _OF_BYSTANDER)])
-        self._of_channel.update(part.channel[rows].tolist())
+        self._count(channels[rows])
         return rows
+
+    def _count(self, channels: Keys) -> None:
+        keys, counts = np.unique(channels, return_counts=True)
+        self._of_channel.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
 
     def _make_room(self, case_domains: Keys) -> None:
         """Let go of what is under no case's domain. If that frees under a quarter, take no more."""
-        parts = [part.take(np.flatnonzero(np.isin(part.domain, case_domains))) for part in self._older]
-        self._older = parts
-        self._of_channel = Counter(key for part in parts for key in part.channel.tolist())
+        self._of_channel.clear()
+        for at, part in enumerate(self._older):
+            stays = _is_among(part.domain, case_domains)
+            if not stays.all():
+                self._older[at] = part.take(np.flatnonzero(stays))
+            self._count(self._older[at].channel)
         self._older_queries = self._of_channel.total()
         self._is_full = self._older_queries > self._most_older * 3 // 4
 
 
+def _is_among(keys: Keys, chosen: Keys) -> NDArray[np.bool_]:
+    """As `numpy.isin`, which would sort all the keys. Their low bits rule out most of them."""
+    is_used = np.zeros(_LOW_BITS + 1, np.bool_)
+    is_used[chosen & _LOW_BITS] = True
+    rows = np.flatnonzero(is_used[keys & _LOW_BITS])
+    ordered = np.sort(chosen)
+    found = np.zeros(len(keys), np.bool_)
+    found[rows] = ordered.take(np.searchsorted(ordered, keys[rows]), mode="clip") == keys[rows]
+    return found
+
+
 def _recorded(scored: Scored, rows: NDArray[np.intp]) -> Recorded:
-    facts = scored.facts[rows]
+    facts = scored.facts
     return Recorded(
         scored.batch.take(rows),
-        facts["domain"].copy(),
-        facts["channel"].copy(),
+        facts["domain"][rows],
+        facts["channel"][rows],
         is_suspect=scored.scores[rows] >= MARGIN[0],
-        is_relayed=(facts["copy"] == RELAYED) & (facts["server"] != 0),  # with no server it is a guess
+        # With no server, it is a guess.
+        is_relayed=(facts["copy"][rows] == RELAYED) & (facts["server"][rows] != 0),
     )

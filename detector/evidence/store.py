@@ -118,6 +118,14 @@ class EvidenceStore:
         refs[self._tables.totals["ref"][refs % CASES_KEPT] != refs] = 0
         return Channels(chosen, **columns)
 
+    def keys_in_cases(self) -> tuple[Keys, Keys]:
+        """Of the domains and of the channels that are in cases."""
+        evidence = self._tables.evidence
+        slots = np.flatnonzero(evidence["case"])
+        refs = evidence["case"][slots]
+        slots = slots[self._tables.totals["ref"][refs % CASES_KEPT] == refs]
+        return evidence["domain"][slots], evidence["channel"][slots]
+
     def profiles(self, slots: Slots) -> Profiles:
         samples = self._tables.samples.reshape(-1, SAMPLES)
         is_kept = np.arange(SAMPLES) < self._tables.evidence["queries"][slots, None]

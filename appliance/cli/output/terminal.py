@@ -5,15 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
+from textwrap import TextWrapper
 from typing import Any
 
 from numba.core import event
 from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
-from rich.text import Text
+from rich.segment import Segment, Segments
+from rich.style import Style
 
 from exfilwatch.appliance.incident import wording
 from exfilwatch.detector.cases.case import SEVERITIES, Case
@@ -21,6 +23,11 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.tally import Tally
 
 _STYLES = {"low": "dim", "medium": "yellow", "high": "red", "critical": "bold red"}
+_DIM = Style(dim=True)
+_BOLD = Style(bold=True)
+_STRESSED = ("domains", "left")
+_COLUMN = 10  # characters of a severity, and of a row's title
+_LEAST_WIDTH = 20  # characters of what follows them
 _LISTED = 6  # domains or clients
 _SAMPLES = 3  # names of a case
 _SAMPLE_WIDTH = 72  # characters
@@ -101,41 +108,44 @@ def urgency(case: Case) -> tuple[int, int]:
 
 
 def print_cases(cases: Iterable[Case], named: Callable[[str], str] = str) -> None:
-    """`named` gives the text to show for a host."""
-    table = Table("Severity", "Case", box=None, pad_edge=False, padding=(0, 1, 1, 1), header_style="dim")
+    """`named` gives the text to show for a host. rich would take a second to lay out a table of 200."""
+    out = console()
+    wrapper = TextWrapper(max(out.width - 2 * _COLUMN, _LEAST_WIDTH), break_on_hyphens=False)
+    margin = Segment(" " * _COLUMN)
+    parts = []
     for case in sorted(cases, key=urgency, reverse=True):
-        table.add_row(Text(case.severity, _STYLES[case.severity]), _details(case, named))
-    if table.row_count:
-        console().print(table)
+        severity = Segment(case.severity.ljust(_COLUMN), Style.parse(_STYLES[case.severity]))
+        for title, value in _details(case, named).items():
+            heading = Segment(title.ljust(_COLUMN), _DIM)
+            style = _BOLD if title in _STRESSED else None
+            for line in chain.from_iterable(map(wrapper.wrap, value.splitlines())):
+                parts += [severity, heading, Segment(line, style), Segment.line()]
+                severity = heading = margin
+        parts.append(Segment.line())
+    if parts:
+        out.print(Segments([Segment("Severity".ljust(_COLUMN) + "Case\n\n", _DIM), *parts]), crop=False)
 
 
-def _details(case: Case, named: Callable[[str], str]) -> Table:
+def _details(case: Case, named: Callable[[str], str]) -> dict[str, str]:
     if case.names:
         amount = f"{counted(case.queries, 'query', 'queries')}, {counted(case.names, 'distinct name')}"
     else:
         amount = counted(case.queries, "packet")
-    rows: dict[str, str | Text] = {
+    return {
         "id": case.id,
-        "domains": Text(some(case.domains) or "none", "bold"),
+        "domains": some(case.domains) or "none",
         "clients": some(case.clients, named),
         "visitors": some(case.visitors, named),
         "process": case.process or "",
         "servers": some(case.servers),
         "time": f"{when(case.first)} to {when(case.last)} UTC, opened {when(case.opened)}",
         "sent": f"about {decimal(case.bytes)} in {amount}" if case.bytes else amount,
-        "left": Text(wording.left(case), "bold"),
+        "left": wording.left(case),
         "answers": wording.answers(case),
         "score": f"{case.score:.2f}",
         "why": "\n".join(case.reasons),
         "names": "\n".join(map(_shorten, case.samples[:_SAMPLES])),
     }
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for title, value in rows.items():
-        if value:
-            grid.add_row(title, value)
-    return grid
 
 
 def _shorten(name: str) -> str:
