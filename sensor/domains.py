@@ -11,28 +11,37 @@ are split otherwise:
 
 from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor import names
+from exfilwatch.sensor.kernels import bloom
+from exfilwatch.sensor.kernels.bloom import Bloom
 from exfilwatch.sensor.kernels.compile import inline, kernel
 from exfilwatch.sensor.kernels.hashing import LOWER, MAX_LABELS, Bytes, suffix_keys
 
 _PARENT, _RULE, _WILDCARD, _EXCEPTION, _REVERSE4, _REVERSE6, _SHARED, _SHARED_WILDCARD = (
     1 << bit for bit in range(8)
 )
-_FLAGS = 255
+_FLAG_BITS = 8
+_FLAGS = (1 << _FLAG_BITS) - 1
 _LONGEST_TENANT = 15  # characters, unless more stand before the tenant's label; a longer one may be data
 _SLOTS = 1 << 15
+_FILTER_WORDS = 1 << 11
 _IPV6_NIBBLES, _SITE_NIBBLES = 32, 12  # a /48 is what one site is delegated
 _LONGEST_PRIVATE_TLD = 12
 _DATA_LABEL = 32  # characters, from which a label with digits in it is taken for data and not for a brand
 
 
+class SuffixTable(NamedTuple):
+    entries: NDArray[np.int64]  # each is a suffix's key, with flags in its low bits
+    listed: Bloom  # small enough to stay in the cache, and most suffixes are in neither
+
+
 @cache
-def suffix_table(seed: int) -> NDArray[np.int64]:
-    """Each entry is a suffix's key, with flags in its low bits."""
+def suffix_table(seed: int) -> SuffixTable:
     text = files("publicsuffixlist").joinpath("public_suffix_list.dat").read_text("utf-8")
     rules = [("in-addr.arpa", _REVERSE4), ("ip6.arpa", _REVERSE6)]
     icann, _, private = text.partition("===END ICANN DOMAINS===")
@@ -46,7 +55,7 @@ def suffix_table(seed: int) -> NDArray[np.int64]:
     table = np.zeros(_SLOTS, np.int64)
     buffer, offsets = np.frombuffer(bytearray().join(wires), np.uint8), np.cumsum([0, *map(len, wires)])
     _fill(table, seed, buffer, offsets, np.array([flag for _, flag in rules]), scratch())
-    return table
+    return SuffixTable(table, bloom.of_keys(table[table != 0] >> _FLAG_BITS, _FILTER_WORDS))
 
 
 def scratch() -> NDArray[np.int64]:
@@ -66,7 +75,7 @@ def _to_ascii(label: str) -> bytes:
 
 @inline
 def split(
-    table: NDArray[np.int64], name: Bytes, labels: int, starts: NDArray[np.int64], keys: NDArray[np.int64]
+    table: SuffixTable, name: Bytes, labels: int, starts: NDArray[np.int64], keys: NDArray[np.int64]
 ) -> tuple[int, int, bool]:
     """How many leading labels could carry data, the label at which the domain begins (-1 for none), and
     whether the name has a public top-level domain. `labels`, `starts` and `keys` come from `suffix_keys`."""
@@ -74,7 +83,9 @@ def split(
     tenant = 0
     seen = 0  # the flags of all its suffixes
     for at in range(labels - 1, -1, -1):
-        flags = table[_slot(table, keys[at])] & _FLAGS
+        if not bloom.holds(table.listed, keys[at] >> _FLAG_BITS):
+            break
+        flags = table.entries[_slot(table.entries, keys[at])] & _FLAGS
         if not flags:
             break
         seen |= flags
@@ -161,6 +172,6 @@ def _fill(
 
 
 @kernel
-def _domain_start(table: NDArray[np.int64], name: Bytes, room: NDArray[np.int64]) -> int:
+def _domain_start(table: SuffixTable, name: Bytes, room: NDArray[np.int64]) -> int:
     domain = split(table, name, suffix_keys(0, name, room[0], room[1]), room[0], room[1])[1]
     return int(room[0, domain]) if domain >= 0 else -1

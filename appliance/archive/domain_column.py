@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.appliance.archive.schema import PLAIN
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.domains import scratch, split, suffix_table
+from exfilwatch.sensor.domains import SuffixTable, scratch, split, suffix_table
 from exfilwatch.sensor.kernels.compile import kernel
 from exfilwatch.sensor.kernels.hashing import LOWER, Bytes, suffix_keys
 
@@ -38,7 +38,7 @@ def domains_of(batch: Batch) -> tuple[pa.Array, NDArray[np.bool_]]:
 def _spell_all(
     names: Bytes,
     offsets: NDArray[np.int64],
-    suffixes: NDArray[np.int64],
+    suffixes: SuffixTable,
     is_plain: NDArray[np.bool_],
     room: NDArray[np.int64],
     spelled: _Spelled,

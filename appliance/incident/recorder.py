@@ -2,7 +2,8 @@
 
 A case opens only after its first names, and a pipe can't be read twice. So the latest batches are held
 as they came, which costs no copy. Of a batch that grows old, only the suspect queries stay, and those
-under the domains of cases.
+under the domains of cases. When those outgrow their room, the largest channels are cut short: a small
+case stays whole, and a large one keeps its start, which tells what left.
 """
 
 from collections import Counter, deque
@@ -18,7 +19,8 @@ from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.features.novelty import RELAYED
 
 RECENT = 250_000  # queries that are held whole
-OLDER = 500_000  # queries that stay; each takes 100 to 350 bytes
+OLDER = 150_000  # queries that stay; each takes 100 to 350 bytes
+OLDER_TO_EXTRACT = 500_000
 _OF_CHANNEL = 50_001  # older queries: one more than a recovery reads, so that it can tell of the limit
 _OF_BYSTANDER = 100  # the same, of a channel that is in no case and is not suspect
 _MOST_PARTS = 256  # recent batches, and the same of older ones
@@ -63,11 +65,12 @@ class Recorder:
         self._recent: deque[Scored] = deque()
         self._recent_queries = 0
         self._older: list[Recorded] = []
+        self._places: list[NDArray[np.intp]] = []  # of each older query, among its channel's
+        self._most_of_channel = _OF_CHANNEL
         self._older_queries = 0
         self._of_channel: Counter[int] = Counter()
         self._domains: tuple[Keys, Keys] | None = None  # of all that is held, and where each part starts
         self._has_cases = False
-        self._is_full = False
         self.dropped = 0  # queries of cases for which there was no room
 
     def add(self, scored: Scored) -> None:
@@ -84,7 +87,10 @@ class Recorder:
         """All that is held under the domains with these keys, in order. Call `add` first."""
         if self._domains is None:
             columns = [part.domain for part in self._older] + [one.facts["domain"] for one in self._recent]
-            self._domains = np.concatenate([np.zeros(0, np.int64), *columns]), np.cumsum([0, *map(len, columns)])
+            self._domains = (
+                np.concatenate([np.zeros(0, np.int64), *columns]),
+                np.cumsum([0, *map(len, columns)]),
+            )
         held, starts = self._domains
         rows = np.flatnonzero(np.isin(held, domains))
         bounds = np.searchsorted(rows, starts)
@@ -102,44 +108,55 @@ class Recorder:
         if not self._has_cases and not is_suspect.any():
             return
         case_domains, case_channels = self._evidence.keys_in_cases()
-        if self._is_full:
-            self.dropped += int(np.count_nonzero(_is_among(scored.facts["channel"], case_channels)))
-            return
         rows = np.flatnonzero(is_suspect | _is_among(scored.facts["domain"], case_domains))
         channels = scored.facts["channel"][rows]
-        matters = is_suspect[rows] | _is_among(channels, case_channels)
-        part = _recorded(scored, rows[self._admit(channels, matters)])
-        self._older.append(part)
-        self._older_queries += len(part.batch)
+        is_in_case = _is_among(channels, case_channels)
+        places = self._places_of(channels)
+        is_wanted = places < np.where(is_suspect[rows] | is_in_case, _OF_CHANNEL, _OF_BYSTANDER)
+        stays = is_wanted & (places < self._most_of_channel)
+        self.dropped += int(np.count_nonzero(is_in_case & is_wanted & ~stays))
+        self._older.append(_recorded(scored, rows[stays]))
+        self._places.append(places[stays])
+        self._count(channels[stays])
         if len(self._older) > _MOST_PARTS:
             self._older = [Recorded.join(self._older)]
+            self._places = [np.concatenate(self._places)]
         if self._older_queries > self._most_older:
-            self._make_room(case_domains)
+            self._make_room(case_domains, case_channels)
 
-    def _admit(self, channels: Keys, matters: NDArray[np.bool_]) -> NDArray[np.intp]:
-        """Count the rows whose channels have room for them, and return those."""
+    def _places_of(self, channels: Keys) -> NDArray[np.intp]:
+        """How many queries of its channel each would have before it."""
         order = np.argsort(channels, kind="stable")
         keys, starts, counts = np.unique(channels[order], return_index=True, return_counts=True)
-        held = np.array([self._of_channel[key] for key in keys.tolist()], np.int64)
-        places = np.arange(len(order)) + np.repeat(held - starts, counts)
-        rows = np.sort(order[places < np.where(matters[order], _OF_CHANNEL, _OF_BYSTANDER)])
-        self._count(channels[rows])
-        return rows
+        held = np.array([self._of_channel[key] for key in keys.tolist()], np.intp)
+        places = np.empty(len(channels), np.intp)
+        places[order] = np.arange(len(order)) + np.repeat(held - starts, counts)
+        return places
 
     def _count(self, channels: Keys) -> None:
         keys, counts = np.unique(channels, return_counts=True)
         self._of_channel.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
+        self._older_queries += len(channels)
 
-    def _make_room(self, case_domains: Keys) -> None:
-        """Let go of what is under no case's domain. If that frees under a quarter, take no more."""
+    def _make_room(self, case_domains: Keys, case_channels: Keys) -> None:
+        """Let go of what is under no case's domain, and then cut channels until a quarter is free."""
+        channels = np.concatenate([part.channel for part in self._older])
+        places = np.concatenate(self._places)
+        is_wanted = _is_among(np.concatenate([part.domain for part in self._older]), case_domains)
+        within_length = np.cumsum(np.bincount(places[is_wanted]))
+        longest = int(np.searchsorted(within_length, self._most_older * 3 // 4, side="right"))
+        if longest < len(within_length):
+            self._most_of_channel = longest
+        stays = is_wanted & (places < self._most_of_channel)
+        self.dropped += int(np.count_nonzero(_is_among(channels[is_wanted & ~stays], case_channels)))
+        ends = np.cumsum([len(part.batch) for part in self._older])
+        for at, of_part in enumerate(np.split(stays, ends[:-1])):
+            if not of_part.all():
+                self._older[at] = self._older[at].take(np.flatnonzero(of_part))
+                self._places[at] = self._places[at][of_part]
         self._of_channel.clear()
-        for at, part in enumerate(self._older):
-            stays = _is_among(part.domain, case_domains)
-            if not stays.all():
-                self._older[at] = part.take(np.flatnonzero(stays))
-            self._count(self._older[at].channel)
-        self._older_queries = self._of_channel.total()
-        self._is_full = self._older_queries > self._most_older * 3 // 4
+        self._older_queries = 0
+        self._count(channels[stays])
 
 
 def _is_among(keys: Keys, chosen: Keys) -> NDArray[np.bool_]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.domains import scratch, split, suffix_table
+from exfilwatch.sensor.domains import SuffixTable, scratch, split, suffix_table
 from exfilwatch.sensor.features import decoding, lexical, tokens
 from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features.characters import padded
@@ -108,7 +108,7 @@ def _split(
     clients: NDArray[np.int64],
     servers: NDArray[np.int64],
     seed: int,
-    suffixes: NDArray[np.int64],
+    suffixes: SuffixTable,
     room: NDArray[np.int64],
     facts: NDArray[Any],
 ) -> None:

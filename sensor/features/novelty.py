@@ -81,6 +81,8 @@ def place(facts: NDArray[Any], ts: NDArray[np.float64], names: Names, indexes: I
         prefetch(seen, bucket(seen, coming["name"]))
         prefetch(channels, bucket(channels, coming["channel"]))
         prefetch(domains, bucket(domains, coming["domain"]))
+        prefetch(asked, bucket(asked, mix(coming["client"], coming["name"])))
+        prefetch(asked, bucket(asked, mix(coming["server"], coming["name"])))
         fact, now = facts[row], to_ticks(ts[row])
         slot, age = claim(sent, fact["name"] ^ fact["channel"], now)
         if age <= _ECHO_TICKS:
@@ -124,14 +126,16 @@ def _was_asked(fact: Any, now: int, names: Names, row: int, asked: Index) -> boo
         len(name) > 2 and name[0] == 1 and name[1] == ord("_")
     )  # BIND's stand-in for the labels left out
     is_new = fact["novelty"] == NEW and fact["data_end"] > 0 and fact["data_end"] > name[0] + 1
-    if is_probe or is_new:
-        suffix_keys(names.seed, name, starts, keys)
-        key = keys[int(is_probe)]
+    if is_probe or is_new:  # all the keys but its own, which is known
+        suffix_keys(names.seed, name[1 + name[0] :], starts, keys)
+    if is_probe:
+        key = keys[0]
     was_asked = find(asked, mix(fact["client"], key), now)[1] <= _RELAY_TICKS
     if fact["server"] != fact["client"]:  # on loopback a host asks itself, and that is no relay
         touch(asked, claim(asked, mix(fact["server"], fact["name"]), now)[0], now, 0)
-        label = 1
-        while is_new and label <= _MINIMISED_LABELS and starts[label] < fact["data_end"]:
+        data_left = int(fact["data_end"]) - 1 - int(name[0]) if is_new else 0
+        label = 0
+        while data_left > 0 and label < _MINIMISED_LABELS and starts[label] < data_left:
             touch(asked, claim(asked, mix(fact["server"], keys[label]), now)[0], now, 0)
             label += 1
     return was_asked

@@ -23,7 +23,7 @@ from exfilwatch.sensor.formats.dns_message import (
     read_question,
     read_response,
 )
-from exfilwatch.sensor.formats.pairing import FURTHER, HeldQueries, Ring, answer, hold, release
+from exfilwatch.sensor.formats.pairing import FURTHER, HeldQueries, Ring, answer, expect, hold, release
 from exfilwatch.sensor.formats.payloads import (
     CAPTURED_IN_PART,
     FOREIGN,
@@ -43,6 +43,9 @@ from exfilwatch.sensor.names import MAX_NAME
 
 # How far a kernel has come: rows read of each table, and rows filled of each output.
 _PROGRESS = np.dtype([("read", "i8"), ("joined", "i8"), ("queries", "i8"), ("strays", "i8")])
+_USUAL_NAME = 64  # bytes of room for each; longer names take more rounds
+_MOST_NAME_BYTES = MAX_QUESTIONS * MAX_NAME  # of one message
+_AHEAD = 16  # payloads between asking for a cache line and using it
 
 
 class _Output(NamedTuple):
@@ -61,7 +64,7 @@ class _Output(NamedTuple):
             np.empty((rows, 2), np.uint64),
             np.empty((rows, 2), np.uint64),
             np.empty(rows, np.uint16),
-            np.empty(rows * MAX_NAME, np.uint8),
+            np.empty(rows * _USUAL_NAME + _MOST_NAME_BYTES, np.uint8),
             np.zeros(rows + 1, np.int64),
             np.empty(rows, STRAY),
         )
@@ -110,7 +113,7 @@ def _read(
     done["queries"] = 0
     done["strays"] = 0
     state = ring.state[0]
-    while max(done["queries"] + MAX_QUESTIONS, done["strays"] + 1) <= len(out.ts):
+    while _has_room(out, done):
         if done["joined"] < len(joined.rows) and joined.rows[done["joined"]]["row"] <= done["read"]:
             payload = joined.rows[done["joined"]]
             message = joined.data[payload["start"] : payload["end"]]
@@ -119,6 +122,7 @@ def _read(
             payload = payloads.rows[done["read"]]
             message = payloads.data[payload["start"] : payload["end"]]
             done["read"] += 1
+            _expect(payloads, done["read"] + _AHEAD, ring)
         else:
             return True
         if payload["kind"] == MESSAGE:
@@ -139,6 +143,22 @@ def _read(
         state["now"] = payload["ts"]
         release(ring, state["first"])
     return False
+
+
+@inline
+def _has_room(out: _Output, done: np.void) -> bool:
+    has_rows = max(done["queries"] + MAX_QUESTIONS, done["strays"] + 1) <= len(out.ts)
+    return bool(has_rows and out.offsets[done["queries"]] + _MOST_NAME_BYTES <= len(out.names))
+
+
+@inline
+def _expect(payloads: Payloads, row: int, ring: Ring) -> None:
+    """Start to load what pairing will need for a later payload."""
+    if row < len(payloads.rows):
+        payload = payloads.rows[row]
+        message = payloads.data[payload["start"] : payload["end"]]
+        if len(message) >= HEADER:
+            expect(ring, _key(payload, message))
 
 
 @inline

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from exfilwatch.sensor.batch import NOT_SHOWN, STRAY, UNANSWERED, Batch
 from exfilwatch.sensor.formats.dns_message import NO_FINGERPRINT
 from exfilwatch.sensor.kernels.compile import inline
+from exfilwatch.sensor.kernels.lru_index import prefetch
 
 WAIT = 2.0  # seconds for which a query is held
 PATIENCE = 64  # queries held in vain, after which a source that has shown no response is not waited for
@@ -117,6 +118,11 @@ class HeldQueries:
         taken = self._strays[:count]
         self._strays = self._strays[count:]
         return taken
+
+
+@inline
+def expect(ring: Ring, key: int) -> None:
+    prefetch(ring.buckets, key & (len(ring.buckets) - 1))
 
 
 @inline

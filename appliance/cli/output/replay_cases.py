@@ -6,7 +6,7 @@ from pathlib import Path
 
 from exfilwatch.appliance.cli.output.terminal import counted, print_cases, say, urgency
 from exfilwatch.appliance.incident import extraction
-from exfilwatch.appliance.incident.recorder import Recorder
+from exfilwatch.appliance.incident.recorder import OLDER, OLDER_TO_EXTRACT, Recorder
 from exfilwatch.detector.cases.case import Case, CaseEvent
 from exfilwatch.detector.evidence.near_misses import NearMiss, nearest
 from exfilwatch.detector.pipeline import Pipeline, Scored
@@ -44,7 +44,7 @@ class ReplayCases:
             extraction.prepare(extract)
 
     def follow(self, pipeline: Pipeline, stream: Iterable[Scored]) -> Iterator[Scored]:
-        recorder = Recorder(pipeline.evidence)
+        recorder = Recorder(pipeline.evidence, older=OLDER_TO_EXTRACT if self._extract else OLDER)
         pipeline.cases.noticed = {CaseEvent.RETIRED}
         for scored in stream:
             recorder.add(scored)
@@ -57,12 +57,12 @@ class ReplayCases:
         self.misses = nearest(pipeline.evidence, _MISSES)
 
     def warnings(self) -> Iterator[str]:
+        advice = "replay fewer files at once" if self._extract else "`replay --extract` looks further"
         if self._unexamined:
-            advice = "replay fewer files at once" if self._extract else "`replay --extract` looks further"
             yield f"no payload was looked for in {counted(self._unexamined, 'larger case')}; {advice}"
         if self._dropped:
             lost = counted(self._dropped, "query", "queries")
-            yield f"payloads lack {lost}; replay fewer files at once"
+            yield f"payloads lack {lost}; {advice}"
 
     def print(self) -> None:
         if not self._as_json:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.appliance.fleet.transport import wire
 from exfilwatch.sensor.batch import Batch
-from exfilwatch.sensor.domains import scratch, split, suffix_table
+from exfilwatch.sensor.domains import SuffixTable, scratch, split, suffix_table
 from exfilwatch.sensor.kernels.compile import kernel
 from exfilwatch.sensor.kernels.hashing import Bytes, suffix_keys
 
@@ -52,7 +52,7 @@ def _packed(batch: Batch, sender: str, serial: int, serials: int) -> Iterator[by
 def _assign(
     names: Bytes,
     offsets: NDArray[np.int64],
-    suffixes: NDArray[np.int64],
+    suffixes: SuffixTable,
     partitions: int,
     room: NDArray[np.int64],
     found: NDArray[np.uint8],
