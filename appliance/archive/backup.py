@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from exfilwatch.appliance.archive import case_queries, files, parquet
-from exfilwatch.appliance.archive.case_queries import Cases
+from exfilwatch.appliance.archive.case_queries import Cases, Finder
 from exfilwatch.appliance.archive.files import File
 from exfilwatch.appliance.archive.losses import Losses
 from exfilwatch.sensor.errors import OutageError
@@ -53,7 +53,8 @@ def _copy_folder(root: Path, folder: Path, target: Path, cases: Cases) -> list[p
         listed = files.current(folder)
         try:
             whole = [file for file in listed if not file.is_damaged and files.check(file)]
-            left_out = [_copy_file(root, file, target, place.parent, cases) for file in whole]
+            with Finder(root, cases) as finder:
+                left_out = [_copy_file(file, finder, target, place.parent) for file in whole]
         except (FileNotFoundError, duckdb.IOException):
             shutil.rmtree(place, ignore_errors=True)
         else:
@@ -61,9 +62,9 @@ def _copy_folder(root: Path, folder: Path, target: Path, cases: Cases) -> list[p
     raise OutageError(f"{folder}: can't be read, so no backup was made")
 
 
-def _copy_file(root: Path, file: File, target: Path, folder: Path, cases: Cases) -> parquet.Extent:
+def _copy_file(file: File, finder: Finder, target: Path, folder: Path) -> parquet.Extent:
     extent = parquet.extent(file.path)
-    serials = case_queries.serials_in(root, file, cases)
+    serials = finder.serials_in(file)
     if not serials:
         return extent
     path = case_queries.copy_out(file, serials, target, folder)

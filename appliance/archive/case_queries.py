@@ -6,9 +6,12 @@ whose queries the copies hold, so that a case that is deleted or labelled benign
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 from errno import ENOSPC
+from functools import cached_property
 from pathlib import Path
 
+import duckdb
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +24,7 @@ from exfilwatch.appliance.archive.statements import Statement
 
 MOST_QUERIES = 100_000  # that one case keeps, its earliest; a tunnel's take about 10 MB
 SHARE = 0.1  # of the archive's size, that all cases keep together
+_CASES_AT_ONCE = 64  # in one statement
 _LEDGER = "ledger.json"
 _UNKNOWN = ""  # stands for all the cases of a ledger that was lost
 
@@ -39,16 +43,34 @@ class _Entry(msgspec.Struct, frozen=True, array_like=True):
     queries: int = 0
 
 
-def serials_in(root: Path, file: File, cases: Cases) -> dict[str, Serials]:
-    """Of each case that has queries in the file, in order. A damaged file has none."""
-    near = {one: search for one, search in cases.items() if file.may_hold(search.since, search.until)}
-    if not near or file.is_damaged or not files.check(file):
-        return {}
-    with engine.connected(root) as connection:
-        tables = {
-            one: engine.run(connection, Statement.of_serials(search), [file]) for one, search in near.items()
-        }
-    return {one: np.sort(table["serial"].to_numpy()) for one, table in tables.items() if len(table)}
+class Finder(ExitStack):
+    """Finds the queries of cases in one file after another. Close it soon, since it takes a search's turn."""
+
+    def __init__(self, root: Path, cases: Cases) -> None:
+        super().__init__()
+        self.cases = cases
+        self._root = root
+
+    def serials_in(self, file: File) -> dict[str, Serials]:
+        """Of each case that has queries in the file, in order. A damaged file has none."""
+        near = [one for one, search in self.cases.items() if file.may_hold(search.since, search.until)]
+        if not near or file.is_damaged or not files.check(file):
+            return {}
+        found = {}
+        for start in range(0, len(near), _CASES_AT_ONCE):
+            some = near[start : start + _CASES_AT_ONCE]
+            table = engine.run(
+                self._connection, Statement.of_serials([self.cases[one] for one in some]), [file]
+            )
+            for one, column in zip(some, table.columns, strict=True):
+                if not column.null_count:
+                    found[one] = np.sort(column[0].values.to_numpy())
+        return found
+
+    @cached_property
+    def _connection(self) -> duckdb.DuckDBPyConnection:
+        """Connecting takes longer than reading a small file."""
+        return self.enter_context(engine.connected(self._root))
 
 
 def copy_out(file: File, serials: Mapping[str, Serials], root: Path, folder: Path) -> Path:
@@ -91,9 +113,10 @@ class CaseQueries:
         self._size = sum(file.size for file in files.under(self._folder))
         self._save(ledger)
 
-    def keep(self, file: File, cases: Cases) -> None:
+    def keep(self, file: File, finder: Finder) -> None:
         """Call before the file is deleted."""
-        chosen = self._within_limits(serials_in(self._root, file, cases))
+        cases = finder.cases
+        chosen = self._within_limits(finder.serials_in(file))
         if not chosen:
             return
         ledger = dict(self._ledger)
@@ -126,7 +149,8 @@ class CaseQueries:
 
     def _narrow(self, file: File, cases: Cases) -> list[str]:
         """Leave in a copy only the queries of these cases. Returns those that have any."""
-        serials = serials_in(self._root, file, cases)
+        with Finder(self._root, cases) as finder:
+            serials = finder.serials_in(file)
         if not serials or copy_out(file, serials, self._root, self._folder) != file.path:
             files.delete(file)
         return list(serials)

@@ -1,5 +1,6 @@
 """The SQL for each kind of question. Whatever comes from a person or from traffic is a parameter."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -123,9 +124,11 @@ class Statement:
         return statement
 
     @classmethod
-    def of_serials(cls, search: Search) -> "Statement":
+    def of_serials(cls, searches: Sequence[Search]) -> "Statement":
+        """One row, with a list of serials for each search, or null."""
         statement = cls()
-        statement.text = f"SELECT serial FROM {_FILES} WHERE {statement._condition(search)}"
+        lists = ", ".join(f"list(serial) FILTER ({statement._condition(search)})" for search in searches)
+        statement.text = f"SELECT {lists} FROM {_FILES}"
         return statement
 
     def _bound(self, value: object) -> str:

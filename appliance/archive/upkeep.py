@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from exfilwatch.appliance.archive import compaction, files, parquet, retention
-from exfilwatch.appliance.archive.case_queries import CaseQueries, Cases
+from exfilwatch.appliance.archive.case_queries import CaseQueries, Cases, Finder
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.sensor.errors import ExfilwatchError
 
 _PERIOD = 10.0  # seconds between rounds
 _CHECKED_BYTES = 8 << 20  # in a round; 10 GB take about four hours
+_DELETED_AT_ONCE = 16  # files, well within the time that one search may take
 _CHECK_AGAIN = 86_400.0  # seconds
 
 log = logging.getLogger(__name__)
@@ -86,10 +87,13 @@ class Upkeep:
         if not expired and self.case_queries.is_empty:
             return
         cases = self._cases()
-        for file in expired:
-            if not self._stopping.is_set():
-                self.case_queries.keep(file, cases)
-                files.delete(file)
+        for start in range(0, len(expired), _DELETED_AT_ONCE):
+            with Finder(self._root, cases) as finder:
+                for file in expired[start : start + _DELETED_AT_ONCE]:
+                    if self._stopping.is_set():
+                        return
+                    self.case_queries.keep(file, finder)
+                    files.delete(file)
         self.case_queries.release(cases)  # last, since it needs room on the disk
 
     def _compact(self, now: float) -> None:

@@ -13,6 +13,7 @@
     investigations   payloads and other hosts of cases; `near_miss_job` stores what nearly was a case
     store_access     backs off from a store that fails, so that detection goes on
     checkpointer     decides when a checkpoint is safe, and writes it beside the scoring
+    free_memory      gives what the allocators hold in vain back to the system
     status_report    the status that the shell and /healthz read, with the problems from `health`
 
 One thread calls `Service.step`, which scores what has arrived and then runs the jobs that are due. Only

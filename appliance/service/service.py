@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from exfilwatch.appliance.blocking.publisher import Publisher
 from exfilwatch.appliance.outputs.delivery import Delivery
-from exfilwatch.appliance.service import http, past_logs, startup, state_folder
+from exfilwatch.appliance.service import free_memory, http, past_logs, startup, state_folder
 from exfilwatch.appliance.service.archiving import Archiving
 from exfilwatch.appliance.service.background_task import BackgroundTask
 from exfilwatch.appliance.service.case_writer import CaseWriter
@@ -294,6 +294,7 @@ class Service:
                 retention.apply(self.database, self.loop.now, self._settings.retention_days)
             except StoreError as error:
                 self._health.warn("retention", f"old records were not deleted: {error}")
+            free_memory.release()
 
         self._retention.start(delete_old_records)
 

@@ -3,7 +3,7 @@
 import time
 
 from exfilwatch.appliance.archive import backup, files
-from exfilwatch.appliance.archive.case_queries import CaseQueries
+from exfilwatch.appliance.archive.case_queries import CaseQueries, Finder
 from exfilwatch.appliance.archive.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.sensor.batch import Query
@@ -35,7 +35,8 @@ def test_what_cases_keep_past_retention_is_copied_and_damage_is_told(tmp_path):
     root = tmp_path / files.FOLDER
     fill(tmp_path, [Query(1e9 + hour * 3600, "10.0.0.1", f"{hour}.leak.com") for hour in range(3)])
     expired, damaged, _ = files.under(root)
-    CaseQueries(root, ArchiveSettings()).keep(expired, CASES)
+    with Finder(root, CASES) as finder:
+        CaseQueries(root, ArchiveSettings()).keep(expired, finder)
     files.delete(expired)
     damaged.path.write_bytes(b"cut")
     (tmp_path / "copy").mkdir()

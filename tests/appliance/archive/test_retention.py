@@ -90,3 +90,11 @@ def test_a_full_disk_is_still_tidied_and_the_cost_is_counted(tmp_path, monkeypat
     (warning,) = tidied(tmp_path, cases_of("a.com"))
     assert warning.endswith(f"1 so far ({case_queries.DISK_IS_FULL})")
     assert archived(tmp_path) == []
+
+
+def test_many_cases_of_each_shape_keep_their_own(tmp_path):
+    fill(tmp_path, queries_of("a.t.deep.com", "www.deep.com", "bare", "two.com", "d69.com", "other.com"))
+    cases = cases_of(*(f"d{number}.com" for number in range(70)), "t.deep.com", "")
+    cases["two"] = Search(("two.com",), ("10.0.0.1", "10.0.0.2"))
+    tidied(tmp_path, cases)
+    assert archived(tmp_path) == ["a.t.deep.com", "bare", "two.com", "d69.com"]
