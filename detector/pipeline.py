@@ -6,7 +6,7 @@ batches are cut.
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.detector.cases.case import Notice
 from exfilwatch.detector.evidence.queries import Queries
+from exfilwatch.detector.evidence.suppression import Behaviour
 from exfilwatch.detector.first_stage import FirstStage, Scores
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.policy import Policy
@@ -73,6 +74,10 @@ class Pipeline:
     @property
     def policy(self) -> Policy:
         return self._second.policy
+
+    @property
+    def quiet(self) -> Sequence[Behaviour]:
+        return self._second.quiet
 
     @property
     def now(self) -> float:

@@ -32,7 +32,7 @@ class SecondStage:
         self.cases = CaseTracker(self.evidence, model.forest)
         self.policy = policy
         self._model = model
-        self._quiet: Sequence[Behaviour] = ()
+        self.quiet: Sequence[Behaviour] = ()
         self._sites: Sequence[str] = ()
         self._site = self._compile()
 
@@ -44,7 +44,7 @@ class SecondStage:
     ) -> None:
         """Replace the policy, the behaviour that was labelled, or the names of a fleet's sites."""
         self.policy = policy or self.policy
-        self._quiet = self._quiet if quiet is None else quiet
+        self.quiet = self.quiet if quiet is None else quiet
         self._sites = self._sites if sites is None else sites
         self._site = self._compile()
 
@@ -88,7 +88,7 @@ class SecondStage:
         endings = ["", *(f"@{site}" for site in self._sites)]
         named = [Query(0, address + ending, ".") for address in self.policy.forwarders for ending in endings]
         self.evidence.named_forwarders = read_keys(Batch.from_queries(named), seed)["client"].copy()
-        suppression = Suppression.of(self.policy.allowed, self._quiet, seed)
+        suppression = Suppression.of(self.policy.allowed, self.quiet, seed)
         suppression.count_on(self.cases.dismissed_refs())
         suppression.lift(self.cases.outgrown)
         return Site(

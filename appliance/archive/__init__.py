@@ -8,7 +8,7 @@
     columns      the columns of `schema`, from a batch and back; `domain_column` spells the domains
     files        the folder's layout; `parquet` reads and writes one file, in `parts` by domain
     rereading    after a crash, leaves out what a log brings again since the checkpoint's `mark`
-    recovery     and gives back what other sources can't
+    recovery     and gives back what other sources can't; `rescoring` reads the last week with a new model
     upkeep       a second thread, for `compaction`, `retention` and the search for damage
     case_queries what cases keep of the files that retention deletes; `backup` copies the same
     losses       what was not archived, and why

@@ -105,6 +105,14 @@ class Totals(NamedTuple):
     score: float | None  # the highest
 
 
+class Use(NamedTuple):
+    """Of a domain, in the whole archive."""
+
+    domain: str
+    first: float
+    hosts: int
+
+
 class Overview(NamedTuple):
     """Hosts and domains are busiest first, and steps oldest first."""
 

@@ -7,7 +7,7 @@ Show `answer.coverage.sentence` and `answer.coverage.warnings` with whatever was
 process may search. Every method may raise OutageError.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from exfilwatch.appliance.archive.answers import (
     ScoredBatch,
     Step,
     Totals,
+    Use,
 )
 from exfilwatch.appliance.archive.files import HOUR, MICROSECONDS
 from exfilwatch.appliance.archive.search import Kind, Question, Search, displayed, some, spelled
@@ -168,6 +169,18 @@ def sightings(
                 found.setdefault(spelling, []).append(Totals(client, *totals))
     worst = max((reply.coverage for reply in replies), key=lambda coverage: len(coverage.warnings))
     return Answer(found, worst, any(len(reply.table or ()) >= MOST_ROWS for reply in replies))
+
+
+def uses(state: Path, domains: Sequence[str]) -> list[Use]:
+    """Of those of the domains that were asked for. The service's own, and so not audited."""
+    wanted = {spelled(domain): domain for domain in domains}
+    reply = _ask(state, Question("uses", Search(), len(wanted), zones=tuple(wanted)))
+    rows = _grouped(reply, ["domain"], {"first": "min", "hosts": "sum"})
+    return [
+        Use(wanted[row["domain"]], row["first_min"] / MICROSECONDS, row["hosts_sum"])
+        for row in rows
+        if row["domain"] in wanted
+    ]
 
 
 def _ask(state: Path, question: Question) -> Reply:

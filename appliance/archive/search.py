@@ -87,7 +87,7 @@ class Search(msgspec.Struct, frozen=True):
         return ", ".join(parts) or "all queries"
 
 
-Kind = Literal["newest", "oldest", "timeline", "hosts", "domains", "zones", "overview"]
+Kind = Literal["newest", "oldest", "timeline", "hosts", "domains", "zones", "overview", "uses"]
 
 
 class Question(msgspec.Struct, frozen=True):
@@ -95,7 +95,7 @@ class Question(msgspec.Struct, frozen=True):
     search: Search
     limit: int  # rows; in an overview, of each of its lists
     step: int = HOUR  # seconds, of a timeline
-    zones: tuple[str, ...] = ()  # as `spelled`, for the kind "zones"
+    zones: tuple[str, ...] = ()  # as `spelled`, for the kinds "zones" and "uses"
 
 
 def spelled(typed: str) -> str:

@@ -73,6 +73,8 @@ _SELECTS = {
         FROM found GROUP BY 1 ORDER BY queries DESC, 1""",
     "zones": _ZONES,
     "overview": _OVERVIEW,
+    "uses": """SELECT domain, epoch_us(min(ts)) AS first, count(DISTINCT client) AS hosts
+        FROM found WHERE domain IN (SELECT unnest($zones)) GROUP BY domain""",
 }
 
 
@@ -83,6 +85,8 @@ def reply_schema(kind: Kind) -> pa.Schema:
         return pa.schema([("ts", pa.int64()), *(one for one in SCHEMA if one.name not in left_out)])
     if kind == "timeline":
         return pa.schema([("step", pa.int64()), ("queries", pa.int64()), ("score", pa.float32())])
+    if kind == "uses":
+        return pa.schema([("domain", pa.string()), ("first", pa.int64()), ("hosts", pa.int64())])
     keys = {
         "hosts": [("client", pa.string())],
         "domains": [("domain", pa.string())],
@@ -113,6 +117,8 @@ class Statement:
             statement.text += f" LIMIT {statement._bound(question.limit)}"
         if question.kind in ("timeline", "overview"):
             statement.parameters["step"] = question.step * MICROSECONDS
+        if question.kind == "uses":
+            statement.parameters["zones"] = list(question.zones)
         if question.kind == "zones":
             pairs = [(parent, zone) for zone in question.zones for parent in _parents(zone)]
             statement.parameters |= {

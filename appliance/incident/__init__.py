@@ -9,6 +9,7 @@
 Those need a case's queries, which come from one of two places:
 
     investigator  in the service, says which cases are due; an `examination` reads the archive for one
+    histories     when the domains of cases and reviews were first asked for, and by how many hosts
     listed_zones  opens a case for the hosts that asked under a zone of the users' list
     recorder      in `replay`, keeps queries in bounded memory; `replayed` examines each case with them
 

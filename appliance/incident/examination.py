@@ -30,6 +30,7 @@ _FIRST_EVENTS = 100  # among which a new case's opening is looked for
 class Examination:
     def __init__(self, database: Database, state: Path, case_id: str) -> None:
         self.findings = Findings()
+        self.domains: list[str] = []
         self._database = database
         self._state = state
         self._case_id = case_id
@@ -39,9 +40,12 @@ class Examination:
         """Returns False if the archive may yet get more of the case's queries; never if it `has_waited`."""
         with self._database.reading() as connection:
             stored = cases.get(connection, self._case_id)
-            if not stored or not stored.case.origin.has_tunnel:
+            if not stored:
                 return True
             case = stored.case
+            self.domains = case.domains
+            if not case.origin.has_tunnel:
+                return True
             before = findings.get(connection, case.id) or Findings(domains=_first_domains(connection, case))
             evidence = cases.evidence(connection, case.id)
             entries = allow_list(connection)

@@ -10,8 +10,9 @@ from exfilwatch.appliance.archive.answers import Totals
 from exfilwatch.appliance.incident import listed_zones
 from exfilwatch.appliance.incident.examination import Examination
 from exfilwatch.appliance.incident.findings import Findings
+from exfilwatch.appliance.incident.histories import Histories
 from exfilwatch.appliance.incident.sightings import MOST_SIGHTINGS
-from exfilwatch.appliance.store import cases, findings, indicators
+from exfilwatch.appliance.store import cases, context, findings, indicators
 from exfilwatch.appliance.store.database import Database
 
 _TURN_SECONDS = 2.0  # after which a turn begins no further case
@@ -29,6 +30,7 @@ class Investigator:
         self._database = database
         self._state = state.resolve()
         self._clock = clock
+        self._histories = Histories(database, self._state, clock)
         self._findings: dict[str, Findings] = {}  # of the watched cases
         self._seen: dict[str, Size] = {}  # at the last turn
         self._examined: dict[str, Size] = {}
@@ -56,6 +58,7 @@ class Investigator:
         }
         self._note_sightings(news)
         self._examine_due()
+        self._histories.update()
         hits = {zone for zone, hosts in news.items() if hosts and zone in listed}
         if unchecked:
             hits |= set(hunt.sightings(self._state, unchecked).found)
@@ -116,6 +119,7 @@ class Investigator:
             if examination.run(has_waited):
                 del self._due[case_id]
                 self._examined[case_id] = self._seen[case_id]
+                self._histories.note(examination.domains[: context.DOMAINS_OF_CASE])
             self._findings[case_id] = examination.findings
             if self._clock() > deadline:
                 return

@@ -6,10 +6,11 @@
     past_logs        learning from old logs, before the first live query
     state            the pipeline, and all else that is learned from traffic; `checkpoint` is its file
     schedule         the periodic jobs, on the clock that the service is given
-    case_writer      cases and their notices, into the store; `domain_context` adds their background
+    case_writer      cases and their notices, into the store; `usual_features` adds their background
     loop_runner      the loop: labels and requests in; reviews, alarms and swaps out
     diagnosis_jobs   each day's and each alarm's diagnosis; like retraining, a `subprocess_call`
     archiving        every scored query into the archive; after a crash, live sources' back out of it
+    rescoring_job    after a swap, the archive's last week through the new model
     investigations   payloads and other hosts of cases; `near_miss_job` stores what nearly was a case
     store_access     backs off from a store that fails, so that detection goes on
     checkpointer     decides when a checkpoint is safe, and writes it beside the scoring

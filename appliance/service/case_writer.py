@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -13,7 +13,6 @@ from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import blocks, cases, context, events, verdicts
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice, Origin
-from exfilwatch.detector.drift.review import Review
 from exfilwatch.detector.evidence.record import Evidence
 
 MOST_WAITING = 20_000  # notices, while the store can't be written
@@ -42,9 +41,8 @@ class CaseWriter:
         self._refresh_at = 0.0
         self._write_growth_at = 0.0
         self._orphans: dict[str, str] = {}  # by subject, the ids of open cases that only the store knows
-        self._undescribed: set[str] = set()  # domains of the cases saved since `describe`
+        self._has_saved = False  # a case, since `describe`
         self._described_at = 0.0  # the traffic's time at the last `describe`
-        self._described_reviews: set[str] = set()
         self._reconcile()
 
     @property
@@ -104,9 +102,9 @@ class CaseWriter:
             for notice in notices:
                 events.add_notice(connection, _as_told(connection, notice))
         for case_id in ready:
-            case = self._unsaved.pop(case_id)
+            del self._unsaved[case_id]
             self._shrunk.discard(case_id)
-            self._undescribed.update(case.domains[: context.DOMAINS_OF_CASE])
+            self._has_saved = True
         for _ in notices:
             self.notices.popleft()
 
@@ -114,20 +112,13 @@ class CaseWriter:
         while self.is_behind:
             self.write()
 
-    def describe(self, reviews_since: Callable[[float], list[Review]]) -> None:
-        """Store what is usual, and the history of the domains in new reviews and in cases that changed."""
-        asked = reviews_since(self._described_at)
-        new_reviews = [review for review in asked if review.id not in self._described_reviews]
-        domains = self._undescribed | {review.evidence.domain for review in new_reviews}
-        if domains or abs(self._pipeline.now - self._described_at) >= _USUAL_SECONDS:
-            histories = self._traffic.domain_context.histories(filter(None, domains), self._pipeline)
-            usual = self._traffic.domain_context.usual()
+    def describe(self) -> None:
+        """Store what is usual here, if a case has changed or time has passed."""
+        if self._has_saved or abs(self._pipeline.now - self._described_at) >= _USUAL_SECONDS:
             with self._database.writing() as connection:
-                context.save_histories(connection, histories)
-                context.save_usual(connection, usual)
-            self._undescribed = set()
+                context.save_usual(connection, self._traffic.usual_features.usual())
+            self._has_saved = False
             self._described_at = self._pipeline.now
-            self._described_reviews = {review.id for review in asked}
 
     def judge_again(self) -> None:
         """Say afresh what a block would cover, for the cases that someone is about to block."""

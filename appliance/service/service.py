@@ -24,6 +24,7 @@ from exfilwatch.appliance.service.local_input import LocalInput
 from exfilwatch.appliance.service.loop_runner import LoopRunner
 from exfilwatch.appliance.service.near_miss_job import NearMissJob
 from exfilwatch.appliance.service.ports import CheckpointStore, Input
+from exfilwatch.appliance.service.rescoring_job import RescoringJob
 from exfilwatch.appliance.service.schedule import Monotonic, Schedule
 from exfilwatch.appliance.service.status_report import StatusReport
 from exfilwatch.appliance.service.store_access import StoreAccess, log_unstored
@@ -40,6 +41,7 @@ _LISTEN = 0.25
 _REPORT = 1.0
 _DESCRIBE = 2.0
 _INVESTIGATE = 2.0
+_RESCORE = 2.0
 _RETAIN = 10.0
 _LIST_MISSES = 10.0
 
@@ -216,12 +218,17 @@ class Service:
         stack.callback(self._retention.wait)
         investigations = Investigations(self.database, self._folder, self._traffic.pipeline, self._health)
         stack.callback(investigations.wait)
+        keeper = self.archiving.keeper
+        self._rescoring = RescoringJob(self.database, keeper.root, self._traffic.pipeline, self._health)
+        stack.callback(self._rescoring.stop)
 
         period = self._settings.checkpoint_seconds
         self._schedule = Schedule(self._clock)
         self._schedule.add(self._listen, every=_LISTEN)
         self._schedule.add(self._describe, every=_DESCRIBE)
         self._schedule.add(investigations.investigate, every=_INVESTIGATE)
+        if keeper.writer:
+            self._schedule.add(self._rescore, every=_RESCORE)
         self._schedule.add(self._report, every=_REPORT)
         self._schedule.add(self._list_misses, every=_LIST_MISSES)
         self._schedule.add(self._retain, every=_RETAIN, first_in=_RETAIN)
@@ -268,10 +275,10 @@ class Service:
         self._delivery.set_unstored(self._case_writer.notices if self._health.store_fails else ())
 
     def _describe(self) -> None:
-        def write_context() -> None:
-            self._case_writer.describe(self._loop_runner.store.reviews_since)
+        self._store.attempt(self._case_writer.describe)
 
-        self._store.attempt(write_context)
+    def _rescore(self) -> None:
+        self._store.attempt(self._rescoring.work)
 
     def _report(self, stopped: bool = False) -> None:
         self._health.set_problem("zone", self._publisher.problem)

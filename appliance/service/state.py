@@ -11,8 +11,8 @@ import numpy as np
 from exfilwatch.appliance.archive.mark import Mark
 from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.appliance.service import checkpoint
-from exfilwatch.appliance.service.domain_context import DomainContext
 from exfilwatch.appliance.service.sources import Bookmark
+from exfilwatch.appliance.service.usual_features import UsualFeatures
 from exfilwatch.detector.drift.diagnosis import slow_reference
 from exfilwatch.detector.drift.diagnosis.window import Thinned, Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
@@ -33,7 +33,7 @@ class TrafficState:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline = pipeline
         self.survey = Survey()
-        self.domain_context = DomainContext()
+        self.usual_features = UsualFeatures()
         self.days = [Window(0)]  # the last few, today's last
         self.earlier_days: list[Window] = []  # see `slow_reference`
         self.day: int | None = None  # today, in days since the epoch
@@ -56,7 +56,7 @@ class TrafficState:
             about = saved.about
             traffic = cls(Pipeline.restore(saved, model, policy))
             traffic.survey.restore(saved)
-            traffic.domain_context.restore(saved)
+            traffic.usual_features.restore(saved)
             traffic.days = [Window.restore(saved.under(f"day{at}_")) for at in range(about["days"])]
             earlier = range(about.get("earlier_days", 0))
             traffic.earlier_days = [Window.restore(saved.under(f"earlier{at}_")) for at in earlier]
@@ -69,7 +69,7 @@ class TrafficState:
         return traffic
 
     def snapshot(self) -> checkpoint.Snapshot:
-        arrays = self.pipeline.save() | self.survey.save() | self.domain_context.save()
+        arrays = self.pipeline.save() | self.survey.save() | self.usual_features.save()
         for prefix, windows in (("day", self.days), ("earlier", self.earlier_days)):
             for at, window in enumerate(windows):
                 arrays |= {f"{prefix}{at}_{name}": array for name, array in window.save().items()}
@@ -99,7 +99,7 @@ class TrafficState:
             self._turn_day(int(self.pipeline.trusted_time // WINDOW), len(scored.batch))
         self.days[-1].add(scored, thinned)
         self.survey.note(scored, self.pipeline, is_whole=thinned is None)
-        self.domain_context.note(scored)
+        self.usual_features.note(scored)
         return scored
 
     def _after_past(self, batch: Batch) -> Batch:

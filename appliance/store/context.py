@@ -29,9 +29,22 @@ class Usual(NamedTuple):
     high: float  # the 95th
 
 
-def save_histories(connection: Connection, histories: Iterable[History]) -> None:
-    for history in histories:
-        database.put(connection, domain_histories, **history._asdict())
+def extend_histories(connection: Connection, found: Iterable[History]) -> None:
+    """What was counted earlier stands, since the archive forgets and a fleet's site may not answer."""
+    for new in found:
+        old = histories(connection, [new.domain]).get(new.domain, new)
+        first = min(old.first, new.first)
+        database.put(
+            connection, domain_histories, domain=new.domain, first=first, hosts=max(old.hosts, new.hosts)
+        )
+
+
+def reviewed_domains(connection: Connection, limit: int) -> dict[str, str]:
+    """Of the latest reviews that have one, by the review's id."""
+    query = select(reviews.c.id, reviews.c.domain).where(reviews.c.domain.is_not(None))
+    return {
+        row.id: row.domain for row in connection.execute(query.order_by(reviews.c.asked.desc()).limit(limit))
+    }
 
 
 def histories(connection: Connection, domains: Collection[str]) -> dict[str, History]:

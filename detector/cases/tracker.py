@@ -1,6 +1,6 @@
 """Cases as the pipeline offers them: their life under traffic, and what labels and blocks do to them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from exfilwatch.detector.cases.case import CaseEvent, Notice, Origin
@@ -73,6 +73,18 @@ class CaseTracker(Lifecycle):
         if not case.dismissed:
             self._by_subject = dict.fromkeys(case.subjects, case) | self._by_subject
         self._notices.append(Notice(CaseEvent.NARROWED, ts, self._describe(case)))
+
+    def add_rescored(self, channels: Sequence[Evidence], ts: float) -> None:
+        """Put in one case the channels that a new model found in earlier traffic, unless they have one."""
+        slots = []
+        for evidence in channels:
+            slot = self._store.find(evidence)
+            if slot is None:
+                slots.append(self._store.put(evidence, ts))
+            elif not self.id_of(slot):
+                slots.append(slot)
+        if slots:
+            self.gather(slots, ts, Origin.RESCORED)
 
     def mark_blocked(self, since: Mapping[str, float]) -> None:
         """Give one notice for each of these cases, at its first query after that time, and for no other."""

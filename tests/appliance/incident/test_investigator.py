@@ -1,16 +1,31 @@
 """What the service finds about a case, from its archive."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
 
+from exfilwatch.appliance.archive import files
 from exfilwatch.appliance.outputs import ecs
 from exfilwatch.appliance.outputs.message import Message
-from exfilwatch.appliance.store import allowed, audit, cases, events, findings, indicators, labels
+from exfilwatch.appliance.store import (
+    allowed,
+    audit,
+    cases,
+    context,
+    events,
+    findings,
+    indicators,
+    labels,
+    reviews,
+)
+from exfilwatch.appliance.store.context import History
 from exfilwatch.detector.cases.case import CaseEvent, Origin
+from exfilwatch.sensor.batch import Query
 from support.commands import refusal, run
 from support.incident import KEY, SECRET, carrying, queries_of
+from support.sites import review_of, wordy
 from support.traffic import HOST, START, tunnel
 
 OTHER = "10.9.0.2"
@@ -142,3 +157,27 @@ def test_a_listed_zone_opens_no_second_case_for_a_tunnel(desk):
 def test_what_is_no_zone_of_one_owner_is_no_indicator(desk, typed):
     assert typed in refusal("indicators", "--add", "good.com", "--add", typed, "--state", desk.state)
     assert desk.call(indicators.every) == []
+
+
+@pytest.mark.parametrize("domain", ["leak.com", "leak.co.uk", "leak.example", "corp.lan"])
+def test_a_domains_history_is_from_the_archive_and_outlasts_it(desk, domain):
+    def history():
+        return desk.call(context.histories, [domain, "unseen.example"])
+
+    desk.send([Query(START - 90 + at, f"10.0.1.{at}", "printer") for at in range(5)])
+    desk.send([Query(START - 60 + at, f"10.0.2.{at}", f"www.{domain}") for at in range(2)])
+    desk.send(queries_of(carrying(KEY, f"t.{domain}"), "10.0.0.7", START))
+    assert history() == {domain: History(domain, START - 60, 3)}
+
+    shutil.rmtree(desk.state / files.FOLDER)
+    desk.restart()
+    desk.send(queries_of(carrying(KEY[::-1], f"t.{domain}"), "10.0.0.7", START + 100))
+    desk.turn(60)
+    assert history() == {domain: History(domain, START - 60, 3)}
+
+
+def test_a_reviews_domain_gets_a_history_too(desk):
+    desk.send(wordy("quiet.com", "10.0.0.9", START))
+    desk.call(reviews.add, [review_of(desk.pipeline, "quiet.com")])
+    desk.turn()
+    assert desk.call(context.histories, ["quiet.com"]) == {"quiet.com": History("quiet.com", START, 1)}
