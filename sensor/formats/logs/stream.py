@@ -17,7 +17,9 @@ from exfilwatch.sensor.tally import Tally
 
 HEAD = 4096  # bytes that show the encoding and the line ends
 MAX_UNKNOWN = 1 << 20  # bytes in which some format has to claim a line
-CHUNK = 1 << 23  # bytes read at a time after those. Each chunk costs a millisecond, however few its queries
+# Bytes read at a time after those. Each chunk costs a millisecond, however few its queries. Larger ones
+# make the allocator give memory back and fault it in again.
+CHUNK = 1 << 22
 
 
 def read_stream(stream: IO[bytes], name: str, tally: Tally, options: TextOptions) -> Iterator[Batch]:
