@@ -2,7 +2,7 @@
 
 import socket
 
-from exfilwatch.appliance.outputs.message import PRODUCT, RELEASE, SUBTECHNIQUE, Message, addresses
+from exfilwatch.appliance.outputs.message import PRODUCT, RELEASE, SUBTECHNIQUE, Message, addresses, samples
 
 _SEVERITIES = {"low": 3, "medium": 5, "high": 8, "critical": 10}  # one in each of CEF's four bands
 _LONGEST = 1023  # characters: CEF's limit for msg; four such values still fit rsyslog's 8 KiB
@@ -49,7 +49,7 @@ def _of_cases(message: Message) -> dict[str, object]:
         "cs1": ("cases", _listed([case.id for case in cases], _LONGEST_IDS)),
         "cs2": ("domains", _listed(message.joined("domains"), _LONGEST)),
         "cs3": ("clients", _listed(message.joined("clients"), _LONGEST)),
-        "cs4": ("sample", "".join(gravest.samples[:1])),
+        "cs4": ("sample", "".join(samples(gravest)[:1])),
         "cs5": ("technique", SUBTECHNIQUE.id),
         "cn1": ("queries", sum(case.queries for case in cases)),
         "cn2": ("bytes", sum(case.bytes for case in cases)),  # `out` has only 32 bits

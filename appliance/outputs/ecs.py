@@ -12,6 +12,7 @@ from exfilwatch.appliance.outputs.message import (
     TECHNIQUE,
     Message,
     addresses,
+    samples,
 )
 from exfilwatch.detector.cases.case import CaseEvent, iso_time
 
@@ -68,6 +69,7 @@ def to_dict(message: Message) -> dict[str, Any]:
         event |= {"start": iso_time(case.first), "end": iso_time(case.last), "risk_score": case.score * 100}
         event["reason"] = "; ".join(case.reasons)
         fields = {name: _shortened(value) for name, value in case.to_dict().items()}
+        fields["samples"] = samples(case)
         document |= _parties(message) | {PRODUCT: {"case": fields}}
         if case.process:
             document["process"] = {"name": case.process}
@@ -78,12 +80,13 @@ def to_dict(message: Message) -> dict[str, Any]:
 
 def _parties(message: Message) -> dict[str, Any]:
     domains, clients, servers = (message.joined(name)[:LISTED] for name in ("domains", "clients", "servers"))
+    names = next((samples(case) for case in message.cases if case.samples), [])
     return {
         "network": {"protocol": "dns"},
         "threat": _TECHNIQUE,
         "source": _first(address=clients, ip=addresses(clients)),
         "destination": _first(address=servers, ip=addresses(servers)),
-        "dns": {"question": _first(registered_domain=domains, name=message.joined("samples"))},
+        "dns": {"question": _first(registered_domain=domains, name=names)},
         "related": {
             "ip": addresses(dict.fromkeys(clients + servers)),
             "hosts": domains + [client for client in clients if addresses([client]) != [client]],

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, NamedTuple
 
 from exfilwatch.detector.cases.case import SEVERITIES, Case, CaseEvent
+from exfilwatch.detector.payload.legibility import discreet
 from exfilwatch.sensor.hosts import address_of
 
 if TYPE_CHECKING:  # the settings import every output, and `replay` should not wait for SQLAlchemy
@@ -112,8 +113,13 @@ class Message(NamedTuple):
         return f"digest of {len(self.events)} notices; the gravest case is {self.cases[0].id}"
 
     def joined(self, field: str) -> list[str]:
-        """The domains, clients, servers or samples of all its cases."""
+        """The domains, clients or servers of all its cases."""
         return list(dict.fromkeys(item for case in self.cases for item in getattr(case, field)))
+
+
+def samples(case: Case) -> list[str]:
+    """Those that an event may carry, since an event gives only a payload's kind and size."""
+    return discreet(case.samples, case.domains, case.payloads)
 
 
 def addresses(hosts: Iterable[str]) -> list[str]:

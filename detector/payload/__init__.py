@@ -13,6 +13,7 @@ The other names are read by structure alone, in four steps:
 Where structure leaves a choice, `kinds` says which result looks most like a file or like text.
 `nesting` takes off inner encodings, and `credibility` drops what ordinary names decode to.
 `payload` holds the result, and `severity` says what the result means for the case.
+`legibility` keeps names that anyone could decode out of events and reports.
 
 A payload is written by an attacker. Its bytes are compared with patterns and never unpacked,
 decompressed, rendered or run. Only `Payload.data` and `Payload.escaped` hold content.

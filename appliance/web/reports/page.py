@@ -14,6 +14,7 @@ from exfilwatch.appliance.cli.output import terminal
 from exfilwatch.appliance.incident import wording
 from exfilwatch.appliance.web.charts.canvas import LIGHT, Theme
 from exfilwatch.detector import formatting
+from exfilwatch.detector.payload.legibility import discreet
 
 _FOLDER = Path(__file__).parent
 _COLOURS = ("ink", "grey", "faint", "blue", "red", "amber")
@@ -30,6 +31,7 @@ def render(template: str, **values: Any) -> bytes:
     environment.filters |= {
         "answers": wording.answers,
         "counted": terminal.counted,
+        "discreet": discreet,
         "duration": formatting.duration,
         "figure": formatting.figure,
         "image": _image,

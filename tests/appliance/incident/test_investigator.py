@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from exfilwatch.appliance.archive import files
-from exfilwatch.appliance.outputs import ecs
+from exfilwatch.appliance.outputs import cef, ecs
 from exfilwatch.appliance.outputs.message import Message
 from exfilwatch.appliance.store import (
     allowed,
@@ -43,6 +43,10 @@ def test_a_key_makes_the_case_critical_and_no_event_holds_it(desk):
     assert document["event"]["kind"] == "alert"
     assert document["exfilwatch"]["case"]["payloads"][0]["kind"] == "private key"
     assert SECRET[:20] not in json.dumps(document)
+    for told in desk.call(events.after, 0, 100):
+        assert ecs.to_dict(Message([told]))["dns"]["question"]["name"] == "withheld.leak.com"
+        text = ecs.to_json(Message([told])).decode() + cef.to_text(Message([told]))
+        assert [sample for sample in told.case.samples if sample.partition(".")[0] in text] == []
     assert desk.call(audit.latest, 10) == []
     assert desk.call(findings.reveal, case.id, 1, "ana", "shown").data == KEY
 

@@ -35,6 +35,7 @@ def test_a_key_is_critical_and_only_its_kind_and_size_are_told(theft, tmp_path):
         assert f"private key, {len(KEY):,} bytes" in text
         assert "show responses" in text
         assert SECRET not in text
+    assert KEY[:10].hex() not in (tmp_path / "report.html").read_text()
 
 
 def test_many_cases_cost_bounded_effort_and_a_small_key_among_them_is_still_found(theft, tmp_path):
