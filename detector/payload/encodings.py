@@ -86,6 +86,7 @@ _FAMILIES = (
         Encoding("Base64 with _ and -", _BASE64 + b"_-"),
         Encoding("Base64 with - for +", _BASE64 + b"-/"),
         Encoding("Base64 with _ for /", _BASE64 + b"+_", padding=b"=-"),
+        Encoding("Base64 with _ for +", _BASE64 + b"_/", padding=b"=-"),
         Encoding("Base64 with * for +", _BASE64 + b"*/", padding=b"=-"),
     ),
 )

@@ -18,12 +18,14 @@ from exfilwatch.detector.payload.counters import (
 from exfilwatch.detector.payload.transfers import Piece, Transfer, by_number, distinct, usual_length
 
 LEAST_PIECES = 4  # fewer show a counter by chance
+LEAST_FOLLOWING = 10  # unpadded numbers; fewer keep one width, and digits of data may count so far
 CERTAIN_SHARE = 0.7  # of steps
 UNIQUE_SHARE = 0.9  # of numbers
 SAMPLE = 48  # pieces in which a counter is first looked for
 LONGEST_SAMPLE = 1000  # pieces in which it is looked for if they may have arrived in any order
 
 _DIGITS = 6  # at most, in a counter between delimiters
+_LEADING_NUMBER = re.compile(rb"[A-Za-z]{0,8}(\d{1,%d})" % _DIGITS)
 _DELIMITED = re.compile(rb"((?:[\w.-]{1,32}[|:;,]){0,3}?)(\d{1,%d})[|:;,]" % _DIGITS)
 
 
@@ -168,6 +170,31 @@ def by_delimiter(pieces: Sequence[Piece]) -> list[Transfer]:
     if not counting(numbers, [len(piece.data) for piece in largest], modulus=10**_DIGITS):
         return []
     return [transfer for each in sessions.values() for transfer in by_number(each)]
+
+
+def by_leading_number(pieces: Sequence[Piece]) -> list[Transfer]:
+    """The same for a decimal counter that is not padded, and so grows longer: `data9x`, `data10x`.
+
+    Digits of the data may follow it, so each piece gets the reading that is nearest to the number expected.
+    """
+    firsts = distinct(pieces)
+    numbered = []
+    expected = 0
+    followed = 0
+    for piece in firsts:
+        match = _LEADING_NUMBER.match(piece.data)
+        if not match:
+            continue
+        widths = range(1, len(match[1]) + 1) if not match[1].startswith(b"0") else [1]
+        readings = [(abs(int(match[1][:width]) - expected), width) for width in widths]
+        distance, width = min(readings)
+        number = int(match[1][:width])
+        followed += distance == 0
+        expected = number + 1
+        numbered.append(Piece(piece.name, piece.data[match.start(1) + width :], number))
+    if followed < max(LEAST_FOLLOWING, CERTAIN_SHARE * len(firsts)):
+        return []
+    return by_number(numbered)
 
 
 def _unwrap(pieces: list[Piece], modulus: int) -> list[Piece]:

@@ -140,6 +140,11 @@ def flaw(data: bytes) -> Doubt | None:
         at = end + 4
 
 
+def is_checked(data: bytes) -> bool:
+    """Whether its own checksums show every byte to be in its place."""
+    return data.startswith(_PNG) and flaw(data) is None
+
+
 def _secret(data: bytes) -> Kind | None:
     text = _narrowed(data)
     if _PRIVATE_KEY.search(text):

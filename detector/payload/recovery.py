@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from exfilwatch.detector.payload import structure
+from exfilwatch.detector.payload.kinds import is_checked
 from exfilwatch.detector.payload.payload import Doubt, Kind, Payload
 from exfilwatch.detector.payload.tools import dns2tcp, dnscat2, iodine
 from exfilwatch.detector.payload.transfers import Name, common_start
@@ -14,6 +15,7 @@ from exfilwatch.sensor.names import MAX_NAME
 
 MOST_QUERIES = 50_000  # that are read; a name holds under 255 bytes, so this bounds the bytes too
 MOST_PAYLOADS = 100  # that are returned: the most urgent kinds, and of those the largest
+COVERED_SHARE = 0.8  # of the scraps' bytes; two resolvers may both have passed on a name
 
 
 class CaseQuery(NamedTuple):
@@ -91,17 +93,50 @@ def _client_payloads(names: Sequence[Name], budget: structure.Budget) -> list[Pa
     return found + structure.payloads(names, budget)
 
 
+def _is_sound(payload: Payload) -> bool:
+    """Whether its numbers, its tool or its format say that nothing is missing or out of place."""
+    if payload.doubts == (Doubt.UNNUMBERED,):
+        return is_checked(payload.data)
+    return bool(payload.data) and not payload.doubts
+
+
+def _with_pooled(
+    found: list[Payload], clients: dict[str, list[Name]], budget: structure.Budget
+) -> list[Payload]:
+    """A host may spread its names over several resolvers, which are then the clients that we see.
+
+    So scraps give way to what all clients' names make together, if that is sound and covers the scraps.
+    """
+    scraps = [payload for payload in found if not _is_sound(payload)]
+    whole = [payload for payload in found if _is_sound(payload)]
+    if len(clients) < 2 or (whole and not scraps):
+        return found
+    names = sorted((name for own in clients.values() for name in own), key=lambda name: name.ts)
+    known = {payload.data for payload in whole}
+    pooled = [one for one in _client_payloads(names, budget) if _is_sound(one) and one.data not in known]
+    if not pooled:
+        return found
+    busiest = max(clients, key=lambda client: len(clients[client]))
+    pooled = [replace(payload, client=busiest) for payload in pooled]
+    is_covered = sum(len(one.data) for one in pooled) >= COVERED_SHARE * sum(len(one.data) for one in scraps)
+    return whole + pooled if is_covered else found + pooled
+
+
 def recover(queries: Iterable[CaseQuery], domains: Iterable[bytes]) -> list[Payload]:
     """The payloads in one case's queries, the most urgent first. The domains are in wire form."""
     taken = list(islice(queries, MOST_QUERIES + 1))
     limit = (Doubt.LIMIT,) if len(taken) > MOST_QUERIES else ()
-    found: dict[tuple[str, bytes, str | None], Payload] = {}
     clients = names_by_client(taken[:MOST_QUERIES], domains)
     budget = structure.Budget()
+    found = []
     for client, names in sorted(clients.items(), key=lambda item: -len(item[1])):
-        for payload in _client_payloads(names, budget):
-            owned = replace(payload, client=client, doubts=payload.doubts + limit)
-            found.setdefault((client, payload.data, payload.tool), owned)
+        found += [replace(payload, client=client) for payload in _client_payloads(names, budget)]
+    distinct: dict[tuple[str, bytes, str | None], Payload] = {}
+    for payload in _with_pooled(found, clients, budget):
+        key = payload.client, payload.data, payload.tool
+        distinct.setdefault(key, replace(payload, doubts=payload.doubts + limit))
     urgency = list(Kind)
-    ranked = sorted(found.values(), key=lambda each: (urgency.index(each.kind), -len(each.data), each.first))
+    ranked = sorted(
+        distinct.values(), key=lambda each: (urgency.index(each.kind), -len(each.data), each.first)
+    )
     return ranked[:MOST_PAYLOADS]

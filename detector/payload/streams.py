@@ -13,7 +13,9 @@ from exfilwatch.detector.payload.transfers import Name, Piece
 NUMERIC_SHARE = 0.7  # of a counter's values that are numbers; the others mark a start or an end
 RISING_SHARE = 0.85  # of uneven steps that must go up, for a field to give the order
 LEAST_RISING = 8  # values; fewer rise by chance
+LONGEST_TICK = 2  # seconds between most of a clock's values, if several names show each
 
+_EPOCH_SECONDS = re.compile(rb"[12]\d{9}")
 _OFFSET_BITS = (8, 4, 5, 6)  # a character, as an offset counts characters or the bytes that they spell
 _NOTATIONS = (
     (re.compile(rb"[a-z]{0,5}?(\d{1,13})(?:[a-z]{1,5}\d{0,6})?"), 10),  # 7, seq7, 7of20
@@ -103,11 +105,21 @@ def _is_flag(values: Sequence[bytes], numbers: Sequence[int]) -> bool:
     return len(inner) == 1 and len(set(numbers)) == len(numbers) and len(set(map(len, values))) == 1
 
 
+def _is_clock(values: Sequence[bytes]) -> bool:
+    """Whether the field is the time in seconds. Names of one second share it, so it seems to be a session."""
+    if not all(map(_EPOCH_SECONDS.fullmatch, values)):
+        return False
+    seconds = sorted(set(map(int, values)))
+    ticks = sum(after - before <= LONGEST_TICK for before, after in pairwise(seconds))
+    return len(seconds) < len(values) and 2 * ticks >= len(seconds)
+
+
 def streams(names: Sequence[Name], layout: Layout) -> list[Stream]:
     """The streams of the names that have the layout, the largest first."""
     parsed = _parse(names, layout)
-    columns = range(len(layout.before) + len(layout.after))
     rows = list(parsed.values())
+    fields = range(len(layout.before) + len(layout.after))
+    columns = [column for column in fields if not _is_clock([row.fields[column] for row in rows])]
     candidates = [counter for column in columns for counter in _counters(rows, column)]
     counter = max(candidates, key=lambda each: each.explained, default=None)
     numbers = None

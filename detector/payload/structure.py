@@ -106,7 +106,8 @@ def _arranged(stream: Stream, thorough: bool) -> _Arrangement:
     if stream.numbered or not thorough or recipes.are_lines([each.data for each in distinct(stream.pieces)]):
         return _Arrangement(_transfers(stream), None)
     in_text = _Arrangement(headers.by_header(stream.pieces, headers.IN_TEXT), None)
-    counted = [each for each in (in_text, *_in_bytes(stream)) if _covers(each.transfers, stream)]
+    leading = _Arrangement(headers.by_leading_number(stream.pieces), None)
+    counted = [each for each in (leading, in_text, *_in_bytes(stream)) if _covers(each.transfers, stream)]
     if not counted:
         return _Arrangement(_transfers(stream), None)
     return max(counted, key=lambda each: _reading_score(*each))

@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from exfilwatch.detector.payload.encodings import HEX
+
 FARTHEST_GAP = 200  # missing pieces; a counter that jumps farther has started another transfer
 REGULAR_SHARE = 0.6  # of steps or lengths that must be equal for the others to mean something
 LEAST_POLLS = 4  # short names of one shape, before they are taken for polling
@@ -130,6 +132,25 @@ def _without_polls(pieces: list[Piece], full: int) -> list[Piece]:
     return [piece for piece in pieces if piece.data not in polls]
 
 
+def _without_strays(pieces: Sequence[Piece], full: int) -> list[Piece]:
+    """Without short names, such as `www`, that would seem to end a transfer and are no part of it.
+
+    They are asked for more often than the data is, or have characters that none of the data has.
+    """
+    firsts = distinct(pieces)
+    asked = Counter(piece.name.text.lower() for piece in pieces)
+    long = [piece for piece in firsts if 2 * len(piece.data) >= full]
+    most_asked = max((asked[piece.name.text.lower()] for piece in long), default=0)
+    is_hex = len(long) >= LEAST_POLLS and all(HEX.fits(piece.data) for piece in long)
+
+    def is_stray(piece: Piece) -> bool:
+        if 2 * len(piece.data) >= full:
+            return False
+        return asked[piece.name.text.lower()] > 2 * most_asked or (is_hex and not HEX.fits(piece.data))
+
+    return [piece for piece in firsts if not is_stray(piece)]
+
+
 def _has_end(pieces: Sequence[Piece]) -> bool:
     """Whether the pieces are of one length, but for a shorter last."""
     lengths = [len(piece.data) for piece in pieces]
@@ -148,9 +169,8 @@ def by_arrival(pieces: Sequence[Piece]) -> list[Transfer]:
 
 def _cut_at_ends(pieces: Sequence[Piece]) -> list[Transfer]:
     """Where most pieces are of one length, a shorter piece ends a transfer."""
-    firsts = distinct(pieces)
-    full = usual_length([piece.data for piece in firsts])
-    kept = _without_polls(firsts, full)
+    full = usual_length([piece.data for piece in distinct(pieces)])
+    kept = _without_polls(_without_strays(pieces, full), full)
     count = sum(len(piece.data) == full for piece in kept)
     regular = count >= max(2, REGULAR_SHARE * (len(kept) - 1))
     transfers = [Transfer(kept[:1], {}, numbered=False)]

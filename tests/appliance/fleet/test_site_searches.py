@@ -13,10 +13,15 @@ from exfilwatch.appliance.fleet.hub.site_searches import SiteSearches
 from exfilwatch.appliance.fleet.sensor.sensor import Sensor
 from exfilwatch.appliance.fleet.transport.link import Link
 from exfilwatch.appliance.settings import Settings
+from exfilwatch.appliance.store import context
 from exfilwatch.sensor.batch import Batch, Query
 from support.archive import hunted
-from support.fleet import link_settings
+from support.fleet import fleet_in, link_settings
 from support.fleet_servers import nats_cluster, wait
+from support.incident import KEY, carrying
+from support.service import append
+
+WHOLE_KEY = {"kind": "private key", "bytes": len(KEY), "tool": None, "partial": False, "guess": False}
 
 
 @pytest.mark.system
@@ -43,6 +48,8 @@ def test_a_search_covers_every_site_and_names_those_that_do_not_answer(tmp_path)
         assert hosts == [("10.0.0.1@paris", 20_000, None), ("10.0.0.1@oslo", 3, None)]
         assert [step.queries for step in hunt.timeline().found] == [20_003]
         assert [one.queries for one in hunt.domains().found] == [20_003]
+        hosts, domains, steps = hunt.overview(3600, 10).found
+        assert (len(hosts), domains[0].queries, steps[0].queries) == (2, 20_003, 20_003)
         assert len(hunt.batch().found.batch) == 20_003
         channel = Search.of_channel("10.0.0.1@oslo", "example.com")
         batch = Hunt(tmp_path, channel).batch().found.batch
@@ -56,3 +63,29 @@ def test_a_search_covers_every_site_and_names_those_that_do_not_answer(tmp_path)
         answer = hunt.queries()
         assert [query.client for query in answer.found] == ["10.0.0.1@oslo"] * 3
         assert answer.coverage.warnings == ["Site paris did not answer, so its queries are missing."]
+
+
+@pytest.mark.system
+def test_a_payload_and_a_fellow_come_from_the_archives_of_live_sensors(postgres, tmp_path):
+    logs = {site: tmp_path / f"{site}.csv" for site in ("paris", "oslo")}
+    for log in logs.values():
+        append(log, ["www.example.com"])
+    with fleet_in(tmp_path, postgres.new_database()) as fleet:
+        hub = fleet.start_hub()
+        fleet.start_workers("worker")
+        for site, log in logs.items():
+            fleet.start_sensor(site, site, "--follow", log)
+        fleet.wait(lambda: fleet.scored() == 2, "both sites' first queries")
+        fleet.wait(lambda: len(hub.status().fleet.sensors) == 2, "their heartbeats")
+        append(logs["oslo"], ["8152.t.leak.com"], "10.0.0.8")
+        append(logs["paris"], carrying(KEY, "t.leak.com"), "10.0.0.7")
+
+        def examined():
+            return [case for case in hub.cases() if case.fellows and case.payloads[:1] == [WHOLE_KEY]]
+
+        (case,) = fleet.wait(examined, "the whole key, and the other host")
+        assert (case.severity, case.clients) == ("critical", ["10.0.0.7@paris", "10.0.0.8@oslo"])
+        hub.shell("export", case.id, "--extract", tmp_path / "stolen")
+        assert [path.read_bytes() for path in (tmp_path / "stolen").iterdir()] == [KEY]
+        history = fleet.wait(lambda: hub.read(context.histories, ["leak.com"]), "the domain's history")
+        assert history["leak.com"].hosts == 2

@@ -232,3 +232,47 @@ def test_no_names_raise_an_error():
         queries = [*queries_of(names), CaseQuery(0, "", rng.randbytes(rng.randrange(300)))]
         found = recover(queries, [wire(DOMAINS[0])])
         assert sum(len(payload.data) for payload in found) <= sum(len(query.name) for query in queries)
+
+
+@pytest.mark.parametrize("data", [TEXT, IMAGE], ids=["text", "image"])
+@pytest.mark.parametrize("form", [b"%d%s", b"data%dx%s"])
+def test_a_counter_that_grows_longer_needs_no_separator(form, data):
+    assert contents(recovered(numbered(data, form, size=20))) == [data]
+
+
+def test_the_time_in_a_name_parts_no_transfer():
+    names = [
+        b"%s.%d" % (piece, 1_700_000_000 + at // 3) for at, piece in enumerate(cut(IMAGE.hex().encode(), 40))
+    ]
+    assert contents(recovered(names)) == [IMAGE]
+
+
+@pytest.mark.parametrize(("encoding", "places"), [("hex", [7]), ("url-safe base64", [12, 7, 3])])
+def test_an_ordinary_name_between_the_pieces_ends_no_transfer(encoding, places):
+    names = cut(ENCODERS[encoding](IMAGE), 60)
+    for place in places:
+        names.insert(place, b"www")
+    assert contents(recovered(names)) == [IMAGE]
+
+
+@pytest.mark.parametrize(
+    ("names", "data"),
+    [(numbered(KEY), KEY), (cut(IMAGE.hex().encode(), 60), IMAGE)],
+    ids=["numbers", "checksums"],
+)
+def test_names_that_came_through_several_resolvers_make_one_payload(names, data):
+    rng = random.Random(0)
+    queries = [query._replace(client=f"10.0.0.{rng.randrange(3)}") for query in queries_of(names)]
+    (payload,) = recover(queries, [wire(DOMAINS[0])])
+    assert (payload.data, payload.partial) == (data, False)
+
+
+def test_two_victims_partial_transfers_are_not_mixed():
+    queries = queries_of(numbered(KEY)[:-2], "10.0.0.1") + queries_of(
+        numbered(IMAGE)[:-2], "10.0.0.2", start=0.5
+    )
+    found = recover(queries, [wire(DOMAINS[0])])
+    assert [(one.client, one.kind) for one in found] == [
+        ("10.0.0.1", Kind.PRIVATE_KEY),
+        ("10.0.0.2", Kind.IMAGE),
+    ]
