@@ -107,7 +107,8 @@ class Lifecycle(CaseTable):
                 self._list(case, slot)
         if was_closed or not earlier:
             first = self._first_samples_of(case)
-            first[:] = np.resize(case.samples(self._store, first), SHOWN)
+            samples = case.samples(self._store, first)
+            first[:] = samples.take(np.arange(SHOWN), mode="wrap")
             self._announce(case, CaseEvent.REOPENED if earlier else CaseEvent.OPENED, ts)
         else:
             self._notify_clients(case, known_clients, ts)

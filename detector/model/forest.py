@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from exfilwatch.sensor.features.registry import WIDTH
 from exfilwatch.sensor.kernels import lanes
 from exfilwatch.sensor.kernels.compile import inline, kernel
-from exfilwatch.sensor.kernels.lru_index import table
+from exfilwatch.sensor.kernels.lru_index import prefetch, table
 
 Matrix = NDArray[np.float32]
 
@@ -23,21 +23,26 @@ NODE = np.dtype([("feature", "<u4"), ("threshold", "<f4"), ("left", "<u4"), ("va
 
 _BLOCK = 64  # rows, one for each bit of a word
 _TREES = 48  # that a block goes down together
-_QUEUE = 4096  # visits: a power of two above _BLOCK * _TREES, since a row is at one node of each tree
-_TURNS = 16  # in the first tree, by which rows are sorted
+_VISITS = 2 * _BLOCK * _TREES  # the most on one level: a row is at one node of each tree
+_SORTING_TREES = 4
+_SORTING_TURNS = 4  # in each of those
+_AHEAD = 8  # rows between asking for features and using them
+_LINE = 16  # features in a cache line
 _VISIT = np.dtype([("node", "u8"), ("rows", "i8")])  # those of a block that reach a node, as bits
+_NO_SUMS = np.zeros(_BLOCK)
 
 
 class _Room(NamedTuple):
     columns: Matrix  # a block's features, _BLOCK values of each
     totals: NDArray[np.float64]
-    queue: NDArray[Any]  # a ring of visits to splits
+    splits: NDArray[Any]  # the visits of one level
+    children: NDArray[Any]
     leaves: NDArray[Any]
 
     @classmethod
     def empty(cls) -> "_Room":
-        columns = table(WIDTH * _BLOCK, np.float32)
-        return cls(columns, table(_BLOCK, np.float64), np.empty(_QUEUE, _VISIT), np.empty(_QUEUE, _VISIT))
+        visits = np.empty((3, _VISITS), _VISIT)
+        return cls(table(WIDTH * _BLOCK, np.float32), np.empty(_BLOCK), visits[0], visits[1], visits[2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +73,7 @@ class Forest:
     def score(self, features: Matrix) -> NDArray[np.float32]:
         features = _checked(features)
         paths = np.empty(len(features), np.uint16)
-        _trace(self.nodes, self.roots[0], features, paths)
+        _trace(self.nodes, self.roots[:_SORTING_TREES], features, paths)
         alike = np.argsort(paths, kind="stable")
         totals = np.empty(len(features))
         _score(self.nodes, self.roots, features, alike, _Room.empty(), totals)
@@ -107,17 +112,16 @@ def flatten(tree: Any, columns: NDArray[np.intp], base: int) -> NDArray[Any]:
 
 
 @kernel
-def _trace(nodes: NDArray[Any], root: int, features: Matrix, paths: NDArray[np.uint16]) -> None:
-    """Each row's first turns in one tree, a bit for each. Rows that agree on them are alike."""
+def _trace(nodes: NDArray[Any], roots: NDArray[np.uint32], features: Matrix, paths: NDArray[np.uint16]) -> None:
+    """Each row's first turns in these trees, a bit for each. Rows that agree on them are alike."""
     for row in range(len(features)):
-        node = nodes[root]
         path = 0
-        turns_left = _TURNS
-        while turns_left and node["left"]:
-            turn = np.uint32(features[row, node["feature"]] > node["threshold"])
-            turns_left -= 1
-            path |= int(turn) << turns_left
-            node = nodes[node["left"] + turn]
+        for at in roots:
+            for _ in range(_SORTING_TURNS):
+                node = nodes[at]
+                turn = np.uint32(features[row, node["feature"]] > node["threshold"])
+                path = path << 1 | int(turn)
+                at = np.uint32(node["left"] + turn) if node["left"] else at
         paths[row] = path
 
 
@@ -134,58 +138,63 @@ def _score(
     for start in range(0, len(order), _BLOCK):
         rows = order[start : start + _BLOCK]
         for place in range(len(rows)):
+            _expect_row(features, order[min(start + place + _AHEAD, len(order) - 1)])
             row = features[rows[place]]
             for column in range(WIDTH):
                 room.columns[column * _BLOCK + place] = row[column]
-            room.totals[place] = 0
         block = ~(-2 << (len(rows) - 1))
+        sums = lanes.load(_NO_SUMS, 0, _BLOCK)
         for first in range(0, len(roots), _TREES):
             for leaf in room.leaves[: _descend(nodes, roots[first : first + _TREES], block, room)]:
-                sums = lanes.load(room.totals, 0, _BLOCK)
                 reached = lanes.from_bits(leaf["rows"], _BLOCK)
-                lanes.store(room.totals, 0, lanes.where(reached, sums + nodes[leaf["node"]]["value"], sums))
+                sums = lanes.where(reached, sums + nodes[leaf["node"]]["value"], sums)
+        lanes.store(room.totals, 0, sums)
         for place in range(len(rows)):
             totals[rows[place]] = room.totals[place]
 
 
 @inline
-def _descend(nodes: NDArray[Any], roots: NDArray[np.uint32], block: int, room: _Room) -> int:
-    """Take a block down these trees, a level at a time. Returns the number of `room.leaves` filled."""
-    queued = 0
-    leaves = 0
-    for root in roots:
-        queued, leaves = _arrive(nodes, root, block, room, queued, leaves)
-    done = 0
-    while done < queued:
-        visit = room.queue[done & (_QUEUE - 1)]
-        done += 1
-        node = nodes[visit["node"]]
-        rows = visit["rows"]
-        above = lanes.to_bits(lanes.load(room.columns, node["feature"] * _BLOCK, _BLOCK) > node["threshold"])
-        left = node["left"]
-        queued, leaves = _arrive(nodes, left, rows & ~above, room, queued, leaves)
-        queued, leaves = _arrive(nodes, np.uint32(left + 1), rows & above, room, queued, leaves)
-    return leaves
+def _expect_row(features: Matrix, row: int) -> None:
+    for column in range(0, WIDTH + _LINE - 1, _LINE):
+        prefetch(features, row * WIDTH + column)
 
 
 @inline
-def _arrive(
-    nodes: NDArray[Any], at: Any, rows: int, room: _Room, queued: int, leaves: int
-) -> tuple[int, int]:
-    """Note a visit in both lists, and keep it in the one where it belongs: a branch would be mispredicted.
+def _descend(nodes: NDArray[Any], roots: NDArray[np.uint32], block: int, room: _Room) -> int:
+    """Take a block down these trees, a level at a time. Returns the number of `room.leaves` filled."""
+    for at in range(len(roots)):
+        _note(room.children[at], roots[at], block)
+    arrived = len(roots)
+    leaves = np.uint64(0)
+    while arrived:
+        # A visit is noted in both lists and kept where it belongs, since a branch would be mispredicted.
+        splits = np.uint64(0)
+        for visit in room.children[:arrived]:
+            is_split = nodes[visit["node"]]["left"] != 0
+            adds = nodes[visit["node"]]["value"] > 0
+            has_rows = visit["rows"] != 0
+            room.splits[splits] = visit
+            room.leaves[leaves] = visit
+            splits += np.uint64(has_rows & is_split)
+            leaves += np.uint64(has_rows & adds & (not is_split))
+        arrived = 2 * int(np.int64(splits))
+        for at in range(0, arrived, 2):
+            visit = room.splits[np.uint64(at // 2)]
+            node = nodes[visit["node"]]
+            prefetch(nodes, node["left"])
+            values = lanes.load(room.columns, node["feature"] * _BLOCK, _BLOCK)
+            above = lanes.to_bits(values > node["threshold"])
+            rows = visit["rows"]
+            left = node["left"]
+            _note(room.children[np.uint64(at)], left, rows & ~above)
+            _note(room.children[np.uint64(at + 1)], np.uint32(left + 1), rows & above)
+    return int(np.int64(leaves))
 
-    Returns the new ends of the lists. A visit of no rows, or to a leaf that adds nothing, is in neither.
-    """
-    is_split = nodes[at]["left"] != 0
-    adds = nodes[at]["value"] > 0
-    visit = room.queue[queued & (_QUEUE - 1)]
-    visit["node"] = at
+
+@inline
+def _note(visit: Any, node: np.uint32, rows: int) -> None:
+    visit["node"] = node
     visit["rows"] = rows
-    leaf = room.leaves[leaves & (_QUEUE - 1)]
-    leaf["node"] = at
-    leaf["rows"] = rows
-    has_rows = rows != 0
-    return queued + int(has_rows & is_split), leaves + int(has_rows & adds & (not is_split))
 
 
 @kernel
