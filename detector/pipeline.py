@@ -19,6 +19,7 @@ from exfilwatch.detector.first_stage import FirstStage, Scores
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.policy import Policy
 from exfilwatch.detector.second_stage import SecondStage
+from exfilwatch.sensor.ahead import ahead
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.clock import Clock, Leap
 from exfilwatch.sensor.features.saved_tables import Arrays, with_feature_names
@@ -42,6 +43,14 @@ class Addresses(NamedTuple):
 
     of_queries: NDArray[np.uint64]
     of_strays: NDArray[np.uint64]
+
+
+class _Halfway(NamedTuple):
+    """A batch between the stages."""
+
+    batch: Batch
+    scores: Scores
+    trusted_time: float
 
 
 class Pipeline:
@@ -90,24 +99,30 @@ class Pipeline:
         return self._clock.trusted
 
     def process(self, batch: Batch) -> Scored:
-        self.evidence.remember(batch.aliases)
-        return self._both_stages(self._clock.admit(batch))
+        return self._finish(self._score(batch))
 
     def flush(self) -> Scored:
         """Score the few queries held after a leap in time: at the end of a stream, or when it is idle."""
-        return self._both_stages(self._clock.admit(Batch.empty(), flush=True))
+        return self._finish(self._score(Batch.empty(), flush=True))
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Scored]:
         """A whole stream, to its end."""
         yield from map(self.process, batches)
         yield self.flush()
 
+    def run_in_threads(self, batches: Iterable[Batch]) -> Iterator[Scored]:
+        """As `run`, with the same results, but reading and each stage have a thread.
+
+        The first stage is some batches ahead, so until the end ask only `cases` and `evidence`.
+        """
+        yield from map(self._finish, ahead(map(self._score, ahead(batches))))
+        yield self.flush()
+
     def process_scored(self, batch: Batch, scores: Scores, addresses: Addresses) -> Scored:
         """The second stage alone, for queries that a fleet's workers have scored; `count` takes their
         counts. A late site doesn't turn time back."""
-        self.evidence.remember(batch.aliases)
         self._clock.advance(np.fmax.accumulate(np.fmax(batch.ts, self.now)))
-        return self._second_stage(batch, scores, addresses)
+        return self._judge(_Halfway(batch, scores, self.trusted_time), addresses)
 
     def swap(self, model: Model) -> None:
         """Score with another model from now on, and score the last week's evidence again with it."""
@@ -166,16 +181,21 @@ class Pipeline:
         pipeline.cases.outgrown.update(rest.get("outgrown", ()))
         return pipeline
 
-    def _both_stages(self, batch: Batch) -> Scored:
-        scores = self._first.score(batch)
-        self.count({name: int(np.count_nonzero(which)) for name, which in scores.counted().items()})
-        return self._second_stage(batch, scores, Addresses(batch.client, batch.strays["client"]))
+    def _score(self, batch: Batch, flush: bool = False) -> _Halfway:
+        settled = self._clock.admit(batch, flush)
+        return _Halfway(settled, self._first.score(settled), self.trusted_time)
 
-    def _second_stage(self, batch: Batch, found: Scores, addresses: Addresses) -> Scored:
+    def _finish(self, halfway: _Halfway) -> Scored:
+        self.count({name: int(np.count_nonzero(which)) for name, which in halfway.scores.counted().items()})
+        return self._judge(halfway, Addresses(halfway.batch.client, halfway.batch.strays["client"]))
+
+    def _judge(self, halfway: _Halfway, addresses: Addresses) -> Scored:
+        batch, found, trusted_time = halfway
+        self.evidence.remember(batch.aliases)
         queries = Queries.of(batch, addresses.of_queries, found.facts, found.features, found.scores)
         self._second.judge(queries)
         if len(batch.strays):
             self._second.judge_strays(batch.strays, addresses.of_strays)
-        self.cases.close_idle(self.trusted_time)
+        self.cases.close_idle(trusted_time)
         notices = self.cases.take_notices()
         return Scored(batch, found.features, found.facts, found.scores, queries.evidence, notices)

@@ -24,7 +24,6 @@ OLDER_TO_EXTRACT = 500_000
 _OF_CHANNEL = 50_001  # older queries: one more than a recovery reads, so that it can tell of the limit
 _OF_BYSTANDER = 100  # the same, of a channel that is in no case and is not suspect
 _MOST_PARTS = 256  # recent batches, and the same of older ones
-_LOW_BITS = 0xFFFF
 
 Keys = NDArray[np.int64]
 
@@ -161,9 +160,9 @@ class Recorder:
 
 def _is_among(keys: Keys, chosen: Keys) -> NDArray[np.bool_]:
     """As `numpy.isin`, which would sort all the keys. Their low bits rule out most of them."""
-    is_used = np.zeros(_LOW_BITS + 1, np.bool_)
-    is_used[chosen & _LOW_BITS] = True
-    rows = np.flatnonzero(is_used[keys & _LOW_BITS])
+    is_used = np.zeros(1 << 16, np.bool_)
+    is_used[chosen.astype(np.uint16)] = True
+    rows = np.flatnonzero(is_used.take(keys.astype(np.uint16)))
     ordered = np.sort(chosen)
     found = np.zeros(len(keys), np.bool_)
     found[rows] = ordered.take(np.searchsorted(ordered, keys[rows]), mode="clip") == keys[rows]

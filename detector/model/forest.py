@@ -112,7 +112,9 @@ def flatten(tree: Any, columns: NDArray[np.intp], base: int) -> NDArray[Any]:
 
 
 @kernel
-def _trace(nodes: NDArray[Any], roots: NDArray[np.uint32], features: Matrix, paths: NDArray[np.uint16]) -> None:
+def _trace(
+    nodes: NDArray[Any], roots: NDArray[np.uint32], features: Matrix, paths: NDArray[np.uint16]
+) -> None:
     """Each row's first turns in these trees, a bit for each. Rows that agree on them are alike."""
     for row in range(len(features)):
         path = 0

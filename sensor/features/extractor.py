@@ -27,6 +27,8 @@ NAMES_KEPT = 1 << 21
 CHANNELS_KEPT = 1 << 19
 DOMAINS_KEPT = 1 << 18
 _RELAYS_KEPT = 1 << 15
+_LATEST = 1 << 10  # names of a batch that are not described again
+_NAME_COLUMNS = len(c.NAME_FEATURES)
 
 
 class Extracted(NamedTuple):
@@ -40,6 +42,11 @@ class _Queries(NamedTuple):
     qtypes: NDArray[np.uint16]
     servers: NDArray[np.int64]
     facts: NDArray[Any]
+
+
+class _Room(NamedTuple):
+    counts: Bytes  # for `lexical.describe`
+    latest: NDArray[np.int32]  # by a name's key, the row of the batch that may have had it last
 
 
 class Extractor:
@@ -87,7 +94,8 @@ def read_names(batch: Batch, trigrams: Trigrams, seed: int = 0) -> Extracted:
 def _name_features(batch: Batch, facts: NDArray[Any], trigrams: Trigrams) -> Matrix:
     features = np.empty((len(batch), WIDTH), np.float32)
     queries = _Queries(padded(batch.names), batch.offsets, batch.qtype, batch.server.view(np.int64), facts)
-    _describe(queries, trigrams, shipped(), np.zeros(256, np.uint8), features)
+    room = _Room(counts=np.zeros(256, np.uint8), latest=np.zeros(_LATEST, np.int32))
+    _describe(queries, trigrams, shipped(), room, features)
     _look_up_domains(queries, shipped(), np.empty(len(batch), np.int64), features)
     return features
 
@@ -132,13 +140,22 @@ def _split(
 
 
 @kernel
-def _describe(queries: _Queries, trigrams: Trigrams, world: World, counts: Bytes, features: Matrix) -> None:
+def _describe(queries: _Queries, trigrams: Trigrams, world: World, room: _Room, features: Matrix) -> None:
     for at in range(len(features)):
         fact = queries.facts[at]
         row = features[at]
         subdomain = queries.names[queries.offsets[at] : queries.offsets[at] + fact["data_end"]]
-        lexical.describe(subdomain, trigrams, counts, row)
-        fact["token"] = tokens.describe(subdomain, world.words, trigrams, row)
+        latest = fact["name"] & (_LATEST - 1)
+        earlier = room.latest[latest]
+        room.latest[latest] = at
+        if earlier < at and queries.facts[earlier]["name"] == fact["name"]:
+            for column in range(_NAME_COLUMNS):
+                row[column] = features[earlier, column]
+            fact["token"] = queries.facts[earlier]["token"]
+        else:
+            lexical.describe(subdomain, trigrams, room.counts, row)
+            fact["token"] = tokens.describe(subdomain, world.words, trigrams, row)
+        # The rest can differ between queries of one name: decoding goes by letter case.
         may_decode = row[c.LONGEST_LABEL] >= decoding.SHORTEST and row[c.WORD_SHARE] < 1
         row[c.DECODED_BITS] = decoding.decoded_bits(subdomain) if may_decode else 0
         row[c.RECORD_KIND] = record_kind(queries.qtypes[at])

@@ -33,6 +33,8 @@ def replay(
     from exfilwatch.appliance.cli.output.replay_cases import ReplayCases
     from exfilwatch.detector.model.file import Model
     from exfilwatch.detector.pipeline import Pipeline
+    from exfilwatch.sensor.ahead import has_spare_core
+    from exfilwatch.sensor.sources.files import can_reread
     from exfilwatch.sensor.sources.merge import read_all
     from exfilwatch.sensor.tally import Tally
 
@@ -52,7 +54,9 @@ def replay(
             from exfilwatch.detector.drift.diagnosis.timeline import Timeline
 
             timeline = Timeline()
-        for scored in found.follow(pipeline, pipeline.run(batches)):
+        is_threaded = has_spare_core() and all(map(can_reread, files))
+        stream = pipeline.run_in_threads(batches) if is_threaded else pipeline.run(batches)
+        for scored in found.follow(pipeline, stream):
             if table:
                 table.write(scores_csv.to_csv(scored))
             if page:
