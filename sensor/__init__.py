@@ -10,5 +10,5 @@ Every source yields a `batch.Batch`: queries as columns. The other modules here 
 `tenants` knows whose name is whose under a shared suffix, and `clock` says which times are wild.
 
 A source counts in a `tally.Tally` what it read and what it skipped, and why. One bad record never ends
-a stream; a file that can't be used at all raises `errors.InputError`.
+a stream; a file that can't be used at all raises `errors.InputError`. `ahead` runs a stream in a thread.
 """

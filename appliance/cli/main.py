@@ -49,7 +49,7 @@ TASKS: dict[str, list[Callable[..., None]]] = {
 }
 _GUTTERS = 6  # columns of `--help` that hold neither a command's name nor its summary
 # New objects between two searches for cycles. At Python's 700, searching takes a fifth of the start.
-_YOUNG_OBJECTS = 100_000
+_YOUNG_OBJECTS = 250_000
 
 
 class _Commands(TyperGroup):

@@ -23,10 +23,25 @@ from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features.history import fade
 from exfilwatch.sensor.kernels.compile import inline
 from exfilwatch.sensor.kernels.hashing import mix
-from exfilwatch.sensor.kernels.lru_index import NEVER, TOP_LEVEL, claim, find, to_ticks, touch
+from exfilwatch.sensor.kernels.lru_index import (
+    NEVER,
+    TOP_LEVEL,
+    bucket,
+    claim,
+    find,
+    prefetch,
+    to_ticks,
+    touch,
+)
 
 _FIRST_SAMPLES = 4  # are never replaced
 _SAMPLE_AT_LEAST = 8  # one in so many later queries replaces a sample, which keeps them recent
+
+
+@inline
+def expect(tables: Tables, fact: Any) -> None:
+    """Start to load what a later query may need."""
+    prefetch(tables.evidence_index, bucket(tables.evidence_index, fact["channel"]))
 
 
 @inline

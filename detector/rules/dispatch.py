@@ -19,7 +19,7 @@ from exfilwatch.detector.rules.signals import Signal
 from exfilwatch.detector.thresholds import FLAGGED, SUSPECT, THRESHOLDS
 from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features.context import is_outside
-from exfilwatch.sensor.features.novelty import ECHO, RELAYED
+from exfilwatch.sensor.features.novelty import AHEAD, ECHO, RELAYED
 from exfilwatch.sensor.features.world import UNKNOWN
 from exfilwatch.sensor.kernels.compile import inline, kernel
 
@@ -56,6 +56,7 @@ def dispatch(
     Returns the query stopped at, the signal, its channel's slot (or NO_CHANNEL) and its pool's.
     """
     for at in range(start, len(queries.ts)):
+        collect.expect(tables, queries.facts[min(at + AHEAD, len(queries.ts) - 1)])
         fact = queries.facts[at]
         score = queries.scores[at]
         if not is_relevant(fact, queries.features[at], score):

@@ -10,6 +10,7 @@ Each pass takes the queries in order and reads nothing that a later pass writes,
 difference where batches are cut. Training and scoring share this one implementation.
 
 Beside its features, each query gets `novelty.FACTS`: the keys of its name, domain, client and channel,
-and where its domain starts. `trigrams` knows a character's cost in bits, `world` knows which domains and
-words are well known, and `saved_tables` reads the state that an earlier release saved.
+and where its domain starts. `characters` sorts a label's characters into classes, `trigrams` knows their
+cost in bits, `world` knows which domains and words are well known, and `saved_tables` reads the state
+that an earlier release saved.
 """

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from exfilwatch.sensor.kernels.cache import KernelCache
+from exfilwatch.sensor.kernels.linking import LinkedOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -54,9 +55,9 @@ class _Compiled:
 
     @cached_property
     def _for_kernels(self) -> Any:
-        return self._dispatcher(no_cpython_wrapper=True)
+        return self._dispatcher(no_cpython_wrapper=True, pipeline_class=LinkedOnly)
 
-    def _dispatcher(self, **more: bool) -> Any:
+    def _dispatcher(self, **more: Any) -> Any:
         # Kernels allocate nothing, so they run without reference counting (_nrt), which otherwise
         # costs two atomic operations for every array in every call. No C code calls them.
         compiler = numba.njit(

@@ -1,8 +1,8 @@
 """Several numbers that a kernel works on at once, in the processor's vector registers (SIMD).
 
-Lanes come from `load`. They take the usual operators, with other lanes or with one number, and mean what
-a short numpy array would. Each function's Python body is its definition, which tests hold the compiled
-form to. LLVM picks the instructions, so the same code runs on every processor.
+Lanes come from `load`. They take the operators at the end of this file, with other lanes or one number,
+and mean what a short numpy array would. A function's Python body is its definition, and tests hold the
+compiled form to it. LLVM picks the instructions, so the same code runs on every processor.
 
 No bounds are checked: whoever loads or stores vouches that every lane lies within the array.
 """
@@ -51,7 +51,7 @@ def from_bits(bits: int, count: int) -> Lanes:
 
 
 def count_ones(bits: int) -> int:
-    return (bits % 2**64).bit_count()
+    return (int(bits) % 2**64).bit_count()
 
 
 def first_one(bits: int) -> int:
@@ -164,11 +164,6 @@ def _count_ones(context: Any, builder: Any, signature: Any, bits: Any) -> Any:
 @_compiled(first_one, lambda bits: bits, types.Integer)
 def _first_one(context: Any, builder: Any, signature: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.false_bit)
-
-
-@_compiled(operator.invert, lambda lanes: lanes, _LanesType)
-def _invert(context: Any, builder: Any, signature: Any, lanes: Any) -> Any:
-    return builder.not_(lanes)
 
 
 def _add_arithmetic(function: Callable[..., Any], of_integers: str, of_floats: str = "") -> None:

@@ -58,6 +58,13 @@ def test_results_do_not_depend_on_the_size_of_batches(stream, expected, size):
     assert outcome(pipeline, list(pipeline.run(batches))) == expected
 
 
+def test_results_do_not_depend_on_threads(stream, expected):
+    whole = stream[0]
+    pipeline = Pipeline(starter())
+    batches = (whole.slice(start, start + 200) for start in range(0, len(whole), 200))
+    assert outcome(pipeline, list(pipeline.run_in_threads(batches))) == expected
+
+
 @pytest.mark.parametrize("place", ["in a tunnel", "while queries are held"])
 def test_results_do_not_depend_on_saving_and_restoring(stream, expected, place):
     whole, leap = stream

@@ -112,11 +112,16 @@ def test_near_misses_go_to_standard_error_and_are_no_cases(tmp_path):
     assert f"{HOST} to leak.com" in done.stderr
 
 
-def examined(sent, **limits):
+def recorded(sent, **limits):
     pipeline = Pipeline(Model.load())
     recorder = Recorder(pipeline.evidence, **limits)
     for scored in pipeline.run(Batch.from_queries(sent[at : at + 7]) for at in range(0, len(sent), 7)):
         recorder.add(scored)
+    return pipeline, recorder
+
+
+def examined(sent, **limits):
+    pipeline, recorder = recorded(sent, **limits)
     [case] = pipeline.cases.all()
     return recorder, *examining.examine(case, recorder, pipeline)
 
@@ -130,6 +135,17 @@ def test_a_payload_outlasts_the_recent_queries_and_says_when_there_was_no_room()
     recorder, _, [payload] = examined(sent, recent=20, older=8)
     assert payload.partial
     assert recorder.dropped > 0
+
+
+def test_a_large_case_leaves_room_for_a_small_one_after_it():
+    sent = tunnel("bulk.com", count=400, client=OTHER)
+    sent += [Query(START + 500 + at, HOST, name) for at, name in enumerate(carrying(KEY, "t.leak.com"))]
+    sent += ordinary(START + 600, 100)
+    pipeline, recorder = recorded(sent, recent=20, older=100)
+    _, small = pipeline.cases.all()
+    _, [payload] = examining.examine(small, recorder, pipeline)
+    assert payload.data == KEY
+    assert recorder.dropped > 300
 
 
 def test_a_stolen_ssh_key_of_the_public_traffic_is_critical(shared):

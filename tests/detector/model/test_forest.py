@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from exfilwatch.detector.model.forest import Forest
+from exfilwatch.detector.model.forest import NODE, Forest
+from exfilwatch.detector.thresholds import FLAGGED, MARGIN
 from exfilwatch.sensor.features.registry import BASIC_FEATURES, FEATURES, WIDTH
 from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import Recipe, estimator, fit
@@ -43,3 +44,26 @@ def test_trees_that_would_lead_the_kernel_astray_are_refused(field, value):
     nodes[field][5] = value
     with pytest.raises(ValueError, match="malformed"):
         Forest(nodes, starter().forest.roots)
+
+
+def test_flags_and_the_margin_are_scikit_learns_with_many_trees(rows):
+    recipe = Recipe(trees=60, leaves=50, drawn=500)
+    chosen = [FEATURES.index(name) for name in recipe.features]
+    expected = estimator(rows, recipe).predict_proba(rows.features[:, chosen])[:, 1]
+    found = fit(rows, recipe).score(rows.features)
+    edges = sorted([FLAGGED, *MARGIN])
+    assert len(set(np.digitize(expected, edges))) == 4
+    assert np.array_equal(np.digitize(found, edges), np.digitize(expected.astype(np.float32), edges))
+
+
+@pytest.mark.parametrize("size", [1, 63, 64, 65])
+def test_a_score_does_not_depend_on_the_rows_beside_it(rows, size):
+    forest = starter().forest
+    features = rows.features[:: len(rows) // 400]
+    apart = [forest.score(features[at : at + size]) for at in range(0, len(features), size)]
+    assert np.concatenate(apart).tobytes() == forest.score(features).tobytes()
+
+
+def test_a_tree_may_be_one_leaf(rows):
+    leaves = np.array([(0, 0, 0, 0.5), (0, 0, 0, 0)], NODE)
+    assert set(Forest(leaves, np.arange(2, dtype=np.uint32)).score(rows.features[:100])) == {0.25}

@@ -7,7 +7,7 @@ import pytest
 
 from exfilwatch.sensor.batch import Batch, Query
 from exfilwatch.sensor.features.extractor import read_names
-from exfilwatch.sensor.features.registry import FEATURES
+from exfilwatch.sensor.features.registry import FEATURES, NAME_FEATURES
 from support.traffic import starter
 
 ENCODERS = {
@@ -64,3 +64,11 @@ def test_a_tenant_has_none_of_its_hosts_renown():
 def test_a_local_name_can_leave_if_it_is_sent_outside():
     assert feature("local", "a.corp.lan", "printer", "a.example.com", server="10.0.0.53") == [1, 1, 0]
     assert feature("local", "a.corp.lan", server="198.51.100.7") == [0]
+
+
+def test_queries_of_one_name_keep_their_own_type_and_letter_case():
+    name = ENCODERS["base64"](b"uid=0(root) groups=0(root)") + ".example.com"
+    batch = Batch.from_queries([Query(0, "::1", name, qtype=16), Query(0, "::1", name.lower())])
+    first, second = read_names(batch, starter().trigrams).features
+    differing = [name for at, name in enumerate(NAME_FEATURES) if first[at] != second[at]]
+    assert differing == ["decoded_bits", "record_kind"]
