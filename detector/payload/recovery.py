@@ -1,5 +1,6 @@
 """From one case's queries to its payloads."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -16,6 +17,10 @@ from exfilwatch.sensor.names import MAX_NAME
 MOST_QUERIES = 50_000  # that are read; a name holds under 255 bytes, so this bounds the bytes too
 MOST_PAYLOADS = 100  # that are returned: the most urgent kinds, and of those the largest
 COVERED_SHARE = 0.8  # of the scraps' bytes; two resolvers may both have passed on a name
+LEAST_MARKED = 4  # names that must end in one word for the word to be a marker, and not data
+MARKED_SHARE = 0.9  # of the names that have one label more than usual
+
+_MARKER = re.compile(rb"\.[a-z]{1,4}\Z")
 
 
 class CaseQuery(NamedTuple):
@@ -37,10 +42,9 @@ def _split(name: bytes, domains: Collection[bytes]) -> tuple[list[bytes], bytes]
     return labels, lowered[at:]
 
 
-def _texts(names: Iterable[bytes], domains: Iterable[bytes]) -> dict[bytes, bytes]:
+def _texts(names: Iterable[bytes], domains: Collection[bytes]) -> dict[bytes, bytes]:
     """Each name without its domain. In a rotation, also without a label that only its domain adds."""
-    suffixes = {domain.lower() for domain in domains}
-    parts = {name: _split(name, suffixes) for name in names}
+    parts = {name: _split(name, domains) for name in names}
     under = defaultdict(set)
     lasts = defaultdict(set)
     for name, (labels, domain) in parts.items():
@@ -59,17 +63,43 @@ def _texts(names: Iterable[bytes], domains: Iterable[bytes]) -> dict[bytes, byte
     }
 
 
+def _without_marker(texts: dict[bytes, bytes]) -> dict[bytes, bytes]:
+    """Without a short word that some of the names add to the usual labels, as to mark a kind of answer."""
+    dots = Counter(text.count(b".") for text in texts.values())
+    ((usual, _),) = dots.most_common(1)
+    longer = [text for text in texts.values() if text.count(b".") == usual + 1]
+    endings = Counter(match[0] for match in map(_MARKER.search, longer) if match)
+    marker, count = max(endings.items(), key=lambda item: item[1], default=(b"", 0))
+    if count < max(LEAST_MARKED, MARKED_SHARE * len(longer)):
+        return texts
+    if any(text.endswith(marker) and text.count(b".") == usual for text in texts.values()):  # it is a field
+        return texts
+    return {
+        name: text.removesuffix(marker) if text.count(b".") > usual else text for name, text in texts.items()
+    }
+
+
 def names_by_client(queries: Sequence[CaseQuery], domains: Iterable[bytes]) -> dict[str, list[Name]]:
     """In order of time, without their domains, so that a rotation over domains is one stream."""
-    texts = _texts({query.name for query in queries}, domains)
-    types: dict[tuple[str, bytes], int] = {}
-    clients = defaultdict(list)
+    suffixes = {domain.lower() for domain in domains}
+    by_client = defaultdict(list)
     for query in sorted(queries, key=lambda query: query.ts):
+        by_client[query.client].append(query)
+    clients = {client: _names(own, suffixes) for client, own in by_client.items()}
+    return {client: names for client, names in clients.items() if names}
+
+
+def _names(queries: Sequence[CaseQuery], domains: Collection[bytes]) -> list[Name]:
+    """Of one client, since another's rotation may give the same domain other labels."""
+    texts = _without_marker(_texts({query.name for query in queries}, domains))
+    types: dict[bytes, int] = {}
+    names = []
+    for query in queries:
         text = texts[query.name]
         # The same name with another type is the same lookup, as when A and AAAA are both asked.
-        if text and types.setdefault((query.client, text), query.qtype) == query.qtype:
-            clients[query.client].append(Name(query.ts, text, query.qtype))
-    return clients
+        if text and types.setdefault(text, query.qtype) == query.qtype:
+            names.append(Name(query.ts, text, query.qtype))
+    return names
 
 
 def _without_zone(names: Sequence[Name]) -> Sequence[Name]:

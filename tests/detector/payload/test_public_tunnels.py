@@ -136,3 +136,11 @@ def test_benign_channels_give_nothing(shared):
         assert domains
         found = [domain for domain, queries in domains.items() if recover(queries, [domain])]
         assert found == [], path.name
+
+
+@pytest.mark.parametrize("idle_client", ["10.9.9.9", None])
+def test_an_idle_implant_of_any_host_spoils_no_key(shared, idle_client):
+    ((_, theft, domains),) = tunnels(shared, "check", "roguerobin-ps-upload-ssh-rsa4096")
+    ((_, idle, _),) = tunnels(shared, "check", "roguerobin-ps-idle")
+    idle = [query._replace(client=idle_client or theft[0].client) for query in idle]
+    assert recover(theft + idle, domains) == recover(theft, domains)
