@@ -15,7 +15,7 @@ from exfilwatch.sensor.errors import InputError
 MOST_WATCHED = 2000  # cases
 
 
-class Listed(NamedTuple):
+class ListedPayload(NamedTuple):
     """A payload without its content."""
 
     number: int
@@ -66,29 +66,10 @@ def replace_payloads(connection: Connection, case_id: str, recovered: Sequence[P
         connection.execute(payloads.insert(), row)
 
 
-def list_payloads(connection: Connection, case_id: str) -> list[Listed]:
+def list_payloads(connection: Connection, case_id: str) -> list[ListedPayload]:
     query = select(payloads.c.number, payloads.c.details, func.length(payloads.c.data))
-    found = []
-    for number, details, size in connection.execute(
-        query.where(payloads.c.case_id == case_id).order_by("number")
-    ):
-        one = _payload(details, b"")
-        doubts = [doubt.value for doubt in one.doubts]
-        found.append(
-            Listed(
-                number,
-                one.kind,
-                size,
-                one.tool,
-                one.partial,
-                one.guess,
-                doubts,
-                one.encoding,
-                one.client,
-                one.first,
-            )
-        )
-    return found
+    rows = connection.execute(query.where(payloads.c.case_id == case_id).order_by("number"))
+    return [_listed(number, _payload(details, b""), size) for number, details, size in rows]
 
 
 def reveal(connection: Connection, case_id: str, number: int, who: str, how: str) -> Payload:
@@ -100,6 +81,21 @@ def reveal(connection: Connection, case_id: str, number: int, who: str, how: str
     payload = _payload(row.details, row.data)
     audit.add(connection, who, f"payload {how}", f"{number} of case {case_id}: {payload.description}")
     return payload
+
+
+def _listed(number: int, payload: Payload, size: int) -> ListedPayload:
+    return ListedPayload(
+        number,
+        payload.kind,
+        size,
+        payload.tool,
+        payload.partial,
+        payload.guess,
+        [doubt.value for doubt in payload.doubts],
+        payload.encoding,
+        payload.client,
+        payload.first,
+    )
 
 
 def _payload(details: dict[str, Any], data: bytes) -> Payload:

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from exfilwatch.appliance.store import audit
 from exfilwatch.appliance.store.schema import hosts
@@ -37,6 +37,12 @@ class Directory:
         return min(
             (Host(*row) for row in rows), key=lambda host: candidates.index(host.address), default=None
         )
+
+    def address_named(self, name: str) -> str | None:
+        """Of the one row with this name, in any letter case."""
+        query = select(hosts.c.address).where(func.lower(hosts.c.name) == func.lower(name.strip()))
+        found = self._connection.scalars(query.limit(2)).all()
+        return found[0] if len(found) == 1 else None
 
     def describe(self, client: str) -> str:
         """Such as "laptop-17, Ana Ruiz"; empty for a client that the table lacks."""

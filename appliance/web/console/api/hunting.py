@@ -1,16 +1,17 @@
 """Searching the archive, the nearest misses, and opening a review of any channel."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 
 from exfilwatch.appliance.archive import answers, channel_review
-from exfilwatch.appliance.archive.hunt import Archive, Hunt
+from exfilwatch.appliance.archive.hunt import Hunt
 from exfilwatch.appliance.archive.search import Search
 from exfilwatch.appliance.store import near_misses
 from exfilwatch.appliance.web.console import lookups
-from exfilwatch.appliance.web.console.access import Analyst, Caller, Store
+from exfilwatch.appliance.web.console.access import Analyst, Store
 from exfilwatch.appliance.web.console.api.shapes import Done, Given, Shown, Time, TypedTime, Word
 from exfilwatch.appliance.web.console.lookups import Searched
 from exfilwatch.sensor.errors import InputError
@@ -26,13 +27,6 @@ class _Wanted(Given):
     since: TypedTime | None = None
     until: TypedTime | None = None
     limit: int = Field(100, ge=1, le=10_000)
-
-    def hunt(self, archive: Archive, caller: Caller) -> Hunt:
-        if not (self.domain.strip() or self.client.strip()):
-            raise InputError("give a domain, a client or both")
-        since = self.since.timestamp() if self.since else None
-        until = self.until.timestamp() if self.until else None
-        return archive.hunt(caller.name, Search.of(self.domain, self.client, since, until))
 
 
 class _Stepped(_Wanted):
@@ -95,36 +89,58 @@ class OpenedReview(Done):
     page: str
 
 
+class _Asking:
+    """One request's search of the archive, which goes into the audit log."""
+
+    def __init__(self, request: Request, archive: Searched, caller: Analyst) -> None:
+        self._request = request
+        self._archive = archive
+        self._caller = caller
+
+    def answer(self, wanted: _Wanted, question: Callable[[Hunt], answers.Answer[Any]]) -> dict[str, Any]:
+        if not (wanted.domain.strip() or wanted.client.strip()):
+            raise InputError("give a domain, a client or both")
+        since = wanted.since.timestamp() if wanted.since else None
+        until = wanted.until.timestamp() if wanted.until else None
+        search = Search.of(wanted.domain, wanted.client, since, until)
+        found, coverage, is_cut = question(self._archive.hunt(self._caller.name, search))
+        off = [lookups.OFF] if lookups.is_off(self._request) else []
+        return {
+            "found": found,
+            "is_cut": is_cut,
+            "oldest": coverage.oldest,
+            "newest": coverage.newest,
+            "silent_sites": coverage.silent_sites,
+            "warnings": off + coverage.warnings,
+        }
+
+
+Asking = Annotated[_Asking, Depends()]
+Wanted = Annotated[_Wanted, Query()]
+
+
 @router.get("/hunt/queries", response_model=Answer[ArchivedQuery])
-def find_queries(
-    request: Request, archive: Searched, caller: Analyst, wanted: Annotated[_Wanted, Query()]
-) -> Any:
+def find_queries(asking: Asking, wanted: Wanted) -> Any:
     """The latest, newest first. Every search goes into the audit log."""
-    return _shown(request, wanted.hunt(archive, caller).queries(wanted.limit))
+    return asking.answer(wanted, lambda hunt: hunt.queries(wanted.limit))
 
 
 @router.get("/hunt/hosts", response_model=Answer[Totals])
-def find_hosts(
-    request: Request, archive: Searched, caller: Analyst, wanted: Annotated[_Wanted, Query()]
-) -> Any:
+def find_hosts(asking: Asking, wanted: Wanted) -> Any:
     """Who looked up a domain, busiest first."""
-    return _shown(request, wanted.hunt(archive, caller).hosts(wanted.limit))
+    return asking.answer(wanted, lambda hunt: hunt.hosts(wanted.limit))
 
 
 @router.get("/hunt/domains", response_model=Answer[Totals])
-def find_domains(
-    request: Request, archive: Searched, caller: Analyst, wanted: Annotated[_Wanted, Query()]
-) -> Any:
+def find_domains(asking: Asking, wanted: Wanted) -> Any:
     """What a host looked up, busiest first."""
-    return _shown(request, wanted.hunt(archive, caller).domains(wanted.limit))
+    return asking.answer(wanted, lambda hunt: hunt.domains(wanted.limit))
 
 
 @router.get("/hunt/timeline", response_model=Answer[Step])
-def find_steps(
-    request: Request, archive: Searched, caller: Analyst, wanted: Annotated[_Stepped, Query()]
-) -> Any:
+def find_steps(asking: Asking, wanted: Annotated[_Stepped, Query()]) -> Any:
     """The latest steps that have queries, oldest first."""
-    return _shown(request, wanted.hunt(archive, caller).timeline(wanted.step, wanted.limit))
+    return asking.answer(wanted, lambda hunt: hunt.timeline(wanted.step, wanted.limit))
 
 
 @router.get("/near-misses", response_model=list[NearMiss])
@@ -139,16 +155,3 @@ def open_review(database: Store, archive: Searched, caller: Analyst, given: Chan
     """Of any archived channel. Label it like any review; the verdict exfil makes it a case."""
     review_id = channel_review.open_review(database, archive, caller.name, given.client, given.domain.strip())
     return OpenedReview(message=f"review {review_id} is open", id=review_id, page=f"/cases/{review_id}")
-
-
-def _shown(request: Request, answer: answers.Answer[Any]) -> dict[str, Any]:
-    coverage = answer.coverage
-    off = [lookups.OFF] if lookups.is_off(request) else []
-    return {
-        "found": answer.found,
-        "is_cut": answer.is_cut,
-        "oldest": coverage.oldest,
-        "newest": coverage.newest,
-        "silent_sites": coverage.silent_sites,
-        "warnings": off + coverage.warnings,
-    }

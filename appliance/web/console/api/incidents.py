@@ -12,7 +12,7 @@ from exfilwatch.appliance.store import findings, indicators
 from exfilwatch.appliance.web.console import access
 from exfilwatch.appliance.web.console.access import Analyst, Store
 from exfilwatch.appliance.web.console.api.cases import download
-from exfilwatch.appliance.web.console.api.shapes import Done, Given, Shown, Text, Time, Word
+from exfilwatch.appliance.web.console.api.shapes import Done, Given, Shown, Text, Time, Word, shape_of
 from exfilwatch.appliance.web.reports.case import case_page, handed_off
 from exfilwatch.detector.payload.recovery import MOST_PAYLOADS
 from exfilwatch.sensor.errors import InputError
@@ -22,17 +22,8 @@ router = APIRouter(tags=["incidents"])
 Number = Annotated[int, Path(ge=1, le=MOST_PAYLOADS)]
 
 
-class Payload(Shown):
-    number: int
-    kind: str
-    bytes: int
-    tool: str | None
-    partial: bool
-    guess: bool
-    doubts: list[str]
-    encoding: str
-    client: str
-    first: Time
+class Payload(shape_of(findings.ListedPayload, "first")):  # type: ignore[misc]  # as for `shapes.Item`
+    """Without its content."""
 
 
 class Indicator(Shown):

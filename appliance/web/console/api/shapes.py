@@ -1,10 +1,11 @@
 """What the API's bodies have in common."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, create_model
 
+from exfilwatch.appliance.store import queue
 from exfilwatch.appliance.store.labels import LONGEST_COMMENT
 
 # PostgreSQL stores no zero byte.
@@ -36,24 +37,15 @@ class Done(Shown):
     message: str
 
 
-class Item(Shown):
-    """A case or a review."""
+def shape_of(record: type, *times: str) -> Any:
+    """A `Shown` with every field of one of the store's records. The `times` are given in ISO 8601."""
+    types = get_type_hints(record) | dict.fromkeys(times, Time)
+    fields: dict[str, Any] = {name: (kind, ...) for name, kind in types.items()}
+    return create_model(record.__name__, __base__=Shown, __doc__=record.__doc__, **fields)
 
-    id: str
-    kind: str
-    severity: str | None
-    state: str | None
-    verdict: str | None
-    domains: list[str]
-    clients: list[str]
-    reasons: list[str]
-    samples: list[str]
-    score: float
-    queries: int
-    names: int
-    bytes: int
-    first: Time
-    last: Time
+
+class Item(shape_of(queue.Item, "first", "last")):  # type: ignore[misc]  # mypy can't follow a computed base
+    """A case or a review."""
 
 
 class Label(Shown):

@@ -12,8 +12,9 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from exfilwatch.appliance.archive.search import LAST_TIME, Search
-from exfilwatch.appliance.store import near_misses, queue, typed
+from exfilwatch.appliance.store import hosts, near_misses, queue, typed
 from exfilwatch.appliance.store.cases import Filter
+from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.web.console import lookups, rendering
 from exfilwatch.appliance.web.console.access import Analyst, Store
 from exfilwatch.appliance.web.console.api.shapes import Word
@@ -45,8 +46,14 @@ class Sought(BaseModel):
             return "network"
         return "channel" if self.domain or self.no_domain else "host"
 
-    def guessed(self) -> "Sought":
-        return self.model_copy(update={"q": ""} | lookups.guess(self.q))
+    def guessed(self, database: Database) -> "Sought":
+        """A name in the users' table of hosts stands for its address."""
+        if not self.q.strip():
+            return self.model_copy(update={"q": ""})
+        with database.reading() as connection:
+            address = hosts.Directory(connection).address_named(self.q)
+        meant = {"client": address} if address else lookups.guess(self.q)
+        return self.model_copy(update={"q": ""} | meant)
 
     def query(self, **changed: object) -> str:
         return urlencode(self.model_copy(update=changed).model_dump(exclude_defaults=True))
@@ -63,7 +70,7 @@ class Sought(BaseModel):
 @router.get("/hunt")
 def hunt_page(request: Request, database: Store, sought: Annotated[Sought, Query()]) -> Response:
     if sought.q:
-        return RedirectResponse(f"/hunt?{sought.guessed().query()}", 303)
+        return RedirectResponse(f"/hunt?{sought.guessed(database).query()}", 303)
     with database.reading() as connection:
         if sought.is_empty:
             off = lookups.OFF if lookups.is_off(request) else ""
@@ -85,9 +92,13 @@ def hunt_page(request: Request, database: Store, sought: Annotated[Sought, Query
 
 @router.get("/parts/lookups")
 def lookups_part(
-    request: Request, archive: lookups.Searched, caller: Analyst, typed_in: Annotated[Sought, Query()]
+    request: Request,
+    database: Store,
+    archive: lookups.Searched,
+    caller: Analyst,
+    typed_in: Annotated[Sought, Query()],
 ) -> Response:
-    sought = typed_in.guessed()
+    sought = typed_in.guessed(database)
     found = None
     error = ""
     try:

@@ -9,7 +9,8 @@ from playwright.sync_api import expect
 from exfilwatch.appliance.archive import relay
 from exfilwatch.appliance.archive.answers import Coverage, Reply
 from exfilwatch.appliance.archive.hunt import AUDIT_ACTION
-from exfilwatch.appliance.store import audit, near_misses, reviews
+from exfilwatch.appliance.store import audit, hosts, near_misses, reviews
+from exfilwatch.appliance.store.hosts import Host
 from exfilwatch.appliance.web.console.lookups import OFF, guess
 from exfilwatch.detector.evidence.near_misses import NearMiss
 from exfilwatch.sensor.batch import Query
@@ -97,6 +98,18 @@ def test_an_archive_that_is_off_says_so(tmp_path):
 )
 def test_a_search_box_tells_hosts_from_domains(text, meant):
     assert guess(text) == meant
+
+
+def test_a_hosts_name_from_the_users_table_leads_to_its_address(console):
+    table = [
+        Host("10.1.2.3", "Laptop-17.corp", "Ana"),
+        Host("10.1.2.4", "till", ""),
+        Host("10.1.2.5", "till", ""),
+    ]
+    console.write(hosts.replace_all, table, "ana")
+    user = console.user()
+    assert user.get("/hunt?q=laptop-17.CORP").headers["location"] == "/hunt?client=10.1.2.3"
+    assert user.get("/hunt?q=till").headers["location"] == "/hunt?client=till"
 
 
 def test_a_channel_that_was_never_flagged_is_labelled_and_becomes_a_case(tmp_path):
