@@ -157,9 +157,12 @@ def _details(case: Case) -> dict[str, Any]:
 
 def _sentence(notice: Notice) -> str:
     case = notice.case
-    amount = f"{case.queries:,} queries, about {case.bytes:,} bytes"
+    queries = "1 query" if case.queries == 1 else f"{case.queries:,} queries"
+    amount = f"{queries}, about {case.bytes:,} bytes"
     if case.payloads:
         amount += f"; it carried {wording.left(case)}"
+    if notice.kind == CaseEvent.GAINED_CLIENT:
+        amount += f"; the latest is {case.clients[-1]}"
     return f"case {case.id} {notice.kind}: {route(case)}, {amount}"
 
 
