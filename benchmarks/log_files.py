@@ -154,6 +154,7 @@ def dnsmasq(query: Query) -> str:
 
 
 def simulated(line: Callable[[Query], str], queries: int, header: str = "") -> Path:
+    """Made once, and read through so that it is in the page cache."""
     path = FOLDER / f"{line.__name__}-{queries}.log"
     if not path.exists():
         table = generated("network", queries, ".tsv")
@@ -161,6 +162,9 @@ def simulated(line: Callable[[Query], str], queries: int, header: str = "") -> P
             log.write(header)
             log.writelines(line(query) + "\n" for query in _queries_in(table))
         path.with_suffix(".part").rename(path)
+    with path.open("rb") as file:
+        while file.read(1 << 20):
+            pass
     return path
 
 
