@@ -15,6 +15,6 @@ The parts meet in the store. The service writes cases and its status there; the 
 write labels and requests there; each output reads events from there. So a command works whether or
 not the service is running, and a slow console or SIEM never holds up scoring.
 
-`settings` joins flags, the environment and the TOML file. `atomic_file` writes a file whole or not at all.
-`tls` makes the context of every TLS client.
+`settings` joins flags, the environment (`variables`) and the TOML file. `atomic_file` writes a file whole
+or not at all. `tls` makes the context of every TLS client.
 """

@@ -1,6 +1,5 @@
 """Settings: flags win over the environment, which wins over the TOML file."""
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin
@@ -20,6 +19,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
+from exfilwatch.appliance import variables
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.appliance.blocking.settings import BlockSettings
 from exfilwatch.appliance.fleet.settings import FleetSettings
@@ -30,9 +30,6 @@ from exfilwatch.detector.evidence import allowlist
 from exfilwatch.detector.policy import Policy, Sensitivity
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.formats.logs.options import DateOrder, TextOptions
-
-_PREFIX = "EXFILWATCH_"
-_NOT_SETTINGS = ("cache", "state")  # variables that are read elsewhere
 
 
 class Threshold(BaseModel):
@@ -56,7 +53,7 @@ class Threshold(BaseModel):
 class Settings(BaseSettings):
     """deploy/exfilwatch.toml explains each setting."""
 
-    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__", extra="forbid")
+    model_config = SettingsConfigDict(env_prefix=variables.PREFIX, env_nested_delimiter="__", extra="forbid")
 
     allow: list[str] = []
     allow_file: Path | None = None
@@ -156,9 +153,8 @@ def load(config: Path | None, **flags: Any) -> Settings:
 
 
 def _refuse_unknown_variables() -> None:
-    for variable in os.environ:
-        name = variable.removeprefix(_PREFIX).lower().partition("__")[0]
-        if variable.startswith(_PREFIX) and name not in (*Settings.model_fields, *_NOT_SETTINGS):
+    for variable, name in variables.of_settings().items():
+        if variable.startswith(variables.PREFIX) and name not in Settings.model_fields:
             raise InputError(f"environment: {variable}: no such setting")
 
 

@@ -16,7 +16,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor import names
 from exfilwatch.sensor.kernels import bloom
 from exfilwatch.sensor.kernels.bloom import Bloom
 from exfilwatch.sensor.kernels.compile import inline, kernel
@@ -51,9 +50,12 @@ def suffix_table(seed: int) -> SuffixTable:
     ):
         lines = (line for line in section.splitlines() if line and not line.startswith("//"))
         rules += [(line.lstrip("!*."), marked.get(line[0], plain)) for line in lines]
-    wires = [names.from_labels(map(_to_ascii, rule.split("."))) for rule, _ in rules]
+    dotted = [f".{_to_ascii(rule)}" for rule, _ in rules]
+    offsets = np.cumsum([0, *map(len, dotted)])
+    buffer = np.frombuffer(bytearray("".join(dotted), "ascii"), np.uint8)
+    dots = np.flatnonzero(buffer == ord("."))
+    buffer[dots] = np.diff(dots, append=len(buffer)) - 1  # each becomes its label's length
     table = np.zeros(_SLOTS, np.int64)
-    buffer, offsets = np.frombuffer(bytearray().join(wires), np.uint8), np.cumsum([0, *map(len, wires)])
     _fill(table, seed, buffer, offsets, np.array([flag for _, flag in rules]), scratch())
     return SuffixTable(table, bloom.of_keys(table[table != 0] >> _FLAG_BITS, _FILTER_WORDS))
 
@@ -69,8 +71,11 @@ def domain_of(name: bytes) -> bytes | None:
     return name[start:].lower() if start >= 0 else None
 
 
-def _to_ascii(label: str) -> bytes:
-    return label.encode() if label.isascii() else b"xn--" + label.encode("punycode")
+def _to_ascii(rule: str) -> str:
+    if rule.isascii():
+        return rule
+    labels = rule.split(".")
+    return ".".join(one if one.isascii() else f"xn--{one.encode('punycode').decode()}" for one in labels)
 
 
 @inline

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from exfilwatch.appliance import variables
 from exfilwatch.sensor.errors import InputError
 
 if TYPE_CHECKING:
@@ -107,6 +108,12 @@ def policy_and_text_options(
     fields: list[str] | None = None,
 ) -> tuple["Policy", "TextOptions"]:
     """What settings, the environment and these flags say about reading and judging traffic."""
+    from exfilwatch.detector.policy import Policy
+    from exfilwatch.sensor.formats.logs.options import TextOptions
+
+    if not any((config, allow_file, timezone, date_order, fields, variables.of_settings())):
+        return Policy(), TextOptions()  # importing the settings takes a tenth of a short replay
+
     from exfilwatch.appliance import settings
 
     found = settings.load(
