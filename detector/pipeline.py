@@ -155,7 +155,7 @@ class Pipeline:
             "aliases": list(self.evidence.aliases.items()),
             "cases": cases,
             "outgrown": sorted(self.cases.outgrown),
-            "tipped": list(self.cases.flood_gauge.tipped),
+            "tipped": self.cases.flood.save(),
         }
         arrays = self._first.save() | self.evidence.save() | case_tables | self._clock.held.to_arrays("held_")
         return with_feature_names(arrays | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)})
@@ -177,7 +177,7 @@ class Pipeline:
         pipeline.evidence.restore(saved)
         pipeline.evidence.remember(dict(rest["aliases"]))
         pipeline.cases.restore(rest["cases"], saved)
-        pipeline.cases.flood_gauge.tipped.extend(rest.get("tipped", ()))
+        pipeline.cases.flood.restore(rest.get("tipped", ()))
         pipeline.cases.outgrown.update(rest.get("outgrown", ()))
         return pipeline
 

@@ -105,7 +105,7 @@ def _judge(queries: Queries, site: Site, store: EvidenceStore, cases: CaseTracke
     room = scratch()
     at = -1
     while True:
-        at, signal, slot, pool = dispatch(at + 1, queries, site, store.for_rules(), room)
+        at, signal, slot, pool = dispatch(at + 1, queries, site, store.for_rules(), cases.flood, room)
         if signal == Signal.NONE:
             return
         ts = float(queries.ts[at])

@@ -5,7 +5,6 @@
     table     the cases that are held, and how each is found
     lifecycle their life under traffic: opening, joining, merging, growing, closing and reopening
     tracker   the same, with what labels and blocks do to them
-    flood     when cases open so fast that further ones make one case, which displaces no other
 
 The rules' kernels add each query to its case's totals without leaving compiled code. They stop only
 when a case must open, gain a channel or give a notice, and the tracker does that in Python.

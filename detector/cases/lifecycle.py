@@ -10,6 +10,7 @@ from exfilwatch.detector.cases.table import CaseTable
 from exfilwatch.detector.cases.tracked import TrackedCase
 from exfilwatch.detector.evidence.record import subject_of
 from exfilwatch.detector.evidence.tables import CASES_KEPT, SHOWN
+from exfilwatch.detector.rules.flood import tips_in_flood
 from exfilwatch.detector.rules.pools import LISTED_CHANNELS, NO_POOL
 from exfilwatch.detector.rules.signals import Signal
 from exfilwatch.detector.thresholds import THRESHOLDS
@@ -128,7 +129,7 @@ class Lifecycle(CaseTable):
 
     def _is_flooded(self, ts: float) -> bool:
         """Also when every place but the flood's own holds an open case."""
-        if self.flood_gauge.tips_in_flood(ts):
+        if tips_in_flood(self.flood, ts):
             return True
         is_open = (self._totals["ref"] != 0) & (ts - self._totals["alive"] <= THRESHOLDS.idle)
         return int(np.count_nonzero(is_open)) >= CASES_KEPT - THRESHOLDS.flood_cases
@@ -177,7 +178,10 @@ class Lifecycle(CaseTable):
         is_flood = case.origin == Origin.FLOOD
         if len(case.members) >= LISTED_CHANNELS and not is_flood:
             case.members = [(kept, self._store.serial(kept)) for kept in case.kept(self._store)]
+        self._note_subject(case, slot)
         if max(len(case.clients), len(case.subjects)) >= (_LISTED_IN_FLOOD if is_flood else LISTED_CHANNELS):
+            if is_flood:
+                self.flood.note_full(case.ref)
             return
         client, domain = self._store.channel(slot)
         subject = subject_of(client, domain)

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exfilwatch.detector.cases.case import Case, CaseEvent, Notice, Origin
-from exfilwatch.detector.cases.flood import FloodGauge
 from exfilwatch.detector.cases.tracked import TrackedCase
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.evidence.sample import SAMPLE
 from exfilwatch.detector.evidence.store import EvidenceStore
 from exfilwatch.detector.evidence.tables import CASES_KEPT, SHOWN
 from exfilwatch.detector.model.forest import Forest
+from exfilwatch.detector.rules.flood import Flood
 from exfilwatch.sensor.features.saved_tables import Arrays, restore_together
 from exfilwatch.sensor.kernels.lru_index import table
 
@@ -35,7 +35,7 @@ class CaseTable:
         self._first_samples = table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
         self._by_slot: dict[int, TrackedCase] = {}
         self._by_subject: dict[str, TrackedCase] = {}
-        self.flood_gauge = FloodGauge()
+        self.flood = Flood.empty()
         self.outgrown: set[int] = set()  # benign labels that keep nothing quiet any more
         self._sizes_taken = np.full(CASES_KEPT, -1)  # see `take_grown`
         self._blocked_since: dict[str, float] = {}  # see `mark_blocked`
@@ -110,6 +110,8 @@ class CaseTable:
         for case in map(TrackedCase.from_dict, cases):
             self._by_slot[case.slot] = case
             case.watch_severity(self._totals[case.slot])  # release 0.1.0 did not
+            for slot in case.kept(self._store):
+                self._note_subject(case, slot)
             if case.dismissed:
                 self._sizes_taken[case.slot] = self._totals["queries"][case.slot]
             else:
@@ -117,6 +119,10 @@ class CaseTable:
 
     def _tables(self) -> dict[str, NDArray[Any]]:
         return {"totals": self._totals, "first_samples": self._first_samples}
+
+    def _note_subject(self, case: TrackedCase, slot: int) -> None:
+        if case.origin != Origin.FLOOD:
+            self.flood.note_own_case(self._store.subject_key(slot))
 
     def _with_id(self, case_id: str) -> TrackedCase | None:
         return next((case for case in self._by_slot.values() if case.id == case_id), None)

@@ -258,6 +258,11 @@ class EvidenceStore:
     def key(self, slot: int) -> int:
         return int(self._tables.evidence["channel"][slot])
 
+    def subject_key(self, slot: int) -> int:
+        """The key of the channel's domain, or else of its client."""
+        record = self._tables.evidence[slot]
+        return int(record["domain" if record["has_domain"] else "client"])
+
     # Cases. A case is named by its `ref`; `cases.tracker` keeps the rest of it.
 
     @property

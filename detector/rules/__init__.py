@@ -7,6 +7,7 @@
     random_domains   one client asks an outside server for a streak of unpronounceable domains
     non_dns          one client sends a streak of packets to port 53 that are not DNS
     quiet            what a benign label keeps quiet grows tenfold, over all its clients
+    flood            cases open so fast that further ones make one case, which displaces no other
 
 The first four add up suspicion, in a channel or in `pools`; the next two count `streaks`. How much a
 name adds is fitted (`model.suspicion`), and scaled by the `sensitivity` of its client's network.

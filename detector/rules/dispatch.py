@@ -13,6 +13,7 @@ from exfilwatch.detector.model.known_shapes import KnownShapes, has_known_shape
 from exfilwatch.detector.model.shapes import shape
 from exfilwatch.detector.model.suspicion import Sum, Weights, describe, suspicion_of
 from exfilwatch.detector.rules import channel, quiet, random_domains, rotation, same_token, shared_domain
+from exfilwatch.detector.rules.flood import Flood, absorb
 from exfilwatch.detector.rules.pools import NO_POOL
 from exfilwatch.detector.rules.sensitivity import Gains, gain_of
 from exfilwatch.detector.rules.signals import Signal
@@ -49,7 +50,7 @@ def is_relevant(fact: Any, row: NDArray[np.float32], score: float) -> bool:
 
 @kernel
 def dispatch(
-    start: int, queries: Queries, site: Site, tables: Tables, room: NDArray[np.int64]
+    start: int, queries: Queries, site: Site, tables: Tables, flood: Flood, room: NDArray[np.int64]
 ) -> tuple[int, Signal, int, int]:
     """Go from this query to the next signal.
 
@@ -76,6 +77,7 @@ def dispatch(
         cover = _cover(queries, at, site, tables, room)
         if cover == UNCOVERED:
             signal, slot, pool = _judge_evidence(queries, at, site, tables, room)
+            signal = absorb(flood, tables, signal, slot, pool, queries.ts[at])
             if signal != Signal.NONE:
                 return at, signal, slot, pool
         elif cover != ALLOWED:

@@ -18,6 +18,11 @@ def of_keys(keys: NDArray[np.int64], words: int) -> Bloom:
 
 
 @inline
+def add(bloom: Bloom, key: int) -> None:
+    bloom[_word(bloom, key)] |= _mask(key)
+
+
+@inline
 def holds(bloom: Bloom, key: int) -> bool:
     mask = _mask(key)
     return bool(bloom[_word(bloom, key)] & mask == mask)
@@ -44,4 +49,4 @@ def _mask(key: int) -> int:
 @kernel
 def _fill(bloom: Bloom, keys: NDArray[np.int64]) -> None:
     for key in keys:
-        bloom[_word(bloom, key)] |= _mask(key)
+        add(bloom, key)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from exfilwatch.detector.cases import lifecycle
 from exfilwatch.detector.cases.case import Case, Origin, severity
 from exfilwatch.detector.cases.tracked import TrackedCase
 from exfilwatch.detector.evidence.sample import name_of
@@ -152,6 +153,23 @@ def test_a_flood_displaces_no_case_and_gives_each_domain_one(pipeline, gap):
     assert [case.origin for case in cases].count(Origin.FLOOD) == 1
     listed = [domain for case in cases for domain in case.domains]
     assert len(listed) == len(set(listed)) == CASES_KEPT + 501
+
+
+def test_a_full_flood_only_counts_further_channels_and_leaves_other_cases_theirs(pipeline, monkeypatch):
+    monkeypatch.setattr(lifecycle, "_LISTED_IN_FLOOD", 50)
+    sent = flood(1000, 0.1)
+    feed(pipeline, sorted(sent[:400]))
+    stops = []
+    act = pipeline.cases.act
+    monkeypatch.setattr(pipeline.cases, "act", lambda *signal: [stops.append(signal), act(*signal)])
+    feed(pipeline, sorted(sent[400:]), tunnel("leak.com", client="10.0.0.6", start=START + 200))
+    feed(pipeline, tunnel("hidden.com", count=400, client="10.0.0.7", start=START + 300))
+    leak, *others, flooded, hidden = pipeline.cases.all()
+    assert len(stops) < 20
+    assert leak.clients == [HOST, "10.0.0.6"]
+    assert len(others) + flooded.channels == 1000
+    assert len(flooded.domains) < 50
+    assert (hidden.domains, hidden.queries) == (["hidden.com"], 400)
 
 
 def test_a_tunnel_that_hides_in_a_flood_leaves_it_for_a_case_of_its_own(pipeline):
