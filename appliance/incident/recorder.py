@@ -46,6 +46,17 @@ class Recorded(NamedTuple):
         batches, *columns = zip(*parts, strict=True)
         return cls(Batch.join(batches), *map(np.concatenate, columns))
 
+    @classmethod
+    def of(cls, scored: Scored) -> "Recorded":
+        facts = scored.facts
+        return cls(
+            scored.batch,
+            facts["domain"].copy(),
+            facts["channel"].copy(),
+            is_suspect=scored.scores >= MARGIN[0],
+            is_relayed=(facts["copy"] == RELAYED) & (facts["server"] != 0),  # with no server it is a guess
+        )
+
     def take(self, rows: NDArray[np.intp]) -> "Recorded":
         return Recorded(
             self.batch.take(rows),
@@ -61,21 +72,21 @@ class Recorder:
         self._evidence = evidence
         self._most_recent = recent
         self._most_older = older
-        self._recent: deque[Scored] = deque()
+        self._recent: deque[Recorded] = deque()
         self._recent_queries = 0
         self._older: list[Recorded] = []
         self._places: list[NDArray[np.intp]] = []  # of each older query, among its channel's
         self._most_of_channel = _OF_CHANNEL
         self._older_queries = 0
         self._of_channel: Counter[int] = Counter()
-        self._domains: tuple[Keys, Keys] | None = None  # of all that is held, and where each part starts
+        self._domains: Keys | None = None  # of all that is held, once they are asked for
         self._has_cases = False
         self.dropped = 0  # queries of cases for which there was no room
 
     def add(self, scored: Scored) -> None:
         self._has_cases = self._has_cases or bool(self._evidence.case_totals["ref"].any())
         self._domains = None
-        self._recent.append(scored._replace(features=scored.features[:0].copy(), notices=[]))
+        self._recent.append(Recorded.of(scored))
         self._recent_queries += len(scored.batch)
         while self._recent_queries > self._most_recent or len(self._recent) > _MOST_PARTS:
             oldest = self._recent.popleft()
@@ -84,37 +95,29 @@ class Recorder:
 
     def under(self, domains: Keys) -> Recorded:
         """All that is held under the domains with these keys, in order. Call `add` first."""
+        held = [*self._older, *self._recent]
         if self._domains is None:
-            columns = [part.domain for part in self._older] + [one.facts["domain"] for one in self._recent]
-            self._domains = (
-                np.concatenate([np.zeros(0, np.int64), *columns]),
-                np.cumsum([0, *map(len, columns)]),
-            )
-        held, starts = self._domains
-        rows = np.flatnonzero(np.isin(held, domains))
+            self._domains = np.concatenate([part.domain for part in held or [Recorded.empty()]])
+        rows = np.flatnonzero(np.isin(self._domains, domains))
+        starts = np.cumsum([0, *(len(part.domain) for part in held)])
         bounds = np.searchsorted(rows, starts)
         parts = [Recorded.empty()]
         for at in np.flatnonzero(np.diff(bounds)).tolist():
-            own = rows[bounds[at] : bounds[at + 1]] - starts[at]
-            if at < len(self._older):
-                parts.append(self._older[at].take(own))
-            else:
-                parts.append(_recorded(self._recent[at - len(self._older)], own))
+            parts.append(held[at].take(rows[bounds[at] : bounds[at + 1]] - starts[at]))
         return Recorded.join(parts)
 
-    def _keep(self, scored: Scored) -> None:
-        is_suspect = scored.scores >= MARGIN[0]
-        if not self._has_cases and not is_suspect.any():
+    def _keep(self, part: Recorded) -> None:
+        if not self._has_cases and not part.is_suspect.any():
             return
         case_domains, case_channels = self._evidence.keys_in_cases()
-        rows = np.flatnonzero(is_suspect | _is_among(scored.facts["domain"], case_domains))
-        channels = scored.facts["channel"][rows]
+        rows = np.flatnonzero(part.is_suspect | _is_among(part.domain, case_domains))
+        channels = part.channel[rows]
         is_in_case = _is_among(channels, case_channels)
         places = self._places_of(channels)
-        is_wanted = places < np.where(is_suspect[rows] | is_in_case, _OF_CHANNEL, _OF_BYSTANDER)
+        is_wanted = places < np.where(part.is_suspect[rows] | is_in_case, _OF_CHANNEL, _OF_BYSTANDER)
         stays = is_wanted & (places < self._most_of_channel)
         self.dropped += int(np.count_nonzero(is_in_case & is_wanted & ~stays))
-        self._older.append(_recorded(scored, rows[stays]))
+        self._older.append(part.take(rows[stays]))
         self._places.append(places[stays])
         self._count(channels[stays])
         if len(self._older) > _MOST_PARTS:
@@ -167,15 +170,3 @@ def _is_among(keys: Keys, chosen: Keys) -> NDArray[np.bool_]:
     found = np.zeros(len(keys), np.bool_)
     found[rows] = ordered.take(np.searchsorted(ordered, keys[rows]), mode="clip") == keys[rows]
     return found
-
-
-def _recorded(scored: Scored, rows: NDArray[np.intp]) -> Recorded:
-    facts = scored.facts
-    return Recorded(
-        scored.batch.take(rows),
-        facts["domain"][rows],
-        facts["channel"][rows],
-        is_suspect=scored.scores[rows] >= MARGIN[0],
-        # With no server, it is a guess.
-        is_relayed=(facts["copy"][rows] == RELAYED) & (facts["server"][rows] != 0),
-    )

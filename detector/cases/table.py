@@ -18,7 +18,7 @@ from exfilwatch.detector.evidence.tables import CASES_KEPT, SHOWN
 from exfilwatch.detector.model.forest import Forest
 from exfilwatch.detector.rules.flood import Flood
 from exfilwatch.sensor.features.saved_tables import Arrays, restore_together
-from exfilwatch.sensor.kernels.lru_index import table
+from exfilwatch.sensor.kernels.lru_index import sparse_table
 
 _CHANNELS_OF_CASE = 32  # whose evidence a label keeps
 
@@ -32,7 +32,7 @@ class CaseTable:
         self._totals = store.case_totals
         self.noticed = set(CaseEvent)  # describing a case is slow, so a caller may ask for fewer kinds
         self._notices: list[Notice] = []
-        self._first_samples = table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
+        self._first_samples = sparse_table(CASES_KEPT * SHOWN, SAMPLE)  # shown if its channels are evicted
         self._by_slot: dict[int, TrackedCase] = {}
         self._by_subject: dict[str, TrackedCase] = {}
         self.flood = Flood.empty()

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from exfilwatch.detector.evidence.sample import SAMPLE, SAMPLES
 from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor.kernels.compile import inline, kernel
-from exfilwatch.sensor.kernels.lru_index import TOP_LEVEL, Index, claim, find, table, to_ticks, touch
+from exfilwatch.sensor.kernels.lru_index import (
+    TOP_LEVEL,
+    Index,
+    claim,
+    find,
+    sparse_table,
+    table,
+    to_ticks,
+    touch,
+)
 
 EVIDENCE_KEPT = 1 << 14  # channels
 POOLS_KEPT = 1 << 16
@@ -114,7 +123,7 @@ def empty_tables() -> Tables:
     return Tables(
         table(EVIDENCE_KEPT),
         table(EVIDENCE_KEPT, EVIDENCE),
-        table(EVIDENCE_KEPT * SAMPLES, SAMPLE),
+        sparse_table(EVIDENCE_KEPT * SAMPLES, SAMPLE),
         table(POOLS_KEPT),
         table(POOLS_KEPT, POOL),
         table(CLIENTS_KEPT),

@@ -25,10 +25,14 @@ class Count(NamedTuple):
 def _steps(pairs: Sequence[tuple[int, int]]) -> Count | None:
     steps = [after[0] - before[0] for before, after in pairwise(pairs)]
     least = max(1, COUNTING_SHARE * len(steps))
+    unexplained = [length - moved for (_, length), moved in zip(pairs, steps, strict=False)]
+    most_distinct = len(steps) - least + 1  # with more, no value is common enough; random data ends here
+    if len(set(steps)) > most_distinct and len(set(unexplained)) > most_distinct:
+        return None
     step, count = commonest(steps)
     if step == 1 and count >= least:
         return Count(count, 1)
-    header, offsets = commonest([length - moved for (_, length), moved in zip(pairs, steps, strict=False)])
+    header, offsets = commonest(unexplained)
     if step > 0 and 0 <= header <= LARGEST_HEADER and offsets >= max(2, least, count):
         return Count(offsets, 0, header)
     if 0 < step <= LARGEST_STEP and count >= max(2, least):

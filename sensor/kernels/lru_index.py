@@ -7,6 +7,7 @@ come once displaces only its like, and a slow channel that has earned a level ou
 of a bucket are left to keys with no level, so that a flood of keys that have one can't keep new ones out.
 """
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,11 @@ def table(size: int, dtype: Any = np.int64) -> NDArray[Any]:
     raw = np.zeros(length + _LINE, np.uint8)
     start = -raw.ctypes.data % _LINE
     return np.asarray(raw[start : start + length].view(dtype))
+
+
+def sparse_table(size: int, dtype: Any) -> NDArray[Any]:
+    """The same for large records of which much stays unused. numpy would ask for pages of 2 MB."""
+    return np.frombuffer(mmap.mmap(-1, size * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE), dtype)
 
 
 @inline
