@@ -89,11 +89,18 @@ class CaseQueries:
         self._root = root
         self._folder = root / files.CASES
         self._room = SHARE * settings.most_bytes
-        self._size = sum(file.size for file in files.under(self._folder))
+
+    @cached_property
+    def _size(self) -> int:
+        return sum(file.size for file in files.under(self._folder))
+
+    @cached_property
+    def _ledger(self) -> dict[str, _Entry]:
+        """Read at its first use, so that a folder that can't be read stops no start."""
         try:
-            self._ledger = msgspec.json.decode((self._folder / _LEDGER).read_bytes(), type=dict[str, _Entry])
+            return msgspec.json.decode((self._folder / _LEDGER).read_bytes(), type=dict[str, _Entry])
         except (OSError, msgspec.DecodeError):
-            self._ledger = {_UNKNOWN: _Entry()} if self._size else {}
+            return {_UNKNOWN: _Entry()} if self._size else {}
 
     @property
     def is_empty(self) -> bool:
@@ -149,6 +156,8 @@ class CaseQueries:
 
     def _narrow(self, file: File, cases: Cases) -> list[str]:
         """Leave in a copy only the queries of these cases. Returns those that have any."""
+        if not file.is_damaged and not files.check(file):  # it may be readable later
+            return []
         with Finder(self._root, cases) as finder:
             serials = finder.serials_in(file)
         if not serials or copy_out(file, serials, self._root, self._folder) != file.path:

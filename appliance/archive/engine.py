@@ -74,7 +74,7 @@ def ask(root: Path, question: Question) -> Reply:
 def _attempt(root: Path, question: Question, checked_bytes: float) -> Reply:
     search = question.search
     hourly = files.under(root)
-    every = hourly + files.kept_by_cases(root, hourly)
+    every = hourly + files.kept_by_cases(root, hourly, search.since)
     chosen = [file for file in every if file.may_hold(search.since, search.until)]
     damaged = {file for file in chosen if file.is_damaged}
     if sum(file.size for file in chosen) <= checked_bytes:

@@ -100,10 +100,16 @@ def next_serial(root: Path) -> int:
     return max((file.last + 1 for file in under(root)), default=0)
 
 
-def kept_by_cases(root: Path, hourly: Iterable[File]) -> list[File]:
-    """Without the copies from a file that is still among the `hourly` ones."""
+def kept_by_cases(root: Path, hourly: Iterable[File], since: float | None = None) -> list[File]:
+    """Without the copies from a file that is still among the `hourly` ones.
+
+    Hours before `since` are not opened, since cases keep years of them.
+    """
     originals = {(file.hour, file.first) for file in hourly}
-    return [file for file in under(root / CASES) if (file.hour, file.first) not in originals]
+    first = folder_name(int((since or 0) // HOUR))  # names sort by time, with other times last
+    folders = (folder for folder in hour_folders(root / CASES) if folder.name >= first)
+    kept = (file for folder in folders for file in current(folder))
+    return [file for file in kept if (file.hour, file.first) not in originals]
 
 
 def delete(file: File) -> None:

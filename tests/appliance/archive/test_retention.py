@@ -51,6 +51,7 @@ def test_cases_share_a_file_and_each_takes_its_own_queries_with_it(tmp_path):
     fill(tmp_path, queries_of("a.com", "b.com", "c.com"))
     assert tidied(tmp_path, cases_of("a.com", "b.com")) == []
     assert archived(tmp_path) == ["a.com", "b.com"]
+    assert archived(tmp_path, since=OLD + 1) == ["b.com"]
     assert len(list(tmp_path.rglob("*.parquet"))) == 1
     tidied(tmp_path, cases_of("b.com"))
     assert archived(tmp_path) == ["b.com"]
