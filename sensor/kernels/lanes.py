@@ -4,7 +4,7 @@ Lanes come from `load`. They take the operators at the end of this file, with ot
 and mean what a short numpy array would. A function's Python body is its definition, and tests hold the
 compiled form to it. LLVM picks the instructions, so the same code runs on every processor.
 
-No bounds are checked: whoever loads or stores vouches that every lane lies within the array.
+Only `load_within` checks bounds. Whoever else loads or stores vouches that every lane is in the array.
 """
 
 import operator
@@ -25,6 +25,12 @@ Lanes = NDArray[Any]
 def load(array: NDArray[Any], at: int, count: int) -> Lanes:
     """`count` must be a constant."""
     return array[at : at + count].copy()
+
+
+def load_within(array: NDArray[Any], at: int, count: int) -> Lanes:
+    """As `load`, with zeros past the array's end, and only zeros from a negative place."""
+    found = array[at : at + count] if at >= 0 else array[:0]
+    return np.pad(found, (0, count - len(found)))
 
 
 def store(array: NDArray[Any], at: int, lanes: Lanes) -> None:
@@ -123,6 +129,23 @@ def _load(context: Any, builder: Any, signature: Any, array: Any, at: Any, _: An
     return builder.load(_address(context, builder, signature, array, at, signature.return_type), align=1)
 
 
+@_compiled(load_within, _loaded, types.Array, types.Integer, types.IntegerLiteral)
+def _load_within(context: Any, builder: Any, signature: Any, array: Any, at: Any, count: Any) -> Any:
+    """Near the end, what the array has is first copied over zeros."""
+    kind = signature.return_type
+    start = _address(context, builder, signature, array, at, kind)
+    address = cgutils.alloca_once_value(builder, start)
+    source = context.make_array(signature.args[0])(context, builder, array)
+    place = context.cast(builder, at, signature.args[1], types.intp)
+    is_outside = builder.icmp_unsigned(">=", place, source.nitems)
+    left = builder.select(is_outside, place.type(0), builder.sub(source.nitems, place))
+    with builder.if_then(builder.icmp_unsigned("<", left, count), likely=False):
+        padded = cgutils.alloca_once_value(builder, context.get_value_type(kind)(None))
+        cgutils.raw_memcpy(builder, padded, start, left, source.itemsize)
+        builder.store(padded, address)
+    return builder.load(builder.load(address), align=1)
+
+
 @_compiled(store, lambda *_: types.none, types.Array, types.Integer, _LanesType)
 def _store(context: Any, builder: Any, signature: Any, array: Any, at: Any, lanes: Any) -> Any:
     builder.store(lanes, _address(context, builder, signature, array, at, signature.args[2]), align=1)
@@ -195,5 +218,6 @@ _add_arithmetic(operator.and_, "and_")
 _add_arithmetic(operator.or_, "or_")
 _add_arithmetic(operator.rshift, "ashr")  # of signed integers
 _add_comparison(operator.eq, "==")
+_add_comparison(operator.ne, "!=")
 _add_comparison(operator.lt, "<")
 _add_comparison(operator.gt, ">")

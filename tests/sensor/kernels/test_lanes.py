@@ -13,6 +13,12 @@ def of_bytes(data, out):
     return lanes.to_bits(text > 127)
 
 
+def near_the_ends(data, out):
+    at = int(data[0]) - 100
+    lanes.store(out, 0, lanes.load_within(data, at, 32))
+    return lanes.to_bits(lanes.load_within(data, at % 80, 32) != 0)
+
+
 def of_words(data, out):
     words = lanes.load(data, 3, 8)
     lanes.store(out, 1, lanes.where(lanes.from_bits(data[0], 8), words >> 5, words * -3))
@@ -26,7 +32,8 @@ def of_floats(data, out):
 
 
 @pytest.mark.parametrize(
-    ("function", "dtype"), [(of_bytes, np.uint8), (of_words, np.int64), (of_floats, np.float32)]
+    ("function", "dtype"),
+    [(of_bytes, np.uint8), (near_the_ends, np.uint8), (of_words, np.int64), (of_floats, np.float32)],
 )
 def test_compiled_lanes_mean_what_arrays_mean(function, dtype):
     compiled = numba.njit(function)

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, first_marked, mask_of
+from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, mask_of
 from exfilwatch.sensor.kernels.compile import checked_kernel
+from exfilwatch.sensor.kernels.lanes import first_one
 
 Bytes = NDArray[np.uint8]
 Numbers = NDArray[np.int64]
@@ -37,8 +38,8 @@ def mark_containing(text: Bytes, spans: Numbers, word: Bytes, unless_after: Byte
     """Only a place that has the word's middle and last bytes gets a closer look."""
     middle = (len(word) - 1) // 2
     last = len(word) - 1
-    middle_byte = (word[middle],)
-    last_byte = (word[last],)
+    middle_byte = word[middle]
+    last_byte = word[last]
     for row in range(len(spans)):
         first = spans[row, 0]
         stop = spans[row, 1] - last  # of the places where the word could start
@@ -47,7 +48,7 @@ def mark_containing(text: Bytes, spans: Numbers, word: Bytes, unless_after: Byte
         while at < stop and not is_found:
             mask = mask_of(text, at + middle, middle_byte) & mask_of(text, at + last, last_byte)
             while mask and not is_found:
-                start = at + first_marked(mask)
+                start = at + first_one(mask)
                 is_found = start < stop and same(text, start, start + len(word), word, 0, len(word))
                 if is_found and len(unless_after):
                     before = max(start - len(unless_after), first)
@@ -62,9 +63,9 @@ def find_all(text: Bytes, byte: int, places: Numbers) -> int:
     """Note each place of the byte, and return how many there are."""
     count = 0
     for at in range(0, len(text), WIDTH):
-        mask = mask_of(text, at, (byte,))
+        mask = mask_of(text, at, byte)
         while mask:
-            place = at + first_marked(mask)
+            place = at + first_one(mask)
             if place < len(text):  # past the end, a zero would be found
                 places[count] = place
                 count += 1

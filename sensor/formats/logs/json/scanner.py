@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from exfilwatch.sensor.formats.byte_runs import copy_bytes
-from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, byte_at, first_marked, mask_of_unequal
+from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, byte_at, mask_of_unequal
 from exfilwatch.sensor.formats.logs.cells.spans import Bytes, Mask, Numbers
 from exfilwatch.sensor.formats.logs.json.tokens import (
     BAD,
@@ -15,6 +15,7 @@ from exfilwatch.sensor.formats.logs.json.tokens import (
     after_string,
 )
 from exfilwatch.sensor.kernels.compile import checked_kernel, inline
+from exfilwatch.sensor.kernels.lanes import first_one
 
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST, COMMA, COLON = b"{}[],:"
 MAX_DEPTH = 1000  # objects and lists inside each other
@@ -164,7 +165,7 @@ def _child(text: Bytes, start: int, stop: int, parent: int, tree: Tree) -> int:
         key = tree.nodes[node, KEY_START]
         done = 0
         while tree.nodes[node, KEY_SIZE] == size:
-            equal = first_marked(mask_of_unequal(text, start + done, tree.keys, key + done))
+            equal = first_one(mask_of_unequal(text, start + done, tree.keys, key + done))
             if min(equal, WIDTH) >= size - done:
                 return int(node)
             if equal < WIDTH:

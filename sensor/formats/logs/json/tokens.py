@@ -6,9 +6,10 @@ At BAD there is no token either, so a fault is passed on without a check after e
 
 import numpy as np
 
-from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, byte_at, first_marked, mask_of
+from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, byte_at, mask_of
 from exfilwatch.sensor.formats.logs.cells.spans import Bytes
 from exfilwatch.sensor.kernels.compile import inline
+from exfilwatch.sensor.kernels.lanes import first_one
 
 BAD = -1
 QUOTE, BACKSLASH, LF, SPACE, TAB, CR = b'"\\\n \t\r'
@@ -46,16 +47,16 @@ def after_scalar(text: Bytes, at: int) -> tuple[int, bool]:
 def after_string(text: Bytes, at: int) -> tuple[int, bool]:
     """Also gives whether the string is free of escapes. Loggers write control bytes raw, so those pass."""
     at += 1
-    size = first_marked(mask_of(text, at, (QUOTE,)))
-    if size < first_marked(mask_of(text, at, (BACKSLASH, LF))):  # most strings, and sooner than the loop
+    size = first_one(mask_of(text, at, QUOTE))
+    if size < first_one(_breaks(text, at)):  # most strings, and sooner than the loop
         return at + size + 1, True
     is_plain = True
     while at < len(text):
-        mask = mask_of(text, at, (QUOTE, BACKSLASH, LF))
+        mask = mask_of(text, at, QUOTE) | _breaks(text, at)
         if not mask:
             at += WIDTH
             continue
-        at += first_marked(mask)
+        at += first_one(mask)
         if byte_at(text, at) == QUOTE:
             return at + 1, is_plain
         at = _after_escape(text, at)
@@ -111,3 +112,9 @@ def _after_digits(text: Bytes, start: int) -> int:
     while ZERO <= byte_at(text, at) <= NINE:
         at += 1
     return at if at > start else BAD
+
+
+@inline
+def _breaks(text: Bytes, at: int) -> int:
+    """The mask of what interrupts a string."""
+    return mask_of(text, at, BACKSLASH) | mask_of(text, at, LF)
