@@ -15,14 +15,13 @@ from exfilwatch.datasets.exfil.campaigns import Campaign, random_campaign
 from exfilwatch.datasets.network.days import DAY, START, Network
 from exfilwatch.datasets.patterns.draws import log_uniform
 from exfilwatch.detector.model import known_shapes
-from exfilwatch.detector.model.known_shapes import KnownShapes, find_known
+from exfilwatch.detector.model.known_shapes import KnownShapes
 from exfilwatch.detector.thresholds import HOUR
 from exfilwatch.sensor.batch import BENIGN, EXFIL, UNLABELLED, Batch
 from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features import trigrams
 from exfilwatch.sensor.features.extractor import Extracted, read_keys
 from exfilwatch.sensor.features.history import MOST_CLIENTS, OLDEST
-from exfilwatch.sensor.features.novelty import ORIGINAL
 from exfilwatch.sensor.features.trigrams import Trigrams
 from exfilwatch.sensor.features.world import UNKNOWN
 from exfilwatch.sensor.hosts import IPV4_MAPPED
@@ -31,6 +30,7 @@ from exfilwatch.sensor.tally import Tally
 from exfilwatch.trainer.shipped import world
 from exfilwatch.trainer.training.bags import Names
 from exfilwatch.trainer.training.dataset import TrainingSet, extracted, sample_rows, without_reputation
+from exfilwatch.trainer.training.models import names_of
 
 FOLDERS = ("train", "check", "more")
 
@@ -175,25 +175,14 @@ class Corpus:
 
     def _names(self, batch: Batch, found: Extracted, seed: int) -> Names:
         features, facts = found
-        is_distinct = (facts["copy"] == ORIGINAL) & (facts["novelty"] != c.REPEATED) & (facts["data_end"] > 0)
         # Most benign names are a word or two that others have sent, which no forest suspects.
         is_plain = (
             (features[:, c.WORD_SHARE] == 1)
             & (features[:, c.RECORD_KIND] == 0)
             & (facts["novelty"] == c.SHARED)
         )
-        kept = is_distinct & (batch.label != UNLABELLED) & ~(is_plain & (batch.label == BENIGN))
-        count = int(np.count_nonzero(kept))
-        return Names(
-            features[kept],
-            find_known(self.known_shapes, batch, facts, features)[kept],
-            batch.ts[kept],
-            client=facts["client"][kept] ^ (seed << 20),
-            domain=facts["domain"][kept] ^ seed,
-            is_exfil=batch.label[kept] == EXFIL,
-            is_spread=np.zeros(count, np.bool_),
-            weight=np.ones(count, np.float32),
-        )
+        wanted = (batch.label != UNLABELLED) & ~(is_plain & (batch.label == BENIGN))
+        return names_of(batch, found, self.known_shapes, seed, wanted)
 
 
 def manifest(traffic: Path) -> list[dict[str, str]]:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from exfilwatch.detector.model.file import Model
-from exfilwatch.detector.model.known_shapes import find_known
+from exfilwatch.detector.model.known_shapes import KnownShapes, find_known
 from exfilwatch.sensor.batch import EXFIL, UNLABELLED, Batch
 from exfilwatch.sensor.features.extractor import Extracted
 from exfilwatch.sensor.features.novelty import ORIGINAL
@@ -37,7 +38,7 @@ def material_of(batches: Iterable[Batch], tables: Model, family: str = "", seed:
     parts = []
     kept = np.zeros(2, np.int64)  # names so far, benign and exfil
     for batch, found in extracted(batches, tables.trigrams):
-        names = _names(batch, found, tables, seed)
+        names = names_of(batch, found, tables.known_shapes, seed, batch.label != UNLABELLED)
         names = names[kept[names.is_exfil.astype(np.intp)] < _MOST_NAMES]
         kept += np.bincount(names.is_exfil, minlength=2)
         parts.append(Material(sample_rows(batch, found, family, seed, rng), names))
@@ -57,14 +58,17 @@ def fit_model(
     return replace(tables, forest=forest, suspicion=suspicion, members=members, about=about)
 
 
-def _names(batch: Batch, found: Extracted, tables: Model, seed: int) -> Names:
+def names_of(
+    batch: Batch, found: Extracted, shapes: KnownShapes, seed: int, wanted: NDArray[np.bool_]
+) -> Names:
+    """The distinct names among the `wanted` queries, which must be labelled."""
     features, facts = found
     is_distinct = (facts["copy"] == ORIGINAL) & (facts["novelty"] != REPEATED) & (facts["data_end"] > 0)
-    kept = is_distinct & (batch.label != UNLABELLED)
+    kept = is_distinct & wanted
     count = int(np.count_nonzero(kept))
     return Names(
         features[kept],
-        find_known(tables.known_shapes, batch, facts, features)[kept],
+        find_known(shapes, batch, facts, features)[kept],
         batch.ts[kept],
         client=facts["client"][kept] ^ (seed << 20),
         domain=facts["domain"][kept] ^ seed,
