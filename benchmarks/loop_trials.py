@@ -186,9 +186,10 @@ def three_families(seed: int) -> Figures:
 
 
 def control(seed: int) -> Figures:
-    """The shipped model, 40 days with no drift, and nobody to label."""
+    """The shipped model, 40 days with no drift, and no daily reviews. The analyst answers each alarm,
+    since one that stays open would hide all later ones."""
     traffic = Traffic(seed, days=40, drift_day=NEVER)
-    design = Ours(shipped(), TrainingSet.load(), Run("ours", 0.001, NEVER), Absent(), daily_reviews=0)
+    design = Ours(shipped(), TrainingSet.load(), Run("ours", 0.001, NEVER), Analyst(), daily_reviews=0)
     return live(design, traffic, 0.001, traffic.days).run.summary()
 
 
