@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from exfilwatch.appliance.store import cases, labels
+from exfilwatch.appliance.store import audit, cases, labels
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.model.forest import NODE, Forest
@@ -47,3 +47,13 @@ def test_a_model_moves_to_another_site_only_through_the_gate(tmp_path):
         )
         assert service.service.current_model()[0].checksum == Model.load(moved).checksum
         assert service.shell("models", "rollback") == "version 1 is the current model\n"
+        service.shell("models", "rollback", "--to", 3)
+        assert [event.message for event in service.events("model rolled back")] == [
+            "version 1 replaced version 3"
+        ]
+        assert [event.message for event in service.events("model restored")] == [
+            "version 3 replaced version 1"
+        ]
+        done = [one.action for one in service.read(audit.latest, 100)]
+        assert done.count("model rolled back") == 1
+        assert done.count("model restored") == 1

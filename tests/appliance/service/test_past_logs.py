@@ -1,8 +1,12 @@
+import gzip
+import json
+
 import pytest
 
 from exfilwatch.appliance.service import past_logs
 from exfilwatch.appliance.store import cases, drift, reviews
 from exfilwatch.sensor.errors import InputError
+from support.receivers import http_receiver
 from support.service import stepped
 from support.sites import wordy
 from support.traffic import DAY, HOUR, START, ordinary, tunnel, write_table
@@ -38,6 +42,27 @@ def test_past_logs_calibrate_and_give_reviews_from_every_day_but_no_alert(tmp_pa
     with stepped(tmp_path, follow=[log], past=past) as service:
         assert "past logs are not read" in service.log()
         assert len(service.events("past logs read")) == 1
+
+
+def test_a_week_of_rotated_copies_is_learned_and_only_what_is_new_reaches_an_output(tmp_path):
+    for number in range(6):
+        leak = tunnel(f"old{number}.com", client=f"10.0.6.{number}", start=MIDNIGHT + number * DAY + 600)
+        table = write_table(tmp_path / "day.tsv", sorted([*leak, *day(number)]))
+        (tmp_path / f"dns.tsv.{6 - number}.gz").write_bytes(gzip.compress(table.read_bytes()))
+    log = write_table(tmp_path / "dns.tsv", day(6))
+    past = past_logs.expand([tmp_path / "dns.tsv*"])
+    with (
+        http_receiver() as siem,
+        stepped(tmp_path, f'[outputs]\nwebhook = "{siem.url}"', follow=[log], past=past) as service,
+    ):
+        assert len(service.cases()) == 6
+        days = {(one.evidence.last - MIDNIGHT) // DAY for one in service.read(reviews.waiting)}
+        assert days == set(range(7))
+        new = tunnel("new.com", client="10.0.0.6", start=MIDNIGHT + 7 * DAY - 900)
+        with log.open("a") as file:
+            file.write(write_table(tmp_path / "new.tsv", new).read_text().partition("\n")[2])
+        service.wait(lambda: "new.com" in json.dumps(siem.taken), "the new alert")
+    assert not [number for number in range(6) if f"old{number}.com" in json.dumps(siem.taken)]
 
 
 def test_a_pattern_that_names_nothing_is_refused(tmp_path):

@@ -1,9 +1,12 @@
 """Contradictions, undo, doubts and models, as the API and the pages give them."""
 
-from exfilwatch.appliance.store import labels, models
+from dataclasses import replace
+
+from exfilwatch.appliance.store import drift, labels, models
 from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop.ports import Version
-from support.traffic import starter
+from support.traffic import DAY, START, starter
+from support.windows import scenario
 
 
 def test_a_contradiction_is_a_conflict_only_for_a_caller_who_asks_to_be_told(filled):
@@ -39,7 +42,21 @@ def test_the_pages_show_doubts_a_weak_test_and_labels_that_were_since_changed(fi
     assert 'href="/cases/c1"' in ana.get("/drift").text
     page = ana.get("/models").text
     assert "Passed a weak test" in page
+    assert "A weak test: with a single labelled channel" in page
+    assert "held-out labels were kept from the model" not in page
+    assert "Fitted on 1 label" in page
     assert "Was exfil, since changed" in page
+
+
+def test_an_old_finding_can_be_reached_with_a_lead_to_each_of_its_domains(console):
+    found = scenario("covariate")
+    domains = [replace(found.domains[0], name=f"lead{at}.com") for at in range(12)]
+    console.write(drift.add_diagnosis, START, "day", replace(found, domains=domains))
+    for day in range(1, 12):
+        console.write(drift.add_diagnosis, START + day * DAY, "day", replace(found, findings=[]))
+    ana = console.user()
+    assert 'href="/drift?diagnosis=1#diagnosis"' in ana.get("/drift").text
+    assert ana.get("/drift?diagnosis=1").text.count('href="/hunt?domain=lead') == len(domains)
 
 
 def test_only_an_admin_exports_a_model(console):
