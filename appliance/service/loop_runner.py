@@ -138,7 +138,7 @@ class LoopRunner:
             else:
                 self._training = SubprocessCall(judge_model, job, candidate.model, self._base)
         elif job:
-            log.info("retraining on those of the %d labels in force that can be learned", len(job.labels))
+            log.info("retraining on the labels in force")
             self._training = SubprocessCall(retrain, job, self._base)
 
     def _upgrade(self) -> None:

@@ -1,6 +1,6 @@
 """The reviews that are put to analysts: each day's, and those that an alarm, a miss or a model calls for."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -67,12 +67,10 @@ class Asking:
         self.ask(reviews.around(self._context.pipeline, slot, _FOLLOW_UPS, self._asked()), review_id)
 
     def ask_about_flagged(self, newly_flagged: Iterable[Evidence]) -> None:
-        pipeline = self._context.pipeline
         asked = self._asked()
         chosen = []
         for evidence in newly_flagged:
-            slot = pipeline.evidence.find(evidence)
-            if evidence.subject not in asked and (slot is None or not pipeline.cases.id_of(slot)):
+            if evidence.subject not in asked and not self._case_of(evidence):
                 asked.add(evidence.subject)
                 chosen.append(Review.of(evidence, self._context.now, ReviewKind.NEWLY_FLAGGED))
         self.ask(chosen[:_NEWLY_FLAGGED])
@@ -82,6 +80,19 @@ class Asking:
         caused = self._context.state.caused
         for cause in [cause for cause in caused if cause not in causes]:
             self._context.store.remove_reviews(set(caused.pop(cause)) - self._context.ledger.answered())
+
+    def withdraw_caught(self) -> None:
+        """Take back the unanswered reviews of channels that the model has since put in a case.
+
+        A tunnel is in the margin until its case opens. An exfil label on that review would confirm a drift
+        that there is not, and teach the tunnel's first few names, which ordinary channels have too.
+        """
+        by_labels = set(self._context.pipeline.cases.labelled().values())
+        asked = (review for review in self.waiting() if review.why != ReviewKind.HUNTED)
+        cases = {review.id: self._case_of(review.evidence) for review in asked}
+        caught = {review_id for review_id, case in cases.items() if case and case not in by_labels}
+        if caught:
+            self._context.store.remove_reviews(caught)
 
     def note_past_day(self) -> None:
         """Of past logs: choose the day's best now, while its evidence is still kept."""
@@ -94,7 +105,7 @@ class Asking:
     def ask_about_past(self) -> list[str]:
         """Each past day's best, then each day's second best, and so on; but for those now in a case."""
         self.note_past_day()
-        days = [self._in_no_case(day) for day in self._past]
+        days = [[one for one in day if not self._case_of(one.evidence)] for day in self._past]
         self._past = []
         ranked = [review for rank in zip_longest(*days) for review in rank if review]
         now = self._context.now
@@ -103,11 +114,11 @@ class Asking:
             [replace(one, asked=now) for one in ranked[: max(_PAST_DAYS * self.daily, len(days))]]
         )
 
-    def _in_no_case(self, noted: Sequence[Review]) -> list[Review]:
+    def _case_of(self, channel: Evidence) -> str | None:
+        """The id of the case that the channel is in now."""
         pipeline = self._context.pipeline
-        slots = [pipeline.evidence.find(review.evidence) for review in noted]
-        pairs = zip(noted, slots, strict=True)
-        return [review for review, slot in pairs if slot is None or not pipeline.cases.id_of(slot)]
+        slot = pipeline.evidence.find(channel)
+        return None if slot is None else pipeline.cases.id_of(slot)
 
     def _asked(self) -> set[str]:
         """The subjects of recent reviews and labels."""

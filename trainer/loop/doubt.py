@@ -4,7 +4,7 @@ A model can't judge a label, since a true miss surprises it just as a wrong labe
 against its peers: the labelled channels that look like it and have sent about as much. It is doubted if
 
     outvoted      more of its peers are labelled benign than exfil
-    ordinary      many unlabelled hosts and domains at this site look like it
+    ordinary      many unlabelled hosts and domains at this site look like it, and have sent little
     unsupported   too little bears it out
 
 One label is enough for a channel that sent much and is in the margin. Outside the margin it takes two,
@@ -89,7 +89,9 @@ class _Jury:
 
 
 def _spread(miss: Lesson, recent: Recent) -> int:
-    """Over how many hosts and domains its lookalikes are. One campaign has many of either, seldom of both."""
+    """Over how many hosts and domains its ordinary lookalikes are. One that has sent much is no sign of
+    ordinary use, since it may be more of the same campaign."""
     places = np.flatnonzero(distances(recent.points, miss.point) < 1)
     alike = [recent.channels[at] for at in places.tolist()]
+    alike = [one for one in alike if sent_by(one) < LEARNING.sure_bits]
     return min(len({one.client for one in alike}), len({one.subject for one in alike}))

@@ -17,7 +17,7 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.model.suspicion import Sum
 from exfilwatch.detector.thresholds import FLAGGED, THRESHOLDS
 from exfilwatch.sensor.batch import BENIGN, EXFIL
-from exfilwatch.trainer.loop.lessons import Lesson, sampled
+from exfilwatch.trainer.loop.lessons import Lesson, kinds_of, sampled
 from exfilwatch.trainer.loop.thresholds import LEARNING
 from exfilwatch.trainer.training.bags import Bags
 from exfilwatch.trainer.training.dataset import TrainingSet
@@ -103,7 +103,7 @@ def gain(old: Model, new: Model, kinds: Sequence[Sequence[Lesson]]) -> Ruling:
 
 def losses(old: Model, new: Model, trial: Trial) -> Ruling:
     return (
-        _on_labels(old, new, trial.lessons, "all labels")
+        _on_kinds(old, new, trial.lessons)
         + _on_base(old, new, trial.base)
         + _on_bags(old, new, trial.bags)
         + _on_recent(old, new, trial)
@@ -137,6 +137,17 @@ def _on_labels(old: Model, new: Model, lessons: Sequence[Lesson], where: str) ->
         queries, cases = _shares(old, new, benign)
         ruling.keep_quiet(f"false positives on {where}", queries, LEARNING.label_false_slack)
         ruling.keep_quiet(f"false cases on {where}", cases, slack=0)
+    return ruling
+
+
+def _on_kinds(old: Model, new: Model, lessons: Sequence[Lesson]) -> Ruling:
+    """On all labels, and then on each kind of tunnel: among many of another, its loss would not show."""
+    ruling = _on_labels(old, new, lessons, "all labels")
+    if not ruling.passed:
+        return ruling
+    for kind in kinds_of([lesson for lesson in lessons if lesson.is_exfil]):
+        if any(after < before - LEARNING.kind_slack for before, after in _shares(old, new, kind)):
+            ruling.objections.append(f"it loses labelled tunnels like that of {kind[0].evidence.subject}")
     return ruling
 
 

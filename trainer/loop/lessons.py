@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from exfilwatch.detector.drift.likeness import distances, looks
 from exfilwatch.detector.drift.margin import data_bits
 from exfilwatch.detector.evidence.record import Evidence
+from exfilwatch.detector.evidence.sample import SAMPLE
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.model.known_shapes import find_known
 from exfilwatch.sensor.batch import Batch
@@ -42,16 +43,22 @@ class Lesson:
 
 
 def lessons_from(labels: Iterable[Label], model: Model) -> list[Lesson]:
-    lessons = []
-    for label, channels in own_evidence(labels):
-        for evidence in channels:
-            lessons.append(Lesson(label.id, label.verdict == "exfil", refreshed(evidence, model)))
-    return lessons
+    owned = [(label, evidence) for label, channels in own_evidence(labels) for evidence in channels]
+    channels = refreshed([evidence for _, evidence in owned], model)
+    pairs = zip(owned, channels, strict=True)
+    return [Lesson(label.id, label.verdict == "exfil", evidence) for (label, _), evidence in pairs]
 
 
-def refreshed(evidence: Evidence, model: Model) -> Evidence:
+def refreshed(channels: Sequence[Evidence], model: Model) -> list[Evidence]:
     """With today's features, which a label from an earlier release lacks."""
-    return replace(evidence, samples=_refreshed(evidence.samples, model))
+    if not channels:
+        return []
+    samples = np.concatenate([one.samples for one in channels], dtype=SAMPLE)
+    _read_again(samples, model)
+    parts = np.split(samples, np.cumsum([len(one.samples) for one in channels])[:-1])
+    for part in parts:
+        _estimate_history(part["features"])
+    return [replace(one, samples=part) for one, part in zip(channels, parts, strict=True)]
 
 
 def sampled(lessons: Sequence[Lesson]) -> Sampled:
@@ -93,9 +100,8 @@ def kinds_of(lessons: Sequence[Lesson]) -> list[list[Lesson]]:
     return kinds
 
 
-def _refreshed(kept: NDArray[Any], model: Model) -> NDArray[Any]:
+def _read_again(samples: NDArray[Any], model: Model) -> None:
     """Compute again all that follows from the raw queries, since a label may be older than a feature."""
-    samples = kept.copy()
     batch = Batch(
         qtype=samples["qtype"].copy(),
         names=samples["name"][np.arange(MAX_NAME) < samples["size"][:, None]],
@@ -104,8 +110,6 @@ def _refreshed(kept: NDArray[Any], model: Model) -> NDArray[Any]:
     features, facts = read_names(batch, model.trigrams)
     samples["features"][:, : len(c.NAME_FEATURES)] = features[:, : len(c.NAME_FEATURES)]
     samples["familiar"] = find_known(model.known_shapes, batch, facts, features)
-    _estimate_history(samples["features"])
-    return samples
 
 
 def _estimate_history(rows: NDArray[np.float32]) -> None:

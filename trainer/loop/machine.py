@@ -6,6 +6,7 @@ Its owner feeds the pipeline, and between batches calls `tick`. When `job` retur
 that the loop causes come with the pipeline's next ones.
 """
 
+from exfilwatch.detector.drift.evictions import Evictions
 from exfilwatch.detector.drift.margin_monitor import STEP, WARM_UP, WINDOW
 from exfilwatch.detector.formatting import counted
 from exfilwatch.detector.model.file import Model
@@ -21,6 +22,8 @@ from exfilwatch.trainer.loop.ports import Store
 from exfilwatch.trainer.loop.retraining import Job, Outcome
 from exfilwatch.trainer.loop.state import State
 from exfilwatch.trainer.loop.swapping import Swapping
+
+_REVIEW_STEP = 300.0  # seconds of traffic between two looks at whether waiting reviews are still needed
 
 
 class Loop:
@@ -44,6 +47,8 @@ class Loop:
         self._swapping = Swapping(self._context, self._watch)
         self._needs = needs.find(self._context)
         self._attempt: Attempt | None = None
+        self._evictions = Evictions(pipeline)
+        self._review_step = 0
 
     # Where it stands.
 
@@ -94,6 +99,10 @@ class Loop:
     def tick(self) -> None:
         """Act on new labels, and on the traffic's time. Cheap when there is nothing to do."""
         self._take_labels()
+        review_step = int(self.now // _REVIEW_STEP)
+        if review_step != self._review_step:
+            self._review_step = review_step
+            self.asking.withdraw_caught()
         step = int(self.now // STEP)
         last = self.state.step
         if self._context.has_traffic and (last is None or step > last):
@@ -170,6 +179,7 @@ class Loop:
         version = attempt.record(self._context, done, outcome, self._needs)
         if not version.objections:
             self._swapping.promote(version)
+            self.asking.withdraw_caught()
         if version.doubted:
             doubted = counted(len(version.doubted), "label")
             message = f"version {version.number} was fitted without {doubted} at odds with the rest"
@@ -228,6 +238,7 @@ class Loop:
 
     def _pass_hour(self) -> None:
         state = self.state
+        self._evictions.count(self.now)
         self._watch.read(self.input_is_sound or self.is_in_past, may_alarm=not self.is_in_past)
         day = int(self.now // WINDOW)
         if day != state.review_day:

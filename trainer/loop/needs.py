@@ -48,7 +48,7 @@ def find(context: Context) -> Needs:
     fitted = set(context.store.current_version().labels)
     unlearned = {claim: claim.miss for claim in ledger.misses() if claim.miss and claim.id not in fitted}
     model = context.pipeline.model
-    tunnels = [refreshed(evidence, model) for evidence in unlearned.values()]
+    tunnels = refreshed(list(unlearned.values()), model)
     misses = list(compress(unlearned, are_missed(model, tunnels)))
     false_run = _false_run([claim for claim in ledger.case_verdicts() if claim.id > state.run_from])
     taken_back = sorted(filter(ledger.is_taken_back, fitted.difference(state.let_stand)))

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from exfilwatch.detector.formatting import counted
 from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor.errors import ExfilwatchError, InputError
 from exfilwatch.trainer.loop import lineage, needs
@@ -25,6 +26,8 @@ class Swapping:
     def promote(self, version: Version) -> None:
         """Use a version that has just passed the gate."""
         message = f"version {version.number} passed the gate and replaced version {version.parent}"
+        if version.labels:
+            message += f"; it was fitted on {counted(len(version.labels), 'label')}"
         if version.is_weak:
             message += "; the test was weak, with one labelled channel, so its new cases are watched"
         self._use(version.number, LoopEvent.MODEL_SWAPPED, message)

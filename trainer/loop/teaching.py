@@ -8,10 +8,11 @@ from numpy.random import Generator
 
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.model.file import Model
+from exfilwatch.detector.thresholds import SUSPECT
 from exfilwatch.sensor.features.registry import DISTINCT_NAMES
 from exfilwatch.trainer.loop.lessons import Lesson, are_exfil, sampled
 from exfilwatch.trainer.loop.thresholds import LEARNING
-from exfilwatch.trainer.training.augmentation import augment
+from exfilwatch.trainer.training.augmentation import augment, counterexamples
 from exfilwatch.trainer.training.bags import Bags
 from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.fitting import MEMBERS
@@ -38,7 +39,8 @@ class Teacher:
 
     def taught(self, lessons: Sequence[Lesson], boldness: float) -> Model:
         """With the first model's members, which decide no score."""
-        forest = graft(self.first.forest, self.base, self._copies(lessons, boldness), self.rng)
+        copies = self._copies(lessons, boldness)
+        forest = graft(self.first.forest, self._bounds(copies), copies, self.rng)
         is_exfil = are_exfil(lessons)
         weight = np.where(is_exfil, LEARNING.tunnel_bag_weight, LEARNING.benign_bag_weight)
         bags = Bags.join([self.bags, sampled(lessons).bags(forest, is_exfil, weight)])
@@ -51,6 +53,13 @@ class Teacher:
         for family in sorted(members.keys() & MEMBERS.keys()):
             members[family] = graft(members[family], self.base, copies, self.rng, MEMBERS[family])
         return replace(model, members=members)
+
+    def _bounds(self, copies: TrainingSet) -> TrainingSet:
+        """With no counterexample that the first model suspects, since nobody has called it benign."""
+        others = counterexamples(copies, self.base, self.rng)
+        others = others[self.first.forest.score(others.features) < SUSPECT]
+        weight = others.weight.sum() * LEARNING.counterexample_weight
+        return TrainingSet.join([self.base, others.scaled_to(weight)])
 
     def _copies(self, lessons: Sequence[Lesson], boldness: float) -> TrainingSet:
         """A label weighs as much as the first model is wrong about it, or a year of labels that only

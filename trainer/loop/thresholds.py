@@ -16,6 +16,7 @@ class LearningThresholds(NamedTuple):
     channel_weight: float = 0.01  # of one tunnel, as a share of the base set's weight
     most_weight: float = 0.2  # of all labels, likewise
     recent_weight: float = 0.3  # of the recent channels that are presumed benign, likewise
+    counterexample_weight: float = 0.15  # of an ordinary name in a tunnel's place, beside the tunnel's own
     settled_names: float = 8  # in its channel, before which a tunnel's query weighs less: it has no history
     boldness: tuple[float, ...] = (1.0, 0.4)  # how far copies stray from the labels, in each try
     tunnel_bag_weight: float = 10.0  # in the second stage, where a simulated tunnel weighs about 4
@@ -28,13 +29,14 @@ class LearningThresholds(NamedTuple):
     fewest_labels: int = 2  # that bear out a miss outside the margin
     sure_labels: int = 4  # that bear out a miss which sent little; three wrong ones do meet by chance
     clear_majority: float = 2  # times the benign labels that those must be
-    most_lookalikes: int = 8  # unlabelled hosts and domains like a miss, beyond which it is ordinary here
+    most_lookalikes: int = 8  # quiet hosts and domains like a miss, beyond which it is ordinary here
     most_blamed: int = 2  # kinds of miss that are set aside, one at a time, for a model's false alarms
 
     # The gate. Two forests fitted on the same rows differ by about each slack, so that is no loss.
     held_out_share: float = 1 / 3  # of each kind's channels, or of the samples of a kind's only one
     gain: float = 0.02  # of recall or of false positives, on some kind that the current model gets wrong
     label_slack: float = 0.04  # of recall, on labels
+    kind_slack: float = 0.25  # of recall, on one kind of labelled tunnel, which may have 16 samples in all
     label_false_slack: float = 0.001  # of the queries labelled benign
     recall_slack: float = 0.01  # on the base set
     family_slack: float = 0.04  # of recall, on one family of the base set

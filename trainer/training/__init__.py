@@ -5,7 +5,7 @@ The forest learns from rows of features, one for each query:
     dataset        the labelled rows; `data/base.npz` holds those that the shipped model was fitted on
     fitting        a new forest, with scikit-learn
     grafting       an old forest, grown further only where it gets a few new rows wrong
-    augmentation   varied copies of those few rows, so that trees draw a region around them
+    augmentation   varied copies of those few rows, so that trees draw a region around them, and its bounds
 
 The second stage learns from bags of names, each labelled as a whole:
 

@@ -1,12 +1,13 @@
-"""Varied copies of a few labelled rows, so that trees draw a region around them and not a point at each."""
+"""Varied copies of a few labelled rows, so that trees draw a region around them and not a point at each;
+and counterexamples, so that the region ends."""
 
 from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
-from exfilwatch.sensor.batch import EXFIL
-from exfilwatch.sensor.features.registry import REGISTRY, Knob, Scale
+from exfilwatch.sensor.batch import BENIGN, EXFIL
+from exfilwatch.sensor.features.registry import NOVELTY, REGISTRY, Knob, Scale, Theme
 from exfilwatch.trainer.training.dataset import TrainingSet
 
 _COPIES = 24  # of each row
@@ -17,6 +18,9 @@ _TURNS = {Knob.SIZE: 0.3, Knob.PACE: 1.5, Knob.RHYTHM: 0.8, Knob.BURST: 0.5, Kno
 
 _IS_CATEGORY = np.array([feature.scale is Scale.CATEGORY for feature in REGISTRY])
 _IS_SHARE = np.array([feature.scale is Scale.SHARE for feature in REGISTRY])
+# Those that tell how one name is made, and not where it goes or what its channel has done.
+_NAME_THEMES = (Theme.SIZE, Theme.SPELLING, Theme.ALPHABET, Theme.FRESHNESS, Theme.CONTENT)
+_OF_NAME = [NOVELTY, *(at for at, feature in enumerate(REGISTRY) if feature.theme in _NAME_THEMES)]
 
 
 def augment(rows: TrainingSet, boldness: float, rng: Generator) -> TrainingSet:
@@ -33,3 +37,16 @@ def augment(rows: TrainingSet, boldness: float, rng: Generator) -> TrainingSet:
     features = copies.features * noise
     features[:, _IS_SHARE] = np.minimum(features[:, _IS_SHARE], 1)
     return replace(copies, features=features)
+
+
+def counterexamples(copies: TrainingSet, base: TrainingSet, rng: Generator) -> TrainingSet:
+    """The tunnels' rows, each with a benign name of the base set in place of its own.
+
+    Few benign channels send as many names to a domain of their own as a tunnel does. Without these rows
+    a tree learns just that, and flags the next crawler or scanner whatever its names are like.
+    """
+    tunnels = copies[copies.label == EXFIL]
+    donors = rng.choice(np.flatnonzero(base.label == BENIGN), len(tunnels))
+    features = tunnels.features.copy()
+    features[:, _OF_NAME] = base.features[donors][:, _OF_NAME]
+    return replace(tunnels, features=features, label=np.full(len(tunnels), BENIGN, np.int8))

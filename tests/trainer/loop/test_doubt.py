@@ -25,7 +25,7 @@ def hidden(number, count):
 
 def evidence_of(*channels):
     pipeline = Pipeline(sites.loud_only()[0])
-    feed(pipeline, *channels)
+    feed(pipeline, [], *channels)
     found = map(pipeline.evidence.get, pipeline.evidence.channels().slot.tolist())
     return sorted(found, key=lambda evidence: evidence.domain)
 
@@ -35,12 +35,12 @@ def labels_of(verdicts, channels):
     return [Label(at, f"r{at}", False, verdict, "test", 0, (one,)) for at, (verdict, one) in pairs]
 
 
-def doubts(verdicts, count=200, unlabelled=0, trusted=()):
-    """About channels that all look alike, of so many names each."""
+def doubts(verdicts, count=200, unlabelled=(), trusted=()):
+    """About channels that all look alike, of `count` names each. `unlabelled` has the others' counts."""
     model = sites.loud_only()[0]
-    channels = evidence_of(*(hidden(number, count) for number in range(len(verdicts) + unlabelled)))
-    lessons = lessons_from(labels_of(verdicts, channels), model)
-    return doubted(lessons, model, Recent(channels[len(verdicts) :]), trusted)
+    channels = evidence_of(*(hidden(number, count) for number in range(len(verdicts))))
+    others = evidence_of(*(hidden(number, names) for number, names in enumerate(unlabelled, 100)))
+    return doubted(lessons_from(labels_of(verdicts, channels), model), model, Recent(others), trusted)
 
 
 @pytest.mark.parametrize(
@@ -64,8 +64,12 @@ def test_a_miss_that_sent_little_needs_four_labels_or_a_second_look():
 
 
 def test_a_miss_that_looks_like_many_of_the_sites_domains_is_doubted():
-    assert doubts(["exfil"], unlabelled=5) == set()
-    assert doubts(["exfil"], unlabelled=12) == {1}
+    assert doubts(["exfil"], unlabelled=[12] * 5) == set()
+    assert doubts(["exfil"], unlabelled=[12] * 12) == {1}
+
+
+def test_a_miss_is_not_doubted_for_the_other_hosts_and_domains_of_its_campaign():
+    assert doubts(["exfil"], unlabelled=[200] * 30) == set()
 
 
 def test_no_labels_give_no_doubts():
@@ -76,6 +80,15 @@ def test_unlike_misses_are_different_kinds():
     channels = evidence_of(hidden(1, 50), hidden(2, 50), tunnel("loud.com"))
     lessons = lessons_from(labels_of(["exfil"] * 3, channels), sites.loud_only()[0])
     assert sorted(sorted(one.label for one in kind) for kind in kinds_of(lessons)) == [[1, 2], [3]]
+
+
+def test_lessons_that_are_read_together_are_as_when_read_alone():
+    model = sites.loud_only()[0]
+    labels = labels_of(["exfil"] * 3, evidence_of(hidden(1, 5), hidden(2, 50), tunnel("loud.com")))
+    together = {one.label: one.evidence.features for one in lessons_from(labels, model)}
+    for label in labels:
+        [alone] = lessons_from([label], model)
+        np.testing.assert_array_equal(together[label.id], alone.evidence.features)
 
 
 def test_history_that_an_old_label_lacks_is_estimated():

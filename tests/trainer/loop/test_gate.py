@@ -45,6 +45,11 @@ def tunnel(size, old, new):
     return Lesson(1, True, channel(size, old, new, length=100))
 
 
+def rare(size, old, new):
+    """A tunnel of another kind."""
+    return Lesson(3, True, channel(size, old, new, length=30))
+
+
 def benign(size, old, new):
     return Lesson(2, False, channel(size, old, new))
 
@@ -90,6 +95,7 @@ def test_a_few_newly_flagged_channels_that_look_like_a_labelled_tunnel_pass():
         ({"base": [rows(EXFIL, 100, 100, 80, "iodine")]}, "recall on iodine falls from 100.0% to 80.0%"),
         ({"base": [rows(BENIGN, 100, 0, 100)]}, "false positives on the base set"),
         ({"known": [tunnel(20, 20, 12)]}, "recall on all labels"),
+        ({"known": [*[tunnel(20, 20, 20)] * 50, rare(20, 20, 12)]}, "loses labelled tunnels like that of"),
         ({"known": [benign(20, 0, 5)]}, "false positives on all labels"),
         ({"recent": [channel(16, 0, 16)] * 60}, "60 of 500 recent channels, which is a flood"),
         ({"recent": [channel(16, 0, 16, length=100)] * 100}, "100 of 500 recent channels, which is a flood"),

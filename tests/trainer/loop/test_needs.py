@@ -1,10 +1,12 @@
 """Drift, cases and rollbacks follow the labels in force. The gate's word is made up here."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from exfilwatch.detector.drift.review import ReviewKind
 from exfilwatch.detector.model.forest import NODE, Forest
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.errors import OutageError
@@ -66,12 +68,40 @@ def test_a_miss_becomes_a_case_though_its_evidence_was_evicted():
     assert case.samples[0].endswith(".missed.com")
 
 
+def test_a_review_leaves_the_queue_when_the_model_puts_its_channel_in_a_case():
+    site = Site(starter())
+    site.review("caught.com")
+    others = [site.review("harmless.com", "10.0.0.10"), site.review("hunted.com", why=ReviewKind.HUNTED)]
+    feed(site.pipeline, tunnel("caught.com", "hunted.com", client="10.0.0.9", start=START + 600))
+    site.loop.tick()
+    assert site.domains_in_cases() == {"caught.com", "hunted.com"}
+    assert [review.id for review in site.store.reviews] == others
+
+
+def test_a_review_stays_though_another_label_put_its_channel_in_a_case():
+    site = Site(blind())
+    first = site.review("missed.com")
+    again = replace(site.store.reviews[0], id="again")
+    site.store.add_reviews([again])
+    site.label(first, "exfil")
+    feed(site.pipeline, ordinary(START + 600))
+    site.loop.tick()
+    assert again in site.store.reviews
+
+
 def test_one_of_two_misses_leaves_their_case_when_its_label_is_taken_back(site):
     second = site.review("second.com")
     site.label(second, "exfil")
     assert [case.domains for case in site.pipeline.cases.all()] == [["missed.com", "second.com"]]
     site.label(site.miss, "benign")
     assert [case.domains for case in site.pipeline.cases.all()] == [["second.com"]]
+
+
+def test_a_swap_tells_how_many_labels_the_model_was_fitted_on(site):
+    site.conclude(site.loop.job(), doubted=[2])
+    (told,) = [event.message for event in site.store.events if event.kind == "model swapped"]
+    assert len(site.store.current_version().labels) == 4
+    assert "it was fitted on 4 labels" in told
 
 
 def test_a_miss_labelled_during_training_starts_the_next(site):
@@ -229,6 +259,26 @@ def test_the_ledger_is_bounded_and_keeps_every_miss(site, monkeypatch):
     for claim in site.store.claims_after(0):
         kept.take(claim)
     assert [claim.id for claim in kept.decided()] == [1, 4, 5]
+
+
+def test_the_loop_keeps_a_small_part_of_a_label_on_a_large_case():
+    site = Site(starter())
+    feed(site.pipeline, *(tunnel("a.com", client=f"10.0.7.{at}", start=START + 40 * at) for at in range(30)))
+    (case,) = site.pipeline.cases.all()
+    site.label(case.id, "benign")
+    (label,) = site.store.labels
+    (claim,) = site.store.claims_after(0)
+    assert len(label.evidence) == 30
+    assert len(pickle.dumps(claim)) < len(pickle.dumps(label)) / 10
+    assert not any(np.shares_memory(claim.features, one.samples) for one in label.evidence)
+
+
+def test_a_start_compiles_what_all_labels_keep_quiet_once(site, monkeypatch):
+    compiled = []
+    monkeypatch.setattr(site.pipeline, "configure", lambda quiet: compiled.append(len(quiet)))
+    site.restart()
+    site.loop.tick()
+    assert compiled == [5]
 
 
 def test_ten_lines_dated_2036_move_and_expire_nothing(site):
