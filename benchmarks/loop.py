@@ -32,6 +32,7 @@ QUIET = (at_most("false_alarms", 1), at_most("false_positive_rate", 1e-4))
 RECOVERS = (*QUIET, MISSED, at_most("recovered_day", 43), STAYS, NO_WORSE)
 BY_REVIEWS = (*RECOVERS, at_most("first_alarm_day", 42), at_most("labels", 30))
 LEARNED = (
+    at_most("recall_static", CAUGHT),  # or there is nothing to learn
     at_most("recovered_day", 12),
     at_most("labels_of_family", 10),
     at_least("recall_retrained", CAUGHT),
@@ -63,7 +64,7 @@ TRIALS: dict[str, tuple[Callable[[int], Figures], tuple[Target, ...]]] = {
     ),
     "harmless": (trials.harmless, (at_most("false_alarms", 1), NO_WORSE)),
     "control": (trials.control, (at_most("false_alarms", 1),)),
-    **{family: (partial(trials.left_out, family=family), LEARNED) for family in trials.QUIET},
+    **{family: (partial(trials.left_out, family=family), LEARNED) for family in trials.MISSED_BY_SHIPPED},
 }
 LEFT_OUT = "left-out"  # each real family, and then a trial of each that is missed
 

@@ -49,7 +49,11 @@ WORDS = ("mail", "shop", "news", "blog", "wiki", "docs", "chat", "play")
 QUIET = {
     "word and digits": (Dialect("word and digits", "{data}{10-99}", WORDS), 120),
     "dotted words": (Dialect("dotted words", "{data}.{data}.{data}.{data}", WORDS), 60),
+    "addresses": (Dialect("addresses", "ip-10-{0-255}-{0-255}-{0-255}"), 120),
+    "numbered hosts": (Dialect("numbered hosts", "node{1-999}"), 120),
 }
+UNLIKE = ("word and digits", "dotted words")  # they join the study's family in `three_families`
+MISSED_BY_SHIPPED = ("dotted words", "addresses", "numbered hosts")
 
 
 class Absent(Analyst):
@@ -175,7 +179,7 @@ def three_families(seed: int) -> Figures:
         day = traffic.day(number, traffic.benign_day(number), 0.003)
         if number >= traffic.drift_day:
             rng = np.random.default_rng([seed, number])
-            others = [_quiet(rng, traffic, family, day.midnight, len(day.attacks)) for family in QUIET]
+            others = [_quiet(rng, traffic, family, day.midnight, len(day.attacks)) for family in UNLIKE]
             late.learn_truth(others[-1])
             day = day._replace(attacks=Batch.join([day.attacks, *others]))
         design.live(day)
