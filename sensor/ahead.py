@@ -2,14 +2,15 @@
 
 import os
 import sys
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import Empty, Queue
+from threading import Event, Thread
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
-_DEPTH = 3  # items, which even out those that take longer
+_DEPTH = 2  # items that wait, which even out those that take longer
 
 
 def has_spare_core() -> bool:
@@ -20,17 +21,31 @@ def has_spare_core() -> bool:
 def ahead(items: Iterable[Item]) -> Iterator[Item]:
     """The same items and the same error, made in a thread. Kernels let go of Python's lock meanwhile.
 
-    Stopping waits for the item in hand, so the items must not come from a pipe.
+    Nobody waits for that thread, since its next item may be minutes away, or never come from a pipe.
 
     >>> list(ahead(range(5)))
     [0, 1, 2, 3, 4]
     """
-    boxed = ([item] for item in items)
-    thread = ThreadPoolExecutor(1)
+    made: Queue[list[Item] | Exception] = Queue(_DEPTH)  # an empty list is the end
+    is_unwanted = Event()
+    Thread(target=_make, args=(items, made, is_unwanted), daemon=True).start()
     try:
-        coming: deque[Future[list[Item]]] = deque(thread.submit(next, boxed, []) for _ in range(_DEPTH))
-        while box := coming.popleft().result():
-            coming.append(thread.submit(next, boxed, []))
-            yield box[0]
+        while found := made.get():
+            if isinstance(found, Exception):
+                raise found
+            yield found[0]
     finally:
-        thread.shutdown(cancel_futures=True)
+        is_unwanted.set()
+        with suppress(Empty):
+            made.get_nowait()  # the thread may be waiting for room
+
+
+def _make(items: Iterable[Item], made: Queue[list[Item] | Exception], is_unwanted: Event) -> None:
+    try:
+        for item in items:
+            made.put([item])
+            if is_unwanted.is_set():
+                return
+        made.put([])
+    except Exception as error:
+        made.put(error)

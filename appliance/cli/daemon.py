@@ -1,5 +1,6 @@
 """What every command that runs until it is stopped does first."""
 
+import gc
 import logging
 import os
 import signal
@@ -7,8 +8,11 @@ from collections.abc import Callable
 
 from exfilwatch.appliance.cli.output import terminal
 
+_YOUNG_OBJECTS = 10_000  # fewer than `main` allows, since a cycle may hold large arrays for as long
+
 
 def begin() -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
     os.umask(0o077)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("exfilwatch").setLevel(logging.INFO)

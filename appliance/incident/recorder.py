@@ -147,9 +147,9 @@ class Recorder:
         is_wanted = _is_among(np.concatenate([part.domain for part in self._older]), case_domains)
         within_length = np.cumsum(np.bincount(places[is_wanted]))
         longest = int(np.searchsorted(within_length, self._most_older * 3 // 4, side="right"))
+        stays = is_wanted & (places < longest)
         if longest < len(within_length):
-            self._most_of_channel = longest
-        stays = is_wanted & (places < self._most_of_channel)
+            self._most_of_channel = longest or _OF_CHANNEL  # if not even one of each fits, start over
         self.dropped += int(np.count_nonzero(_is_among(channels[is_wanted & ~stays], case_channels)))
         ends = np.cumsum([len(part.batch) for part in self._older])
         for at, of_part in enumerate(np.split(stays, ends[:-1])):

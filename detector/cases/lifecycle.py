@@ -141,6 +141,7 @@ class Lifecycle(CaseTable):
         flood.members = [member for member in flood.members if member[0] != slot]
         flood.subjects.pop(subject, None)
         flood.domains.pop(subject, None)
+        self.flood.note_full(0)
         own = self._by_subject.get(subject)
         earlier = [own] if own and own is not flood else []
         self._gather_into(
@@ -178,7 +179,6 @@ class Lifecycle(CaseTable):
         is_flood = case.origin == Origin.FLOOD
         if len(case.members) >= LISTED_CHANNELS and not is_flood:
             case.members = [(kept, self._store.serial(kept)) for kept in case.kept(self._store)]
-        self._note_subject(case, slot)
         if max(len(case.clients), len(case.subjects)) >= (_LISTED_IN_FLOOD if is_flood else LISTED_CHANNELS):
             if is_flood:
                 self.flood.note_full(case.ref)
@@ -192,6 +192,7 @@ class Lifecycle(CaseTable):
         if domain:
             case.domains[domain] = None
         self._by_subject[subject] = case
+        self.flood.note_listed(self._store.subject_key(slot))
 
     def _merge(self, other: TrackedCase, case: TrackedCase, ts: float) -> None:
         merged = replace(self._describe(other), state="merged", merged_into=case.id)

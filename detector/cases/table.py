@@ -110,8 +110,8 @@ class CaseTable:
         for case in map(TrackedCase.from_dict, cases):
             self._by_slot[case.slot] = case
             case.watch_severity(self._totals[case.slot])  # release 0.1.0 did not
-            for slot in case.kept(self._store):
-                self._note_subject(case, slot)
+            for key in self._store.subject_keys(case.domains, case.clients):
+                self.flood.note_listed(key)
             if case.dismissed:
                 self._sizes_taken[case.slot] = self._totals["queries"][case.slot]
             else:
@@ -119,10 +119,6 @@ class CaseTable:
 
     def _tables(self) -> dict[str, NDArray[Any]]:
         return {"totals": self._totals, "first_samples": self._first_samples}
-
-    def _note_subject(self, case: TrackedCase, slot: int) -> None:
-        if case.origin != Origin.FLOOD:
-            self.flood.note_own_case(self._store.subject_key(slot))
 
     def _with_id(self, case_id: str) -> TrackedCase | None:
         return next((case for case in self._by_slot.values() if case.id == case_id), None)

@@ -263,6 +263,12 @@ class EvidenceStore:
         record = self._tables.evidence[slot]
         return int(record["domain" if record["has_domain"] else "client"])
 
+    def subject_keys(self, domains: Iterable[str], clients: Iterable[str]) -> list[int]:
+        """The same from their text, for channels that may have been evicted."""
+        named = read_keys(Batch.from_queries(Query(0, "::1", domain) for domain in domains), self.seed)
+        asking = read_keys(Batch.from_queries(Query(0, client, ".") for client in clients), self.seed)
+        return [*named["name"].tolist(), *asking["client"].tolist()]
+
     # Cases. A case is named by its `ref`; `cases.tracker` keeps the rest of it.
 
     @property

@@ -147,7 +147,13 @@ def is_open(totals: NDArray[Any], ref: int, ts: float) -> bool:
 @inline
 def is_due(case: Any) -> bool:
     """Whether the case has reached a size, or a severity, at which it wants to be told."""
-    if case["queries"] >= case["notify_at"] or 0 < case["notify_bytes"] <= case["bytes"]:
+    return bool(case["queries"] >= case["notify_at"] or may_have_risen(case))
+
+
+@inline
+def may_have_risen(case: Any) -> bool:
+    """In severity."""
+    if 0 < case["notify_bytes"] <= case["bytes"]:
         return True
     return bool(0 < case["notify_score"] * case["flagged"] <= case["score_sum"])
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.detector.evidence.tables import CASES_KEPT, Tables, is_due, is_open
+from exfilwatch.detector.evidence.tables import CASES_KEPT, Tables, is_open, may_have_risen
 from exfilwatch.detector.rules.pools import NO_POOL, join
 from exfilwatch.detector.rules.signals import Signal
 from exfilwatch.detector.thresholds import THRESHOLDS
@@ -24,7 +24,7 @@ _SUBJECT_WORDS = 1 << 15
 class Flood(NamedTuple):
     tips: NDArray[np.float64]  # a ring of the times of the latest would-be cases
     state: NDArray[Any]
-    subjects: bloom.Bloom  # the keys of those that have had a case of their own, which the tracker must find
+    subjects: bloom.Bloom  # the keys of those that any case has listed, which are the tracker's to find
 
     @classmethod
     def empty(cls) -> "Flood":
@@ -39,10 +39,11 @@ class Flood(NamedTuple):
         for ts in tips:
             tips_in_flood(self, ts)
 
-    def note_own_case(self, subject: int) -> None:
+    def note_listed(self, subject: int) -> None:
         bloom.add(self.subjects, subject)
 
     def note_full(self, ref: int) -> None:
+        """With 0, the flood has room again."""
         self.state["full_case"] = ref
 
 
@@ -61,7 +62,8 @@ def absorb(flood: Flood, tables: Tables, signal: Signal, slot: int, pool: int, t
     """Put the channel that gave this signal in the full flood, if it belongs there. Returns what is left
     for the tracker to do."""
     ref = flood.state[0]["full_case"]
-    if not is_open(tables.totals, ref, ts):
+    case = tables.totals[ref % CASES_KEPT]
+    if not is_open(tables.totals, ref, ts) or not case["notify_at"]:  # which is 0 once it was told as closed
         return signal
     evidence = tables.evidence[slot]
     subject = evidence["domain"] if evidence["has_domain"] else evidence["client"]
@@ -76,7 +78,7 @@ def absorb(flood: Flood, tables: Tables, signal: Signal, slot: int, pool: int, t
         return signal
     if pool != NO_POOL:
         tables.pools[pool]["case"] = ref
-    return Signal.GREW if is_due(tables.totals[ref % CASES_KEPT]) else Signal.NONE
+    return Signal.JOINED if may_have_risen(case) else Signal.NONE
 
 
 @inline

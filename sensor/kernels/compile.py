@@ -23,7 +23,7 @@ def checked_kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile a small helper into each kernel that calls it."""
+    """Compile a small helper into each kernel that calls it. It checks no bounds, whoever calls."""
     return cast(Function, _Compiled(function, forceinline=True))
 
 

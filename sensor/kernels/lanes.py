@@ -110,6 +110,8 @@ def _lanes_of(context: Any, builder: Any, value: Any, given: Any, kind: _LanesTy
 
 
 def _address(context: Any, builder: Any, signature: Any, array: Any, at: Any, kind: _LanesType) -> Any:
+    if signature.args[0].layout != "C":
+        raise TypeError("lanes lie side by side, and this array may have gaps")
     data = context.make_array(signature.args[0])(context, builder, array).data
     offset = context.cast(builder, at, signature.args[1], types.intp)
     return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(kind).as_pointer())
@@ -189,6 +191,13 @@ def _first_one(context: Any, builder: Any, signature: Any, bits: Any) -> Any:
     return builder.cttz(bits, cgutils.false_bit)
 
 
+@_compiled(operator.rshift, lambda lanes, _: lanes, _LanesType, types.Integer)
+def _shift_right(context: Any, builder: Any, signature: Any, lanes: Any, places: Any) -> Any:
+    kind, other = signature.args
+    shift = builder.ashr if kind.dtype.signed else builder.lshr
+    return shift(lanes, _lanes_of(context, builder, places, other, kind))
+
+
 def _add_arithmetic(function: Callable[..., Any], of_integers: str, of_floats: str = "") -> None:
     """By the names of LLVM's instructions. The lanes stand on the left."""
 
@@ -205,7 +214,8 @@ def _add_comparison(function: Callable[..., Any], symbol: str) -> None:
         kind, other = signature.args
         right = _lanes_of(context, builder, right, other, kind)
         if isinstance(kind.dtype, types.Float):
-            return builder.fcmp_ordered(symbol, left, right)
+            compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+            return compare(symbol, left, right)
         if kind.dtype.signed:
             return builder.icmp_signed(symbol, left, right)
         return builder.icmp_unsigned(symbol, left, right)
@@ -216,7 +226,6 @@ _add_arithmetic(operator.sub, "sub", "fsub")
 _add_arithmetic(operator.mul, "mul", "fmul")
 _add_arithmetic(operator.and_, "and_")
 _add_arithmetic(operator.or_, "or_")
-_add_arithmetic(operator.rshift, "ashr")  # of signed integers
 _add_comparison(operator.eq, "==")
 _add_comparison(operator.ne, "!=")
 _add_comparison(operator.lt, "<")

@@ -27,6 +27,20 @@ def test_it_works_only_a_little_ahead_and_stops_with_its_consumer():
     numbers = count()
     stream = ahead(numbers)
     assert next(stream) == 0
+    [thread] = set(threading.enumerate()) - before
     stream.close()
+    thread.join()
     assert next(numbers) <= 4
-    assert set(threading.enumerate()) <= before
+
+
+def test_stopping_does_not_wait_for_the_next_item():
+    comes = threading.Event()
+
+    def slow():
+        yield 0
+        yield comes.wait()
+
+    stream = ahead(slow())
+    assert next(stream) == 0
+    stream.close()
+    comes.set()

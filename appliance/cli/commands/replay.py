@@ -34,7 +34,6 @@ def replay(
     from exfilwatch.detector.model.file import Model
     from exfilwatch.detector.pipeline import Pipeline
     from exfilwatch.sensor.ahead import has_spare_core
-    from exfilwatch.sensor.sources.files import can_reread
     from exfilwatch.sensor.sources.merge import read_all
     from exfilwatch.sensor.tally import Tally
 
@@ -54,8 +53,7 @@ def replay(
             from exfilwatch.detector.drift.diagnosis.timeline import Timeline
 
             timeline = Timeline()
-        is_threaded = has_spare_core() and all(map(can_reread, files))
-        stream = pipeline.run_in_threads(batches) if is_threaded else pipeline.run(batches)
+        stream = pipeline.run_in_threads(batches) if has_spare_core() else pipeline.run(batches)
         for scored in found.follow(pipeline, stream):
             if table:
                 table.write(scores_csv.to_csv(scored))

@@ -10,6 +10,7 @@ from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.evidence.suppression import Behaviour
 from exfilwatch.detector.evidence.tables import CASES_KEPT, EVIDENCE_KEPT
 from exfilwatch.detector.pipeline import Pipeline
+from exfilwatch.detector.rules.flood import Flood
 from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import Batch
@@ -170,6 +171,39 @@ def test_a_full_flood_only_counts_further_channels_and_leaves_other_cases_theirs
     assert len(others) + flooded.channels == 1000
     assert len(flooded.domains) < 50
     assert (hidden.domains, hidden.queries) == (["hidden.com"], 400)
+
+
+def through_a_full_flood(pipeline, is_restarted=False):
+    """The notices and cases, when an old case's domain comes back in a flood and a channel leaves that."""
+    later = START + 10 * DAY
+    crowd = Batch.from_queries(tunnel("x.com", count=1, length=8, start=later)).take(np.zeros(60_000, int))
+    crowd.client[:, 1] += np.arange(len(crowd), dtype=np.uint64) + 256
+    crowd.names.reshape(len(crowd), -1)[:, 1:7] = np.random.default_rng(0).integers(97, 122, (len(crowd), 6))
+    pipeline.process(crowd)
+    [old] = [case for case in pipeline.cases.all() if case.domains == ["leak.com"]]
+    assert not pipeline.cases.slots_of(old.id)
+    sent = sorted(query._replace(ts=query.ts + 10 * DAY) for query in flood(600, 0.1))
+    notices = feed(pipeline, sent[:600])
+    if is_restarted:
+        pipeline = Pipeline.restore(pipeline.save(), starter())
+    notices += feed(
+        pipeline,
+        sent[600:900],
+        tunnel("leak.com", client="10.0.0.6", start=sent[900].ts, gap=0),
+        tunnel("d120x.com", count=400, client="10.1.0.120", start=sent[900].ts, gap=0),
+        sent[900:],
+    )
+    return notices, pipeline.cases.all()
+
+
+def test_a_full_flood_gives_the_same_in_the_kernel_in_the_tracker_and_over_a_restart(pipeline, monkeypatch):
+    monkeypatch.setattr(lifecycle, "_LISTED_IN_FLOOD", 50)
+    first, second, third = (Pipeline.restore(pipeline.save(), starter()) for _ in range(3))
+    in_kernel = through_a_full_flood(first)
+    assert in_kernel[1][0].clients == [HOST, "10.0.0.6"]
+    assert through_a_full_flood(second, is_restarted=True) == in_kernel
+    monkeypatch.setattr(Flood, "note_full", lambda *_: None)
+    assert through_a_full_flood(third) == in_kernel
 
 
 def test_a_tunnel_that_hides_in_a_flood_leaves_it_for_a_case_of_its_own(pipeline):

@@ -29,16 +29,25 @@ def test_only_a_change_of_code_makes_kernels_stale():
     assert Outline.from_source(SOURCE.replace(b"2 * x", b"3 * x")).digest != digest
 
 
-@pytest.mark.process
-def test_a_second_start_loads_machine_code_without_the_compiler(tmp_path):
+def started(cache):
+    """A kernel's result in a new process, and whether it had to be compiled."""
     script = (
         "import sys; from exfilwatch.sensor.kernels.hashing import mix; "
         "print(mix(1, 2), 'numba.np.arraymath' in sys.modules)"
     )
-    environment = os.environ | {"EXFILWATCH_CACHE": str(tmp_path)}
-    first, second = (
-        subprocess.check_output([sys.executable, "-P", "-c", script], env=environment).split()
-        for _ in range(2)
-    )
-    assert first[1] == b"True"
-    assert second == [first[0], b"False"]
+    environment = os.environ | {"EXFILWATCH_CACHE": str(cache)}
+    result, has_compiler = subprocess.check_output(
+        [sys.executable, "-P", "-c", script], env=environment
+    ).split()
+    return result, has_compiler == b"True"
+
+
+@pytest.mark.process
+@pytest.mark.parametrize("suffix", ["nbc", "nbi"])
+def test_machine_code_loads_without_the_compiler_and_is_made_again_if_damaged(tmp_path, suffix):
+    result, is_compiled = started(tmp_path)
+    assert is_compiled
+    [kept] = tmp_path.glob(f"*/*.{suffix}")
+    kept.write_bytes(kept.read_bytes()[:40])
+    assert started(tmp_path) == (result, True)
+    assert started(tmp_path) == (result, False)

@@ -9,7 +9,7 @@ from exfilwatch.sensor.kernels import lanes
 
 def of_bytes(data, out):
     text = lanes.load(data, 3, 64)
-    lanes.store(out, 1, lanes.where((text - 48 < 10) | (text == 200), text + 1, text & 15))
+    lanes.store(out, 1, lanes.where((text - 48 < 10) | (text == 200), text + 1, text >> 2 & 15))
     return lanes.to_bits(text > 127)
 
 
