@@ -44,10 +44,26 @@ def hunt(
     if not (state / files.FOLDER).exists() and not (state / relay.SOCKET).exists():
         raise InputError(f"{state}: has no archive; the service keeps one unless archive.enabled is false")
     found = Archive(state, database).hunt(audit.shell_user(), search)
-    if as_json:
-        _print_all(found)
-    else:
-        _print_latest(found)
+    count = _print_all(found) if as_json else _print_latest(found)
+    if not count and (hint := _hint(domain, client)):
+        typer.echo(hint, err=True)
+
+
+def _hint(domain: str, client: str) -> str:
+    """Odd names are asked for too, so what looks like a mistake is searched for, and not refused."""
+    from exfilwatch.appliance.store import typed
+    from exfilwatch.sensor import hosts
+
+    def is_address(text: str) -> bool:
+        return bool(hosts.address_of(text) or typed.network(text))
+
+    if is_address(domain):
+        return "--domain takes a name. For what an address or a network asked, use --client."
+    if "/" in domain or "@" in domain:
+        return "--domain takes only a name, such as example.com, and no URL or mail address."
+    if "." in client and not is_address(client.partition("@")[0]):
+        return "--client takes the host that asked. For who looked up a name, use --domain."
+    return ""
 
 
 def _time(flag: str, text: str) -> float | None:
@@ -64,7 +80,7 @@ def _time(flag: str, text: str) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _print_all(found: "Hunt") -> None:
+def _print_all(found: "Hunt") -> int:
     count = 0
     warnings: list[str] = []
     for page in found.pages():
@@ -75,9 +91,10 @@ def _print_all(found: "Hunt") -> None:
         if page.is_cut:
             warnings.append("Too many queries have the very same time, and some are left out.")
     _close(_counted(count), page.coverage, warnings)
+    return count
 
 
-def _print_latest(found: "Hunt") -> None:
+def _print_latest(found: "Hunt") -> int:
     answer = found.queries(_SHOWN)
     rows = [("Time (UTC)", "Client", "Type", "Response", "Score", "Name")]
     for query in reversed(answer.found):
@@ -93,6 +110,7 @@ def _print_latest(found: "Hunt") -> None:
     if answer.is_cut:
         summary = f"These are the latest {_SHOWN} queries, and --json prints them all."
     _close(summary, answer.coverage, answer.coverage.warnings)
+    return len(answer.found)
 
 
 def _fields(query: "ArchivedQuery") -> dict[str, Any]:

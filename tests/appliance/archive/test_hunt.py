@@ -194,6 +194,19 @@ def test_the_command_prints_json_and_how_far_back_it_looked(state):
 
 
 @pytest.mark.parametrize(
+    ("flag", "value", "last_line"),
+    [
+        ("--domain", "10.0.0.1", "use --client"),
+        ("--domain", "https://www.example.com/a", "no URL"),
+        ("--client", "example.com", "use --domain"),
+        ("--client", "10.9.9.0/24", "No query matches"),
+    ],
+)
+def test_an_empty_result_points_out_a_likely_mistake(state, flag, value, last_line):
+    assert last_line in commands.run("hunt", "--state", state, flag, value).stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
     ("flags", "said"),
     [
         (["--since", "soon"], "--since: give a time"),
