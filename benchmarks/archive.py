@@ -40,7 +40,9 @@ MOST_SECONDS = 2  # of a search
 LARGE = 5000  # queries in a capture
 CLIENTS = 2000
 HOURS = 720
-LIVE_BATCH = 100_000  # queries: two seconds at 50,000 a second
+LIVE_QUERIES = 800_000  # on which CPU is measured
+BUSY_BATCH = 100_000  # queries: two seconds at 50,000 a second. Compaction leaves such files alone.
+STEADY_BATCH = 10_000  # queries: two seconds at 5,000 a second
 RARE = Query(0, "10.9.9.9", "secret.rare-tunnel.net")  # asked once, in the first hour
 OPEN_SECONDS = 600  # of the hour that is still being written
 WRITE_SECONDS = 2
@@ -100,18 +102,27 @@ def add_drawn(writer: Writer, real: Batch, queries: int, start: float, seconds: 
     writer.flush()
 
 
-def measure_cpu(report: Report, real: Batch, state: Path) -> None:
-    rounds = 8
-    began = time.process_time() - time.thread_time()  # of the other threads
+def write_live(real: Batch, state: Path, batch: int) -> float:
+    """Returns the seconds of CPU that the writer's own threads took."""
+    began = time.process_time() - time.thread_time()
+    start = time.time() // HOUR * HOUR
     with writer_in(state) as writer:
-        for at in range(rounds):
-            add_drawn(writer, real, LIVE_BATCH, time.time() // 3600 * 3600 + 2 * at, 2)
-    writing = time.process_time() - time.thread_time() - began
+        for at in range(LIVE_QUERIES // batch):
+            add_drawn(writer, real, batch, start + WRITE_SECONDS * at, WRITE_SECONDS)
+    return time.process_time() - time.thread_time() - began
+
+
+def measure_cpu(report: Report, real: Batch, scratch: Path) -> None:
+    writing = write_live(real, scratch / "busy", BUSY_BATCH)
+    state = scratch / "steady"
+    write_live(real, state, STEADY_BATCH)
+    before = len(files.under(state / files.FOLDER))
     began = time.process_time()
     compact(state)
     compacting = time.process_time() - began
-    for name, seconds in (("writing", writing), ("compacting", compacting)):
-        report.note(f"CPU a query, {name}", f"{1e6 * seconds / (rounds * LIVE_BATCH):.2f} microseconds")
+    after = len(files.under(state / files.FOLDER))
+    for name, seconds in (("writing", writing), (f"compacting {before} files into {after}", compacting)):
+        report.note(f"CPU a query, {name}", f"{1e6 * seconds / LIVE_QUERIES:.2f} microseconds")
 
 
 def build(real: Batch, state: Path, queries: int) -> None:
@@ -162,7 +173,7 @@ def main() -> None:
         state = (arguments.state or Path(scratch) / "month").resolve()
         captures = read_real(arguments.traffic)
         measure_size(report, captures, Path(scratch))
-        measure_cpu(report, Batch.join(captures), Path(scratch) / "live")
+        measure_cpu(report, Batch.join(captures), Path(scratch))
         if not state.exists():
             build(Batch.join(captures), state, arguments.millions * 1_000_000)
         measure_searches(report, state)

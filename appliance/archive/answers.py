@@ -1,5 +1,6 @@
 """What a search finds, and how much of the archive it saw."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import dns.rcode
@@ -75,16 +76,24 @@ class ArchivedQuery(NamedTuple):
     @property
     def type_text(self) -> str:
         """Empty if the source doesn't say."""
-        if not self.qtype:
-            return ""
-        return dns.rdatatype.to_text(dns.rdatatype.RdataType(self.qtype))
+        return _type_text(self.qtype)
 
     @property
     def rcode_text(self) -> str | None:
         """None if the source shows no responses."""
-        if self.rcode < 0:
-            return _NO_RCODE.get(self.rcode)
-        return dns.rcode.to_text(dns.rcode.Rcode(self.rcode))
+        return _rcode_text(self.rcode)
+
+
+@cache
+def _type_text(qtype: int) -> str:
+    return dns.rdatatype.to_text(dns.rdatatype.RdataType(qtype)) if qtype else ""
+
+
+@cache
+def _rcode_text(rcode: int) -> str | None:
+    if rcode < 0:
+        return _NO_RCODE.get(rcode)
+    return dns.rcode.to_text(dns.rcode.Rcode(rcode))
 
 
 class Step(NamedTuple):

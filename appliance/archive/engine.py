@@ -22,6 +22,7 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "threads": 2,
     "memory_limit": "512MB",
     "temp_directory": "",  # no private data is spilled to disk
+    "enable_external_file_cache": False,  # a search reads each file once, so filling it only takes time
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,

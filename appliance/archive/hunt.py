@@ -7,7 +7,7 @@ Show `answer.coverage.sentence` and `answer.coverage.warnings` with whatever was
 process may search. Every method may raise OutageError.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -175,9 +175,9 @@ def uses(state: Path, domains: Sequence[str]) -> list[Use]:
     """Of those of the domains that were asked for. The service's own, and so not audited."""
     wanted = {spelled(domain): domain for domain in domains}
     reply = _ask(state, Question("uses", Search(), len(wanted), zones=tuple(wanted)))
-    rows = _grouped(reply, ["domain"], {"first": "min", "hosts": "sum"})
+    rows = _grouped(reply, ["domain"], {"first": min, "hosts": sum})
     return [
-        Use(wanted[row["domain"]], row["first_min"] / MICROSECONDS, row["hosts_sum"])
+        Use(wanted[row["domain"]], row["first"] / MICROSECONDS, row["hosts"])
         for row in rows
         if row["domain"] in wanted
     ]
@@ -221,22 +221,34 @@ def _domains(reply: Reply) -> list[Totals]:
 
 
 def _steps(reply: Reply, step: int) -> list[Step]:
-    rows = _grouped(reply, ["step"], {"queries": "sum", "score": "max"})
-    steps = [Step(float(row["step"] * step), row["queries_sum"], _score(row["score_max"])) for row in rows]
+    rows = _grouped(reply, ["step"], {"queries": sum, "score": max})
+    steps = [Step(float(row["step"] * step), row["queries"], _score(row["score"])) for row in rows]
     return sorted(steps, key=lambda one: one.ts)
 
 
-def _grouped(reply: Reply, keys: list[str], measures: dict[str, str]) -> list[dict[str, Any]]:
-    """Several sites may each have a row for the same keys. A row that lacks them is of another list."""
+def _grouped(
+    reply: Reply, keys: list[str], measures: dict[str, Callable[[list[Any]], Any]]
+) -> list[dict[str, Any]]:
+    """Several sites may each have a row for the same keys. A row that lacks them is of another list.
+
+    Arrow's own grouping would import pandas, which takes longer than many a search.
+    """
     if reply.table is None:
         return []
     keyed = reply.table.filter(reply.table[keys[0]].is_valid())
-    return list(keyed.group_by(keys, use_threads=False).aggregate(list(measures.items())).to_pylist())
+    groups: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for row in keyed.select([*keys, *measures]).to_pylist():
+        group = groups.setdefault(tuple(row[key] for key in keys), row)
+        if group is not row:
+            for name, measure in measures.items():
+                known = [value for value in (group[name], row[name]) if value is not None]
+                group[name] = measure(known) if known else None
+    return list(groups.values())
 
 
 def _totalled(reply: Reply, *keys: str) -> Iterator[tuple[list[str], tuple[int, float, float, float | None]]]:
-    rows = _grouped(reply, list(keys), {"queries": "sum", "first": "min", "last": "max", "score": "max"})
-    for row in sorted(rows, key=lambda row: -row["queries_sum"]):
-        first = row["first_min"] / MICROSECONDS
-        last = row["last_max"] / MICROSECONDS
-        yield [row[key] for key in keys], (row["queries_sum"], first, last, _score(row["score_max"]))
+    rows = _grouped(reply, list(keys), {"queries": sum, "first": min, "last": max, "score": max})
+    for row in sorted(rows, key=lambda row: (-row["queries"], [row[key] for key in keys])):
+        first = row["first"] / MICROSECONDS
+        last = row["last"] / MICROSECONDS
+        yield [row[key] for key in keys], (row["queries"], first, last, _score(row["score"]))

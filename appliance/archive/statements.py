@@ -14,12 +14,14 @@ from exfilwatch.sensor import hosts, names
 # Whole labels in wire form, as hexadecimal. A label may hold bytes that look like the start of another.
 _LABELS = "|".join(f"{size:02X}.{{{2 * size}}}" for size in range(1, names.MAX_LABEL + 1))
 
-# Each test is far slower than the one before it, and few names get as far as the pattern.
+# The quick tests come first, and few names get as far as the pattern. No label takes only one byte,
+# and the byte that gives the length of the zone's first label has no letter case.
 MACROS = f"""
     CREATE MACRO bytes_before(name, zone) AS octet_length(name) - octet_length(zone);
     CREATE MACRO is_under(name, zone) AS CASE
         WHEN name = zone THEN true
-        WHEN bytes_before(name, zone) < 0 THEN false
+        WHEN bytes_before(name, zone) < 0 OR bytes_before(name, zone) = 1 THEN false
+        WHEN name[-octet_length(zone):-octet_length(zone)] <> zone[1:1] THEN false
         WHEN NOT ends_with(lower(name::VARCHAR), lower(zone::VARCHAR)) THEN false
         WHEN bytes_before(name, zone) = 0 THEN true
         WHEN hex(name[1:1]) = lpad(hex(bytes_before(name, zone) - 1), 2, '0') THEN true
