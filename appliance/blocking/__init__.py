@@ -4,6 +4,7 @@ What to block. While it scores, the service keeps two records:
 
     zone_users       which clients have used which zones; `ordinary_names` says what counts as a use
     narrowest_zone   what the names of each channel have in common
+    rotations        when a tunnel over several domains has the whole of each
     targets          from both, the name to block for each domain of a case, or the reason to refuse
     by_name          the same for a zone that an admin names, from the archive
     cut_names        names that a log gave without their last label, which `by_name` completes

@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.blocking import cut_names, narrowest_zone, never_block, rpz, zone_users
+from exfilwatch.appliance.blocking import cut_names, narrowest_zone, never_block, rotations, rpz, zone_users
 from exfilwatch.appliance.blocking.ordinary_names import is_everyday, is_ordinary
 from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.detector.cases.case import Case, Origin
@@ -65,11 +65,17 @@ class Survey:
             for slot in slots:
                 domain = pipeline.evidence.channel(slot)[1]
                 covers[domain].append(narrowest_zone.cover_of(self._covers, slot, pipeline.evidence))
+        common = {}
+        for domain in case.domains:
+            top = names.from_text(domain)
+            common[top] = narrowest_zone.common_zone([cover or top for cover in covers[domain]] or [top])
+        for top in rotations.taken_whole(common):
+            if not self._objection([top], case, pipeline):
+                common[top] = top
         targets = []
         for domain in case.domains:
             top = names.from_text(domain)
-            common = narrowest_zone.common_zone([cover or top for cover in covers[domain]] or [top])
-            zones = _zones_down_to(common, top)
+            zones = _zones_down_to(common[top], top)
             refusal = never_block.objection(zones[-1]) or self._objection(zones, case, pipeline)
             targets.append(Target(domain, names.to_text(zones[-1]), refusal))
         return targets

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.archive.hunt import Hunt
@@ -18,7 +20,7 @@ from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.evidence.sample import name_of
 from exfilwatch.detector.payload.payload import Payload
 from exfilwatch.detector.payload.recovery import MOST_QUERIES, CaseQuery
-from exfilwatch.detector.thresholds import THRESHOLDS
+from exfilwatch.detector.thresholds import MARGIN, THRESHOLDS
 from exfilwatch.sensor import hosts, names
 
 _LOOKUPS = 2000  # queries of other hosts that are read at a time
@@ -49,8 +51,11 @@ class Examination:
             before = findings.get(connection, case.id) or Findings(domains=_first_domains(connection, case))
             evidence = cases.evidence(connection, case.id)
             entries = allow_list(connection)
-        tunnel_zones = zones.zones_of(case.domains, evidence)
-        others = other_hosts(self._state, tunnel_zones, set(case.clients) - set(before.fellows), entries)
+        own = set(case.clients) - set(before.fellows)
+        hosts_under = partial(other_hosts, self._state, own=own, entries=entries)
+        suspect_names = partial(_suspect_names, self._state, case, entries)
+        tunnel_zones = zones.zones_of(case.domains, evidence, suspect_names, hosts_under)
+        others = hosts_under(tunnel_zones)
         self.findings = replace(
             before,
             zones=tunnel_zones,
@@ -169,6 +174,11 @@ def _first_domains(connection: Connection, case: Case) -> int:
     """How many domains the outputs have been told of."""
     told = [event.case for event in events.of_case(connection, case.id, _FIRST_EVENTS) if event.case]
     return max((len(one.domains) for one in told), default=len(case.domains))
+
+
+def _suspect_names(state: Path, case: Case, entries: Collection[Allow]) -> set[bytes]:
+    batch, scores = Hunt(state, Search.of_case(case)).batch(MOST_QUERIES).found
+    return sightings.names_not_allowed(batch.take(np.flatnonzero(scores >= MARGIN[0])), entries)
 
 
 def _archived(state: Path, search: Search) -> list[CaseQuery]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from exfilwatch.appliance.incident import contents, sightings, zones
-from exfilwatch.appliance.incident.findings import Findings
+from exfilwatch.appliance.incident.findings import Findings, Sighting
 from exfilwatch.appliance.incident.recorder import Keys, Recorder
 from exfilwatch.detector.cases.case import Case
 from exfilwatch.detector.payload.payload import Payload
@@ -24,13 +24,21 @@ def examine(case: Case, recorder: Recorder, pipeline: Pipeline) -> tuple[Case, l
     def is_of(chosen: list[str]) -> np.typing.NDArray[np.bool_]:
         return np.isin(clients, chosen)[host_of]
 
-    tunnel_zones = zones.zones_of(case.domains, pipeline.cases.evidence_of(case.id))
-    others = np.flatnonzero(~is_of(case.clients) & ~recorded.is_relayed)[:MOST_QUERIES].tolist()
-    lookups = (
-        sightings.Lookup(float(batch.ts[row]), clients[host_of[row]], batch.name(row)) for row in others
+    def suspect_names() -> set[bytes]:
+        rows = np.flatnonzero(is_of(case.clients) & recorded.is_suspect)[:MOST_QUERIES]
+        return sightings.names_not_allowed(batch.take(rows), pipeline.policy.allowed)
+
+    def hosts_under(under: list[str]) -> list[Sighting]:
+        rows = np.flatnonzero(~is_of(case.clients) & ~recorded.is_relayed)[:MOST_QUERIES].tolist()
+        lookups = (
+            sightings.Lookup(float(batch.ts[row]), clients[host_of[row]], batch.name(row)) for row in rows
+        )
+        return sightings.sightings_in(lookups, under, pipeline.policy.allowed)
+
+    tunnel_zones = zones.zones_of(
+        case.domains, pipeline.cases.evidence_of(case.id), suspect_names, hosts_under
     )
-    found = sightings.sightings_in(lookups, tunnel_zones, pipeline.policy.allowed)
-    findings = Findings(tunnel_zones, sightings.joined([], found))
+    findings = Findings(tunnel_zones, sightings.joined([], hosts_under(tunnel_zones)))
 
     own = np.flatnonzero(is_of(case.clients + findings.fellows))[: MOST_QUERIES + 1].tolist()
     queries = [

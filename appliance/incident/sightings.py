@@ -6,11 +6,14 @@ such as `www` or `mail2`, or only for the zone itself, is a visitor, whom a bloc
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from exfilwatch.appliance.incident.findings import Sighting
 from exfilwatch.detector.evidence.allowlist import Allow
 from exfilwatch.sensor import hosts, names
+
+if TYPE_CHECKING:
+    from exfilwatch.sensor.batch import Batch
 
 MOST_SIGHTINGS = 100  # of a case
 MOST_FELLOWS = 20  # with more other hosts than this, the zone is taken for a shared service
@@ -39,7 +42,7 @@ def sightings_in(
             continue
         known = found.get(client, Sighting(client, 0, ts, ts, is_fellow=False))
         found[client] = Sighting(client, known.queries + 1, min(known.first, ts), max(known.last, ts), False)
-        if not all(map(_WORDS.fullmatch, below)):
+        if not all(map(is_word, below)):
             asked_oddly.add(client)
         elif below:
             asked_for_words.add(client)
@@ -64,6 +67,11 @@ def joined(known: Sequence[Sighting], found: Sequence[Sighting]) -> list[Sightin
     return list(merged.values())[:MOST_SIGHTINGS]
 
 
+def is_word(label: bytes) -> bool:
+    """The label is in lower case."""
+    return bool(_WORDS.fullmatch(label))
+
+
 def is_allowed(client: str, name: bytes, allowed: Collection[Allow]) -> bool:
     lowered = name.lower()
     for entry in allowed:
@@ -72,6 +80,13 @@ def is_allowed(client: str, name: bytes, allowed: Collection[Allow]) -> bool:
             if entry.network is None or (address is not None and address in entry.network):
                 return True
     return False
+
+
+def names_not_allowed(batch: "Batch", allowed: Collection[Allow]) -> set[bytes]:
+    addresses = [tuple(address) for address in batch.client.tolist()]
+    clients = {address: hosts.to_text(address, batch.aliases) for address in set(addresses)}
+    asked = {(clients[address], batch.name(row)) for row, address in enumerate(addresses)}
+    return {name for client, name in asked if not is_allowed(client, name, allowed)}
 
 
 def _labels_below(name: bytes, suffixes: Collection[tuple[bytes, ...]]) -> tuple[bytes, ...] | None:

@@ -12,6 +12,7 @@ from support import archive
 
 SECRET = base64.b64encode(random.Random(1).randbytes(600)).decode()
 _FRAME = "-----{} OPENSSH PRIVATE KEY-----\n"
+OWN_DOMAINS = ("bigtarvick.com", "owatarvick.net", "anytarvick.com", "wintarvick.net", "kastarvick.org")
 KEY = (_FRAME.format("BEGIN") + SECRET + "\n" + _FRAME.format("END")).encode()  # made up, and opens nothing
 
 
@@ -64,3 +65,11 @@ class Desk:
 
     def events(self, kind):
         return [event for event in self.call(events.after, 0, 1000) if event.kind == kind]
+
+
+def rotating(last_zone):
+    """One session's names over `OWN_DOMAINS` and this zone in turn, as RogueRobin sends them."""
+    rng = random.Random(0)
+    zones = [*OWN_DOMAINS, last_zone]
+    pieces = [base64.b64encode(rng.randbytes(27), b"ab").decode() for _ in range(80)]
+    return [f"104-222204-{36 * at}-{piece}.{zones[at % len(zones)]}" for at, piece in enumerate(pieces)]

@@ -1,12 +1,13 @@
 import pytest
 
-from exfilwatch.appliance.blocking import never_block, zone_users
+from exfilwatch.appliance.blocking import never_block, rotations, zone_users
 from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor import names
 from exfilwatch.sensor.batch import Batch, Query
+from support.incident import OWN_DOMAINS, rotating
 from support.service import tunnel_names
 
 INFECTED, OTHER = "10.0.0.7", "10.0.0.8"
@@ -158,3 +159,28 @@ def test_some_names_are_never_blocked(name, why):
 @pytest.mark.parametrize("name", ["shop.co.uk", "someone.github.io", "_t.shoptarvick.com", "shop.xn--p1ai"])
 def test_registered_names_may_be(name):
     assert not never_block.objection(names.from_text(name))
+
+
+@pytest.mark.parametrize(
+    ("zone", "visited", "blocked"),
+    [
+        ("ac.fortarvick.org", "www.example.org", "fortarvick.org"),
+        ("ac.fortarvick.org", "www.fortarvick.org", "ac.fortarvick.org"),
+        ("tarvick.duckdns.org", "www.example.org", "tarvick.duckdns.org"),
+    ],
+)
+def test_a_label_under_one_domain_of_a_rotation_narrows_it_only_if_others_may_use_it(zone, visited, blocked):
+    site = Site()
+    site.ask(OTHER, visited)
+    site.ask(INFECTED, *rotating(zone), gap=1)
+    (case,) = site.pipeline.cases.all()
+    targets = site.survey.targets(case, site.pipeline)
+    assert {target.name: target.refusal for target in targets} == dict.fromkeys([*OWN_DOMAINS, blocked], "")
+
+
+def test_a_domain_is_taken_whole_only_where_most_of_the_rotation_is():
+    first, second, *others = map(names.from_text, OWN_DOMAINS)
+    narrowed = {domain: b"\x01t" + domain for domain in others}
+    assert rotations.taken_whole({first: first, second: second} | narrowed) == []
+    assert rotations.taken_whole({first: first, others[0]: narrowed[others[0]]}) == []
+    assert rotations.taken_whole({first: first, second: second, others[0]: narrowed[others[0]]}) == others[:1]

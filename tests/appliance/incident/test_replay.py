@@ -191,3 +191,9 @@ def test_a_pipe_gives_up_its_payload_too(theft, tmp_path):
     done = spawn("replay", "-", "--extract", tmp_path / "out", input=theft.read_text())
     assert done.returncode == 0, done.stderr
     assert [file.read_bytes() for file in (tmp_path / "out").iterdir()] == [KEY]
+
+
+def test_roguerobins_mark_for_a_kind_of_answer_is_no_zone(shared):
+    [case] = replayed(shared / "traffic/raw/domainator-roguerobin.pcapng")
+    assert "fortiweb.download" in case["domains"]
+    assert case["zones"] == case["domains"]
