@@ -10,6 +10,7 @@ The other names are read by structure alone, in four steps:
     transfers  the pieces of one file in order, without retries, and with the gaps known
     recipes    which of the `encodings`, name by name or joined, and what to trim from each piece
 
+`decimals` first respells names that write their bytes in decimal.
 Where structure leaves a choice, `kinds` says which result looks most like a file or like text.
 `nesting` takes off inner encodings, and `credibility` drops what ordinary names decode to.
 `payload` holds the result, and `severity` says what the result means for the case.

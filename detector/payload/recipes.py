@@ -104,6 +104,20 @@ def _tag(pieces: Sequence[bytes]) -> tuple[int, int]:
     return (head, tail) if 2 * (head + tail) <= len(pieces[0]) else (0, 0)
 
 
+def _odd_start(encoding: Encoding, sample: Sequence[bytes]) -> int:
+    """The characters by which each piece is longer than whole groups, if they are a tag that all start with.
+
+    Messages of any length are padded to whole groups, so this shows a tag where `_tag` can't.
+    """
+    odd = len(sample[0]) % encoding.group
+    tag = sample[0][:odd]
+    if not odd or any(len(piece) % encoding.group != odd or not piece.startswith(tag) for piece in sample):
+        return 0
+    if not all(encoding.fits(piece[odd:]) and encoding.is_whole(piece[odd:]) for piece in sample):
+        return 0
+    return 0 if all(encoding.fits(piece) and encoding.is_whole(piece) for piece in sample) else odd
+
+
 def _plain(pieces: Sequence[bytes], sample: Sequence[bytes], decoded: bool) -> Iterator[tuple[Recipe, int]]:
     """The recipes that structure suggests, each with the bytes of tag that it trims from a piece."""
     head, tail = _tag(pieces)
@@ -112,6 +126,8 @@ def _plain(pieces: Sequence[bytes], sample: Sequence[bytes], decoded: bool) -> I
     tagged = Recipe(None, head=head, tail=tail)
     encodings: Sequence[Encoding | None] = [None] if decoded else fitting(tagged.texts(pieces[: 8 * SAMPLE]))
     for encoding in encodings:
+        if encoding and (odd := _odd_start(encoding, sample)):
+            yield Recipe(encoding, head=odd), odd
         if encoding and head and all(encoding.fits(piece) and encoding.is_whole(piece) for piece in sample):
             inner, _ = _tag([encoding.decode(piece) for piece in pieces if encoding.fits(piece)])
             yield Recipe(encoding, head=inner, inside=True), inner

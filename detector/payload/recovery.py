@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from exfilwatch.detector.payload import structure
+from exfilwatch.detector.payload import decimals, structure
+from exfilwatch.detector.payload.encodings import HEX
 from exfilwatch.detector.payload.kinds import is_checked
 from exfilwatch.detector.payload.payload import Doubt, Kind, Payload
 from exfilwatch.detector.payload.tools import dns2tcp, dnscat2, iodine
@@ -120,7 +121,14 @@ def _client_payloads(names: Sequence[Name], budget: structure.Budget) -> list[Pa
             found += reading.payloads
             names = reading.others
             bare = _without_zone(names)
-    return found + structure.payloads(names, budget)
+    return found + (_in_decimal(names, budget) or structure.payloads(names, budget))
+
+
+def _in_decimal(names: Sequence[Name], budget: structure.Budget) -> list[Payload]:
+    return [
+        replace(payload, encoding=payload.encoding.replace(HEX.name, decimals.NAME, 1))
+        for payload in structure.payloads(decimals.in_hex(names), budget)
+    ]
 
 
 def _is_sound(payload: Payload) -> bool:

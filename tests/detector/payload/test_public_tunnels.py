@@ -1,5 +1,6 @@
 """Other people's captures."""
 
+import base64
 import csv
 import gzip
 import struct
@@ -144,3 +145,11 @@ def test_an_idle_implant_of_any_host_spoils_no_key(shared, idle_client):
     ((_, idle, _),) = tunnels(shared, "check", "roguerobin-ps-idle")
     idle = [query._replace(client=idle_client or theft[0].client) for query in idle]
     assert recover(theft + idle, domains) == recover(theft, domains)
+
+
+def test_tunnelled_packets_come_out_as_they_were_sent(shared):
+    ((_, queries, domains),) = tunnels(shared, "more", "tuns")
+    texts = {b"".join(to_labels(query.name)[:-3]) for query in queries}
+    packets = [base64.b32decode(text[1:].replace(b"0", b"=")) for text in texts if text.startswith(b"d")]
+    (payload,) = recover(queries, domains)
+    assert sum(packet in payload.data for packet in packets) >= 0.98 * len(packets)

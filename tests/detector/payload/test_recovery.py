@@ -276,3 +276,27 @@ def test_two_victims_partial_transfers_are_not_mixed():
         ("10.0.0.1", Kind.PRIVATE_KEY),
         ("10.0.0.2", Kind.IMAGE),
     ]
+
+
+@pytest.mark.parametrize("data", [TEXT, KEY, IMAGE], ids=["text", "key", "image"])
+@pytest.mark.parametrize(("number", "separator"), [(b"%03d", b""), (b"%d", b"-"), (b"%03d", b"_")])
+@pytest.mark.parametrize("is_numbered", [False, True])
+def test_bytes_in_decimal(data, number, separator, is_numbered):
+    labels = [separator.join(number % byte for byte in piece) for piece in cut(data, 15)]
+    if is_numbered:
+        labels = [b"%d.%s" % each for each in enumerate(labels)]
+    (payload,) = recovered(labels)
+    assert payload.data == data
+    assert payload.encoding == "decimal"
+
+
+def test_addresses_and_times_are_not_bytes_in_decimal():
+    assert recovered([b"104-101-108-%d" % at for at in range(97, 123)]) == []
+    assert recovered([b"26-10-11-12-35-%d" % at for at in range(32, 60)]) == []
+
+
+def test_a_letter_before_messages_of_any_length_is_a_tag():
+    rng = random.Random(4)
+    messages = [b"\x45\x00" + rng.randbytes(rng.randint(50, 130)) for _ in range(30)]
+    texts = [dotted(b"d" + base64.b32encode(message).replace(b"=", b"0")) for message in messages]
+    assert contents(recovered(texts)) == [b"".join(messages)]
