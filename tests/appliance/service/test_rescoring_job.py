@@ -3,15 +3,18 @@
 import time
 from contextlib import closing
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
 from exfilwatch.appliance.archive import files, rescoring
 from exfilwatch.appliance.service.health import Health
 from exfilwatch.appliance.service.rescoring_job import RescoringJob
-from exfilwatch.appliance.store import cases, keyvalue
+from exfilwatch.appliance.store import cases, keyvalue, queue, reviews
 from exfilwatch.appliance.store.database import Database
+from exfilwatch.appliance.web.console.pages.queue import Search
 from exfilwatch.detector.cases.case import CaseEvent, Origin
+from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.detector.evidence.allowlist import Allow
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.detector.policy import Policy
@@ -76,3 +79,25 @@ def test_a_new_model_opens_each_missed_case_once(tmp_path):
     assert (notice.case.domains, notice.case.clients) == (["missed.com"], ["10.0.0.1"])
     assert (notice.case.queries, notice.case.first) == (30, NOW - 2 * DAY)
     assert notice.case.score > 0.9
+
+
+def test_a_rescored_case_and_its_review_are_listed_on_the_day_that_the_tunnel_ran(tmp_path):
+    fill(tmp_path, tunnel("missed.com", "10.0.0.1", 3), score=0.0)
+    (channels,) = rescoring.missed_tunnels(tmp_path / files.FOLDER, starter(), Policy(), (), 0, NOW)
+    pipeline = Pipeline(starter())
+    feed(pipeline, [Query(NOW, "10.0.0.9", "www.example.com")])
+    pipeline.cases.add_rescored(channels, NOW)
+    (case,) = pipeline.cases.all()
+    assert (case.origin, case.opened) == (Origin.RESCORED, NOW)
+    with closing(Database.create(tmp_path, None)) as database, database.writing() as connection:
+        cases.save(connection, case, channels)
+        reviews.add(connection, [Review("review", NOW, ReviewKind.MARGINAL, channels[0])])
+
+        def listed(days_ago):
+            day = datetime.fromtimestamp(NOW - days_ago * DAY, UTC).date()
+            wanted = Search(since=day, until=day).to_filter()
+            return {item.id for item in queue.find(connection, "all", wanted, 10)}
+
+        assert listed(3) == {case.id, "review"}
+        assert listed(4) == set()
+        assert listed(0) == set()
