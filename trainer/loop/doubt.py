@@ -62,12 +62,12 @@ class _Jury:
         return for_exfil < max(needed, LEARNING.clear_majority * for_benign)
 
     def doubts_benign(self, lesson: Lesson) -> bool:
-        """In the margin it may be a tunnel's variant, so its peers are sought further off."""
+        """In the margin it may be a tunnel's variant, so its peers are sought further off as well."""
         if not np.any(self._peers(lesson, LEARNING.near) & self._is_exfil):
             return False
-        reach = LEARNING.near if self._is_disputed(lesson) else 1
-        for_exfil, for_benign = self._votes(self._peers(lesson, reach))
-        return for_exfil >= for_benign
+        reaches = (1, LEARNING.near) if self._is_disputed(lesson) else (1,)
+        votes = (self._votes(self._peers(lesson, reach)) for reach in reaches)
+        return any(for_exfil >= for_benign for for_exfil, for_benign in votes)
 
     def _peers(self, lesson: Lesson, reach: float) -> NDArray[np.bool_]:
         is_as_busy = np.abs(np.log(self._bits / sent_by(lesson.evidence))) < np.log(LEARNING.peer_factor)

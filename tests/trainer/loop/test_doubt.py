@@ -57,6 +57,15 @@ def test_labels_of_channels_that_look_alike_vote_and_exfil_wins_a_tie(verdicts, 
     assert doubts(verdicts) == expected
 
 
+def test_benign_labels_further_off_do_not_bear_out_one_on_a_tunnels_lookalike():
+    model = sites.loud_only()[0]
+    channels = evidence_of(*(hidden(number, 200) for number in range(5)))
+    for further_off in channels[2:]:
+        further_off.samples["features"][:, c.OWN_SHARE] = 0.5
+    lessons = lessons_from(labels_of(["exfil", *["benign"] * 4], channels), model)
+    assert doubted(lessons, model, Recent([]), ()) == {2}
+
+
 def test_a_miss_that_sent_little_needs_four_labels_or_a_second_look():
     assert doubts(["exfil"] * 3, count=12) == {1, 2, 3}
     assert doubts(["exfil"] * 4, count=12) == set()
