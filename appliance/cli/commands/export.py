@@ -34,6 +34,8 @@ def export(
 
     if not (report or stix or extract):
         raise InputError("give --report, --stix or --extract")
+    if report and stix and report.resolve() == stix.resolve():
+        raise InputError(f"{report}: give --report and --stix a file each")
     database = Database.open(state)
     documents = {}
     with database.reading() as connection:

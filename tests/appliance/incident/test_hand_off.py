@@ -39,6 +39,7 @@ def test_export_writes_a_page_indicators_and_audited_payloads(desk, tmp_path):
     assert desk.call(audit.latest, 1)[0].action == "payload extracted"
     assert f"{HOST} (<b>pc-7, Ana Ruiz)" in run("cases", "--state", desk.state).stdout
     assert "there is no case" in refusal("export", "nothing", *flags, "--state", desk.state)
+    assert "a file each" in refusal("export", "any", "--report", "x", "--stix", "./x", "--state", desk.state)
 
 
 def test_a_hostile_zone_stays_one_string_of_a_valid_pattern():
