@@ -86,9 +86,11 @@ class Extractor:
 
 
 def read_names(batch: Batch, trigrams: Trigrams, seed: int = 0) -> Extracted:
-    """Only what needs no history: the name features, the keys and the offsets. The rest is unset."""
+    """Only what needs no history: the name features, the keys and the offsets. The rest is zero."""
     facts = read_keys(batch, seed)
-    return Extracted(_name_features(batch, facts, trigrams), facts)
+    features = _name_features(batch, facts, trigrams)
+    features[:, _NAME_COLUMNS:] = 0
+    return Extracted(features, facts)
 
 
 def _name_features(batch: Batch, facts: NDArray[Any], trigrams: Trigrams) -> Matrix:
@@ -101,8 +103,8 @@ def _name_features(batch: Batch, facts: NDArray[Any], trigrams: Trigrams) -> Mat
 
 
 def read_keys(batch: Batch, seed: int = 0) -> NDArray[Any]:
-    """Only the facts' keys and offsets."""
-    facts = np.empty(len(batch), FACTS)
+    """Only the facts' keys and offsets. The rest is zero."""
+    facts = np.zeros(len(batch), FACTS)
     clients = batch.client.view(np.int64)
     servers = batch.server.view(np.int64)
     _split(batch.names, batch.offsets, clients, servers, seed, suffix_table(seed), scratch(), facts)

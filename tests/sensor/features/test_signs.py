@@ -6,7 +6,7 @@ import random
 import pytest
 
 from exfilwatch.sensor.batch import Batch, Query
-from exfilwatch.sensor.features.extractor import read_names
+from exfilwatch.sensor.features.extractor import read_keys, read_names
 from exfilwatch.sensor.features.registry import FEATURES, NAME_FEATURES
 from support.traffic import starter
 
@@ -72,3 +72,10 @@ def test_queries_of_one_name_keep_their_own_type_and_letter_case():
     first, second = read_names(batch, starter().trigrams).features
     differing = [name for at, name in enumerate(NAME_FEATURES) if first[at] != second[at]]
     assert differing == ["decoded_bits", "record_kind"]
+
+
+def test_what_a_partial_reading_leaves_out_is_zero():
+    batch = Batch.from_queries([Query(0, "::1", "x7k2p9.example.com")] * 3)
+    assert read_names(batch, starter().trigrams).facts["token"].all()  # and that memory is free again
+    assert not read_keys(batch)["token"].any()
+    assert not read_names(batch, starter().trigrams).features[:, len(NAME_FEATURES) :].any()
