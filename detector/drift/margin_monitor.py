@@ -62,6 +62,7 @@ class Monitor:
     history: Past = field(default_factory=list)
     carried_sigma: float = 0
     slow_history: Past = field(default_factory=list)  # sparser, and kept longer
+    former_lows: Past = field(default_factory=list)  # of the band, before each recalibration
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Monitor":
@@ -80,7 +81,9 @@ class Monitor:
             slow = self._older(self.slow_history, DRIFT.reference)
             if len(slow) >= DRIFT.fewest_slow:  # a slow fall hides nothing, so only the top is held
                 high = min(high, self._band(slow, census)[1])
-            reading = reading._replace(low=min(low, high), high=high)
+            # What was taken as normal may have been a passing peak, and its end is no drift.
+            lows = [former for _, former in self._younger(self.former_lows, DRIFT.reference)]
+            reading = reading._replace(low=min(low, high, *lows), high=high)
         if learn and self.watched >= WINDOW and not reading.is_outside:
             self._learn(census.density)
         if self.history and self.watched - self.history[0][0] > WARM_UP:
@@ -89,7 +92,11 @@ class Monitor:
 
     def recalibrate(self, census: Census) -> None:
         """Take this density as normal: after a swap, or a change that labels showed to be harmless."""
-        self.carried_sigma = float(np.std(self._older(self.history, WINDOW) or [0.0]))
+        reference = self._older(self.history, WINDOW)
+        self.former_lows = self._younger(self.former_lows, DRIFT.reference)
+        if reference:
+            self.former_lows.append((self.watched, self._band(reference, census)[0]))
+        self.carried_sigma = float(np.std(reference or [0.0]))
         self.history = [(self.watched - WINDOW, census.density)] if self.watched >= WINDOW else []
         self.slow_history = []
 

@@ -48,7 +48,14 @@ def test_a_lasting_change_stays_outside_until_it_is_called_normal():
     monitor = settled(0.02, days=30)
     assert all(reading.is_outside for reading in readings(monitor, [0.3] * 20 * DAY))
     monitor.recalibrate(Census(0.3 * BITS, BITS, 1000))
-    assert [reading.is_outside for reading in readings(monitor, [0.3, 0.02])] == [False, True]
+    assert [reading.is_outside for reading in readings(monitor, [0.3, 0.5])] == [False, True]
+
+
+def test_the_end_of_a_peak_that_was_called_normal_is_no_drift():
+    monitor = settled(0.2)
+    monitor.recalibrate(Census(0.4 * BITS, BITS, 1000))
+    found = readings(monitor, [0.4] * 4 * DAY + [0.2, 0.02])
+    assert [reading.is_outside for reading in found[-2:]] == [False, True]
 
 
 def test_a_rise_that_carries_the_recent_reference_along_is_noticed_by_the_slow_one():
