@@ -35,7 +35,7 @@ def classify(label: Bytes) -> Characters:
     """The label must be part of a `padded` buffer."""
     text = lanes.load(label, 0, _WIDTH)
     lower = text | _CASE_BIT
-    inside = (1 << len(label)) - 1
+    inside = ~(-1 << len(label))
     # Bytes wrap around below zero, so one comparison tests a range.
     digits = lanes.to_bits(text - ord("0") < 10) & inside
     letters = lanes.to_bits(lower - ord("a") < 26) & inside

@@ -14,7 +14,7 @@ import numpy as np
 from exfilwatch.sensor.kernels import bloom
 from exfilwatch.sensor.kernels.bloom import Bloom, holds
 from exfilwatch.sensor.kernels.compile import inline
-from exfilwatch.sensor.kernels.hashing import LOWER, Bytes, mix
+from exfilwatch.sensor.kernels.hashing import LOWER, Bytes, mix, times
 
 FILE = Path(__file__).parent / "data" / "world.npz"
 
@@ -39,7 +39,7 @@ def shipped() -> World:
 def key_of(text: Bytes) -> int:
     key = len(text)
     for at in range(len(text)):
-        key = (key ^ LOWER[text[at]]) * _ODD
+        key = times(key ^ LOWER[text[at]], _ODD)
     return mix(key, 0)
 
 

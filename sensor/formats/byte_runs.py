@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from exfilwatch.sensor.kernels.compile import inline
+from exfilwatch.sensor.kernels.hashing import times
 
 Bytes = NDArray[np.uint8]
 
@@ -31,11 +32,11 @@ def fingerprint(name: Bytes) -> int:
     total = len(name)
     if len(name) < _WORD:
         for byte in name:
-            total = (total ^ (byte | _CASE_BITS)) * _ODD
+            total = times(total ^ (byte | _CASE_BITS), _ODD)
         return total & _POSITIVE
     for at in range(0, len(name), _WORD):
         word = _word_at(name, min(at, len(name) - _WORD))  # the last may overlap the one before
-        total = (total ^ total >> 32 ^ (word | _CASE_BITS)) * _ODD
+        total = times(total ^ total >> 32 ^ (word | _CASE_BITS), _ODD)
     return total & _POSITIVE
 
 

@@ -14,9 +14,15 @@ MAX_LABELS = 128
 
 
 @inline
+def times(key: int, factor: int) -> int:
+    """The product's low 64 bits. With a plain `*`, the compiler may assume that no product overflows."""
+    return int(np.int64(np.uint64(key) * np.uint64(factor)))
+
+
+@inline
 def mix(key: int, value: int) -> int:
-    key = (key ^ value) * _ODD
-    key = (key ^ ((key >> 32) & _LOW_HALF)) * _ODD
+    key = times(key ^ value, _ODD)
+    key = times(key ^ ((key >> 32) & _LOW_HALF), _ODD)
     return key ^ ((key >> 32) & _LOW_HALF)
 
 
@@ -35,12 +41,12 @@ def suffix_keys(seed: int, name: Bytes, starts: NDArray[np.int64], keys: NDArray
         label = name[at + 1 : at + 1 + size]
         key = seed ^ (size << 8)
         for index in range(len(label)):
-            key = (key ^ LOWER[label[index]]) * _ODD
+            key = times(key ^ LOWER[label[index]], _ODD)
         starts[labels], keys[labels] = at, key
         labels, at = labels + 1, at + 1 + size
     starts[labels], keys[labels] = at, seed
     for index in range(labels - 1, -1, -1):
-        keys[index] = mix(keys[index + 1] * _ODD, keys[index])
+        keys[index] = mix(times(keys[index + 1], _ODD), keys[index])
     return labels
 
 

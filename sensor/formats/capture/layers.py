@@ -40,6 +40,7 @@ from exfilwatch.sensor.formats.payloads import (
 )
 from exfilwatch.sensor.hosts import IPV4_MAPPED
 from exfilwatch.sensor.kernels.compile import checked_kernel, inline, kernel
+from exfilwatch.sensor.kernels.hashing import times
 
 MAX_LAYERS = 32  # headers in one packet
 
@@ -300,7 +301,7 @@ def stream_key(payload: np.void) -> int:
         payload["server_high"],
         payload["server_low"],
     ):
-        key = (key ^ key >> 29 ^ np.int64(half)) * _HASH_FACTOR
+        key = times(key ^ key >> 29 ^ np.int64(half), _HASH_FACTOR)
     return key  # type: ignore[no-any-return]
 
 

@@ -76,6 +76,13 @@ def test_a_response_may_change_the_case_or_leave_out_the_question():
     assert paired(frames) == [(0, 0), (5, 0)]
 
 
+@pytest.mark.parametrize("length", range(1, 12))
+def test_short_names_get_their_responses_too(length):
+    asked = [query(f"{chr(ord('a') + at) * length}.io", id=at) for at in range(26)]
+    frames = [*map(udp_frame, asked), *(udp_frame(response(one), **BACK) for one in asked)]
+    assert paired(frames) == [(0, 0)] * 26
+
+
 def test_an_extended_code_is_read():
     answer = dns.message.make_response(dns.message.make_query("one.test", "A", id=1, use_edns=0))
     answer.set_rcode(dns.rcode.BADCOOKIE)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.sensor.formats.logs.cells.byte_masks import WIDTH, mask_of
 from exfilwatch.sensor.kernels.compile import checked_kernel
+from exfilwatch.sensor.kernels.hashing import times
 from exfilwatch.sensor.kernels.lanes import first_one
 
 Bytes = NDArray[np.uint8]
@@ -88,8 +89,8 @@ def add_to_digests(text: Bytes, spans: Numbers, digests: Numbers) -> None:
     for row in range(len(spans)):
         digest = digests[row]
         for byte in text[spans[row, 0] : spans[row, 1]]:
-            digest = (digest ^ byte) * FNV_PRIME
-        digest = ((digest ^ (spans[row, 1] - spans[row, 0])) * FNV_PRIME) & HASH_MASK
+            digest = times(digest ^ byte, FNV_PRIME)
+        digest = times(digest ^ (spans[row, 1] - spans[row, 0]), FNV_PRIME) & HASH_MASK
         digests[row] = digest ^ digest >> 15
 
 
