@@ -18,11 +18,12 @@ from pathlib import Path
 import numpy as np
 from measuring import EXFILWATCH, Report, run
 
-from exfilwatch.appliance.archive import compaction, files
+from exfilwatch.appliance.archive import files
 from exfilwatch.appliance.archive.files import HOUR
-from exfilwatch.appliance.archive.hunt import Hunt
+from exfilwatch.appliance.archive.keeping import compaction
 from exfilwatch.appliance.archive.mark import Mark
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching.hunt import Hunt
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.appliance.archive.writer import Writer
 from exfilwatch.appliance.store.database import Database

@@ -1,7 +1,7 @@
 """What a block of a zone would cover, when a person names the zone, or its last label."""
 
-from exfilwatch.appliance.archive.hunt import Archive
-from exfilwatch.appliance.archive.search import Search, displayed, spelled
+from exfilwatch.appliance.archive.searching.hunt import Archive
+from exfilwatch.appliance.archive.searching.search import Search, displayed, spelled
 from exfilwatch.appliance.blocking import cut_names, never_block
 from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.sensor import names

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.archive.hunt import Hunt
-from exfilwatch.appliance.archive.search import Search, spelled
+from exfilwatch.appliance.archive.searching.hunt import Hunt
+from exfilwatch.appliance.archive.searching.search import Search, spelled
 from exfilwatch.appliance.incident import contents, sightings, wording, zones
 from exfilwatch.appliance.incident.findings import Findings, Sighting
 from exfilwatch.appliance.store import allowed, cases, events, findings

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 
-from exfilwatch.appliance.archive import hunt
+from exfilwatch.appliance.archive.searching import hunt
 from exfilwatch.appliance.store import context
 from exfilwatch.appliance.store.database import Database
 

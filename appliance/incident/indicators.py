@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from exfilwatch.appliance.archive.search import displayed, spelled
+from exfilwatch.appliance.archive.searching.search import displayed, spelled
 from exfilwatch.appliance.blocking import never_block
 from exfilwatch.sensor import hosts, names
 from exfilwatch.sensor.errors import InputError

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from exfilwatch.appliance.archive import hunt
-from exfilwatch.appliance.archive.answers import Totals
+from exfilwatch.appliance.archive.searching import hunt
+from exfilwatch.appliance.archive.searching.answers import Totals
 from exfilwatch.appliance.incident import listed_zones
 from exfilwatch.appliance.incident.examination import Examination
 from exfilwatch.appliance.incident.findings import Findings

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.archive.hunt import Hunt
-from exfilwatch.appliance.archive.search import Search, spelled
+from exfilwatch.appliance.archive.searching.hunt import Hunt
+from exfilwatch.appliance.archive.searching.search import Search, spelled
 from exfilwatch.appliance.incident import examination
 from exfilwatch.appliance.store import cases, events
 from exfilwatch.appliance.store.database import Database

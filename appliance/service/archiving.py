@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from exfilwatch.appliance.archive import files, recovery
-from exfilwatch.appliance.archive.case_queries import Cases
-from exfilwatch.appliance.archive.keeper import Keeper
+from exfilwatch.appliance.archive.keeping.case_queries import Cases
+from exfilwatch.appliance.archive.keeping.keeper import Keeper
 from exfilwatch.appliance.archive.mark import Mark
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
-from exfilwatch.appliance.service.health import Health
 from exfilwatch.appliance.service.state import TrafficState, by_hour
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.appliance.store import cases
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.pipeline import Scored

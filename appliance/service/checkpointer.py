@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from exfilwatch.appliance.service.background_task import BackgroundTask
-from exfilwatch.appliance.service.case_writer import CaseWriter
 from exfilwatch.appliance.service.checkpoint import Snapshot
-from exfilwatch.appliance.service.health import Health
+from exfilwatch.appliance.service.jobs.background_task import BackgroundTask
+from exfilwatch.appliance.service.jobs.case_writer import CaseWriter
 from exfilwatch.appliance.service.ports import CheckpointStore, Input
 from exfilwatch.appliance.service.sources import Bookmark
 from exfilwatch.appliance.service.state import TrafficState
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.sensor.errors import ExfilwatchError
 
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 
+from exfilwatch.appliance.service.jobs.schedule import Monotonic
 from exfilwatch.appliance.service.ports import InputStatus
-from exfilwatch.appliance.service.schedule import Monotonic
 from exfilwatch.appliance.service.sources import Bookmark, Feed, open_sources, take_turn
 from exfilwatch.appliance.service.state import TrafficState, by_hour
 from exfilwatch.appliance.settings import Settings

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from exfilwatch.appliance.service.case_writer import CaseWriter
+from exfilwatch.appliance.service.jobs.case_writer import CaseWriter
 from exfilwatch.appliance.service.state import TrafficState, by_hour
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.detector.cases.case import iso_time

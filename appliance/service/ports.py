@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from exfilwatch.appliance.service.checkpoint import Snapshot
-from exfilwatch.appliance.service.health import Watched
 from exfilwatch.appliance.service.sources import Bookmark
 from exfilwatch.appliance.service.state import TrafficState
+from exfilwatch.appliance.service.status.health import Watched
 from exfilwatch.appliance.store import status
 from exfilwatch.detector.pipeline import Scored
 

@@ -13,20 +13,20 @@ from exfilwatch.appliance.blocking.publisher import Publisher
 from exfilwatch.appliance.outputs.delivery import Delivery
 from exfilwatch.appliance.service import free_memory, http, past_logs, startup, state_folder
 from exfilwatch.appliance.service.archiving import Archiving
-from exfilwatch.appliance.service.background_task import BackgroundTask
-from exfilwatch.appliance.service.case_writer import CaseWriter
 from exfilwatch.appliance.service.checkpoint import FileCheckpoints
 from exfilwatch.appliance.service.checkpointer import Checkpointer
-from exfilwatch.appliance.service.diagnosis_jobs import DiagnosisJobs
-from exfilwatch.appliance.service.health import Health
-from exfilwatch.appliance.service.investigations import Investigations
+from exfilwatch.appliance.service.jobs.background_task import BackgroundTask
+from exfilwatch.appliance.service.jobs.case_writer import CaseWriter
+from exfilwatch.appliance.service.jobs.diagnosis_jobs import DiagnosisJobs
+from exfilwatch.appliance.service.jobs.investigations import Investigations
+from exfilwatch.appliance.service.jobs.loop_runner import LoopRunner
+from exfilwatch.appliance.service.jobs.near_miss_job import NearMissJob
+from exfilwatch.appliance.service.jobs.rescoring_job import RescoringJob
+from exfilwatch.appliance.service.jobs.schedule import Monotonic, Schedule
 from exfilwatch.appliance.service.local_input import LocalInput
-from exfilwatch.appliance.service.loop_runner import LoopRunner
-from exfilwatch.appliance.service.near_miss_job import NearMissJob
 from exfilwatch.appliance.service.ports import CheckpointStore, Input
-from exfilwatch.appliance.service.rescoring_job import RescoringJob
-from exfilwatch.appliance.service.schedule import Monotonic, Schedule
-from exfilwatch.appliance.service.status_report import StatusReport
+from exfilwatch.appliance.service.status.health import Health
+from exfilwatch.appliance.service.status.status_report import StatusReport
 from exfilwatch.appliance.service.store_access import StoreAccess, log_unstored
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import allowed, retention, status

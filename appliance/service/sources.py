@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from exfilwatch.appliance.service.schedule import Monotonic
+from exfilwatch.appliance.service.jobs.schedule import Monotonic
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.clock import WITNESSES, typical

@@ -12,8 +12,8 @@ from pydantic_core import to_json
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.service import checkpoint
-from exfilwatch.appliance.service.health import Health
 from exfilwatch.appliance.service.state import TrafficState
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import audit, events, keyvalue, models, status
 from exfilwatch.detector.model.file import Model

@@ -11,8 +11,8 @@ import numpy as np
 from exfilwatch.appliance.archive.mark import Mark
 from exfilwatch.appliance.blocking.targets import Survey
 from exfilwatch.appliance.service import checkpoint
+from exfilwatch.appliance.service.jobs.usual_features import UsualFeatures
 from exfilwatch.appliance.service.sources import Bookmark
-from exfilwatch.appliance.service.usual_features import UsualFeatures
 from exfilwatch.detector.drift.diagnosis import slow_reference
 from exfilwatch.detector.drift.diagnosis.window import Thinned, Window
 from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from itertools import islice
 
-from exfilwatch.appliance.service.health import Health
-from exfilwatch.appliance.service.schedule import Monotonic
+from exfilwatch.appliance.service.jobs.schedule import Monotonic
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.appliance.store import events
 from exfilwatch.appliance.store.database import Database, StoreError
 from exfilwatch.detector.cases.case import Notice

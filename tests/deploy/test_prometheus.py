@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from exfilwatch.appliance.service import metrics
+from exfilwatch.appliance.service.status import metrics
 from exfilwatch.appliance.store import deliveries, drift
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.drift.margin_monitor import Reading

@@ -5,9 +5,9 @@ from contextlib import closing
 import numpy as np
 
 from exfilwatch.appliance.archive import files
-from exfilwatch.appliance.archive.hunt import Hunt
 from exfilwatch.appliance.archive.mark import Mark
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching.hunt import Hunt
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.appliance.archive.writer import Writer
 from exfilwatch.sensor.batch import Batch

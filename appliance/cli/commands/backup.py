@@ -58,8 +58,8 @@ def _copy_checkpoint(state: Path, copy: Path) -> list[str]:
 
 def _copy_case_queries(state: Path, copy: Path) -> list[str]:
     """Of the cases in the copy's store. Returns what is wrong with the copy."""
-    from exfilwatch.appliance.archive import backup as archive_backup
     from exfilwatch.appliance.archive.files import FOLDER
+    from exfilwatch.appliance.archive.keeping import backup as archive_backup
     from exfilwatch.appliance.service.archiving import keeping_queries
     from exfilwatch.appliance.store.database import Database
 

@@ -30,7 +30,7 @@ def block(
     ] = "",
 ) -> None:
     """Have the resolver refuse the narrowest names that cover a case."""
-    from exfilwatch.appliance.archive.hunt import Archive
+    from exfilwatch.appliance.archive.searching.hunt import Archive
     from exfilwatch.appliance.blocking import actions, by_name
     from exfilwatch.appliance.store.audit import shell_user
     from exfilwatch.appliance.store.blocks import Progress

@@ -12,8 +12,8 @@ from exfilwatch.appliance.cli import options
 from exfilwatch.sensor.errors import InputError
 
 if TYPE_CHECKING:
-    from exfilwatch.appliance.archive.answers import ArchivedQuery, Coverage
-    from exfilwatch.appliance.archive.hunt import Hunt
+    from exfilwatch.appliance.archive.searching.answers import ArchivedQuery, Coverage
+    from exfilwatch.appliance.archive.searching.hunt import Hunt
 
 _SHOWN = 50  # queries, without --json
 _AGO = re.compile(r"(\d{1,9})([smhd])")
@@ -33,9 +33,10 @@ def hunt(
     as_json: options.Json = False,
 ) -> None:
     """Search the archive of all recent queries."""
-    from exfilwatch.appliance.archive import files, relay
-    from exfilwatch.appliance.archive.hunt import Archive
-    from exfilwatch.appliance.archive.search import Search
+    from exfilwatch.appliance.archive import files
+    from exfilwatch.appliance.archive.searching import relay
+    from exfilwatch.appliance.archive.searching.hunt import Archive
+    from exfilwatch.appliance.archive.searching.search import Search
     from exfilwatch.appliance.store import audit
     from exfilwatch.appliance.store.database import Database
 

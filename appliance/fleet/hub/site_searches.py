@@ -10,11 +10,11 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from exfilwatch.appliance.archive import relay
-from exfilwatch.appliance.archive.answers import Coverage, Reply
-from exfilwatch.appliance.archive.case_queries import Cases
-from exfilwatch.appliance.archive.search import LAST_TIME, Question, when
-from exfilwatch.appliance.archive.statements import reply_schema
+from exfilwatch.appliance.archive.keeping.case_queries import Cases
+from exfilwatch.appliance.archive.searching import relay
+from exfilwatch.appliance.archive.searching.answers import Coverage, Reply
+from exfilwatch.appliance.archive.searching.search import LAST_TIME, Question, when
+from exfilwatch.appliance.archive.searching.statements import reply_schema
 from exfilwatch.appliance.fleet.transport import heartbeats, searches, streams
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError
 from exfilwatch.appliance.fleet.transport.searches import CaseList, Piece, Request

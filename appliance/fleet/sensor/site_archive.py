@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from exfilwatch.appliance.archive import engine, relay
-from exfilwatch.appliance.archive.answers import Coverage, Reply
-from exfilwatch.appliance.archive.case_queries import Cases
-from exfilwatch.appliance.archive.keeper import Keeper
+from exfilwatch.appliance.archive.keeping.case_queries import Cases
+from exfilwatch.appliance.archive.keeping.keeper import Keeper
 from exfilwatch.appliance.archive.mark import Mark
-from exfilwatch.appliance.archive.search import Question
+from exfilwatch.appliance.archive.searching import engine, relay
+from exfilwatch.appliance.archive.searching.answers import Coverage, Reply
+from exfilwatch.appliance.archive.searching.search import Question
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.appliance.atomic_file import replacing
 from exfilwatch.appliance.fleet.transport import searches

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from exfilwatch.appliance.archive.search import Question, Search
+from exfilwatch.appliance.archive.searching.search import Question, Search
 
 # Subjects, each with a site.
 REQUESTS = "exfilwatch.archive.{}"

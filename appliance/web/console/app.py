@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
-from exfilwatch.appliance.service import metrics
+from exfilwatch.appliance.service.status import metrics
 from exfilwatch.appliance.settings import Settings
 from exfilwatch.appliance.store import status
 from exfilwatch.appliance.store.database import Database, StoreError

@@ -7,8 +7,8 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, HTTPException, Request
 
-from exfilwatch.appliance.archive.answers import ArchivedQuery, Coverage, Step, Totals
-from exfilwatch.appliance.archive.hunt import Archive, Hunt
+from exfilwatch.appliance.archive.searching.answers import ArchivedQuery, Coverage, Step, Totals
+from exfilwatch.appliance.archive.searching.hunt import Archive, Hunt
 from exfilwatch.appliance.store import typed
 from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor import hosts

@@ -9,11 +9,13 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
-from exfilwatch.appliance.archive import case_queries, compaction, engine, files, parquet, writer
+from exfilwatch.appliance.archive import files, parquet, writer
+from exfilwatch.appliance.archive.keeping import case_queries, compaction
+from exfilwatch.appliance.archive.keeping.upkeep import Upkeep
 from exfilwatch.appliance.archive.mark import Mark
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching import engine
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
-from exfilwatch.appliance.archive.upkeep import Upkeep
 from exfilwatch.sensor.batch import Query
 from support.archive import add, archived, fill, hunted, writing
 

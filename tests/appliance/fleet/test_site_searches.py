@@ -5,9 +5,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from exfilwatch.appliance.archive import relay
-from exfilwatch.appliance.archive.hunt import Hunt
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching import relay
+from exfilwatch.appliance.archive.searching.hunt import Hunt
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.fleet.hub.overview import Overview
 from exfilwatch.appliance.fleet.hub.site_searches import SiteSearches
 from exfilwatch.appliance.fleet.sensor.sensor import Sensor

@@ -1,6 +1,6 @@
 from contextlib import closing
 
-from exfilwatch.appliance.service.health import Health
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.appliance.service.store_access import StoreAccess
 from exfilwatch.appliance.store.database import Database, StoreError
 from support.service import ManualClock

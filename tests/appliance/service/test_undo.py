@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from exfilwatch.appliance.service.case_writer import CaseWriter
-from exfilwatch.appliance.service.loop_runner import LoopRunner
+from exfilwatch.appliance.service.jobs.case_writer import CaseWriter
+from exfilwatch.appliance.service.jobs.loop_runner import LoopRunner
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import cases, label_history, labels, models, queue, reviews
 from exfilwatch.appliance.store.database import Database

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Generic, TypeVar
 from fastapi import APIRouter, Depends, Query, Request
 from pydantic import Field
 
-from exfilwatch.appliance.archive import answers, channel_review
-from exfilwatch.appliance.archive.hunt import Hunt
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching import answers, channel_review
+from exfilwatch.appliance.archive.searching.hunt import Hunt
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.store import near_misses
 from exfilwatch.appliance.web.console import lookups
 from exfilwatch.appliance.web.console.access import Analyst, Store

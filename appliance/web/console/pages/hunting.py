@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
-from exfilwatch.appliance.archive.search import LAST_TIME, Search
+from exfilwatch.appliance.archive.searching.search import LAST_TIME, Search
 from exfilwatch.appliance.store import hosts, near_misses, queue, typed
 from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.store.database import Database

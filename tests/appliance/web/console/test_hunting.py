@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from exfilwatch.appliance.archive import relay
-from exfilwatch.appliance.archive.answers import Coverage, Reply
-from exfilwatch.appliance.archive.hunt import AUDIT_ACTION
+from exfilwatch.appliance.archive.searching import relay
+from exfilwatch.appliance.archive.searching.answers import Coverage, Reply
+from exfilwatch.appliance.archive.searching.hunt import AUDIT_ACTION
 from exfilwatch.appliance.store import audit, hosts, near_misses, reviews
 from exfilwatch.appliance.store.hosts import Host
 from exfilwatch.appliance.web.console.lookups import OFF, guess

@@ -1,6 +1,6 @@
 import time
 
-from exfilwatch.appliance.service.near_miss_job import recent
+from exfilwatch.appliance.service.jobs.near_miss_job import recent
 from exfilwatch.appliance.store import near_misses
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.pipeline import Pipeline

@@ -6,10 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from exfilwatch.appliance.archive import case_queries, files, parquet
-from exfilwatch.appliance.archive.keeper import Keeper
+from exfilwatch.appliance.archive import files, parquet
+from exfilwatch.appliance.archive.keeping import case_queries
+from exfilwatch.appliance.archive.keeping.keeper import Keeper
 from exfilwatch.appliance.archive.mark import Mark
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.sensor.batch import Query
 from support.archive import add, archived, fill

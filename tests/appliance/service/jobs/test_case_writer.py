@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from exfilwatch.appliance.service import checkpoint
-from exfilwatch.appliance.service.case_writer import CaseWriter
-from exfilwatch.appliance.service.loop_runner import LoopRunner
+from exfilwatch.appliance.service.jobs.case_writer import CaseWriter
+from exfilwatch.appliance.service.jobs.loop_runner import LoopRunner
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import cases, events, labels, models
 from exfilwatch.appliance.store.database import Database

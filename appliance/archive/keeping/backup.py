@@ -6,9 +6,10 @@ from pathlib import Path
 
 import duckdb
 
-from exfilwatch.appliance.archive import case_queries, files, parquet
-from exfilwatch.appliance.archive.case_queries import Cases, Finder
+from exfilwatch.appliance.archive import files, parquet
 from exfilwatch.appliance.archive.files import File
+from exfilwatch.appliance.archive.keeping import case_queries
+from exfilwatch.appliance.archive.keeping.case_queries import Cases, Finder
 from exfilwatch.appliance.archive.losses import Losses
 from exfilwatch.sensor.errors import OutageError
 

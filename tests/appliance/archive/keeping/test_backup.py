@@ -2,9 +2,10 @@
 
 import time
 
-from exfilwatch.appliance.archive import backup, files
-from exfilwatch.appliance.archive.case_queries import CaseQueries, Finder
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive import files
+from exfilwatch.appliance.archive.keeping import backup
+from exfilwatch.appliance.archive.keeping.case_queries import CaseQueries, Finder
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.sensor.batch import Query
 from support.archive import archived, fill, hunted

@@ -10,10 +10,11 @@ import duckdb
 import numpy as np
 import pytest
 
-from exfilwatch.appliance.archive import engine, files, parquet, parts
-from exfilwatch.appliance.archive.answers import Step, Totals
-from exfilwatch.appliance.archive.hunt import Archive, Hunt, sightings
-from exfilwatch.appliance.archive.search import Search, when
+from exfilwatch.appliance.archive import files, parquet, parts
+from exfilwatch.appliance.archive.searching import engine
+from exfilwatch.appliance.archive.searching.answers import Step, Totals
+from exfilwatch.appliance.archive.searching.hunt import Archive, Hunt, sightings
+from exfilwatch.appliance.archive.searching.search import Search, when
 from exfilwatch.appliance.store import audit
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.sensor import hosts, names

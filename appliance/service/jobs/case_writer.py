@@ -8,7 +8,7 @@ from itertools import islice
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.service.schedule import Monotonic
+from exfilwatch.appliance.service.jobs.schedule import Monotonic
 from exfilwatch.appliance.service.state import TrafficState
 from exfilwatch.appliance.store import blocks, cases, context, events, verdicts
 from exfilwatch.appliance.store.database import Database

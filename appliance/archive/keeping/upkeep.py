@@ -7,8 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from exfilwatch.appliance.archive import compaction, files, parquet, retention
-from exfilwatch.appliance.archive.case_queries import CaseQueries, Cases, Finder
+from exfilwatch.appliance.archive import files, parquet
+from exfilwatch.appliance.archive.keeping import compaction, retention
+from exfilwatch.appliance.archive.keeping.case_queries import CaseQueries, Cases, Finder
 from exfilwatch.appliance.archive.settings import ArchiveSettings
 from exfilwatch.sensor.errors import ExfilwatchError
 

@@ -1,4 +1,4 @@
-from exfilwatch.appliance.service.schedule import Schedule
+from exfilwatch.appliance.service.jobs.schedule import Schedule
 from support.service import ManualClock
 
 

@@ -16,11 +16,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.archive import engine, files, parquet
+from exfilwatch.appliance.archive import files, parquet
 from exfilwatch.appliance.archive.files import File
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching import engine
+from exfilwatch.appliance.archive.searching.search import Search
+from exfilwatch.appliance.archive.searching.statements import Statement
 from exfilwatch.appliance.archive.settings import ArchiveSettings
-from exfilwatch.appliance.archive.statements import Statement
 
 MOST_QUERIES = 100_000  # that one case keeps, its earliest; a tunnel's take about 10 MB
 SHARE = 0.1  # of the archive's size, that all cases keep together

@@ -8,7 +8,7 @@ import pyarrow as pa
 from exfilwatch.appliance.archive.files import MICROSECONDS
 from exfilwatch.appliance.archive.parts import MIXED, part_of
 from exfilwatch.appliance.archive.schema import SCHEMA
-from exfilwatch.appliance.archive.search import Kind, Question, Search, network_of
+from exfilwatch.appliance.archive.searching.search import Kind, Question, Search, network_of
 from exfilwatch.sensor import hosts, names
 
 # Whole labels in wire form, as hexadecimal. A label may hold bytes that look like the start of another.

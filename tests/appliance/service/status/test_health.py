@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from exfilwatch.appliance.service import http
-from exfilwatch.appliance.service.health import Health
+from exfilwatch.appliance.service.status.health import Health
 from support.console import Console
 from support.service import ManualClock, append, stepped, tunnel_names
 

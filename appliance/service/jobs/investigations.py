@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 from exfilwatch.appliance.incident.investigator import Investigator
-from exfilwatch.appliance.service.background_task import BackgroundTask
-from exfilwatch.appliance.service.health import Health
+from exfilwatch.appliance.service.jobs.background_task import BackgroundTask
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.errors import OutageError

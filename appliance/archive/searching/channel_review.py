@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.archive.answers import ArchivedQuery
-from exfilwatch.appliance.archive.hunt import Archive
-from exfilwatch.appliance.archive.search import Search
+from exfilwatch.appliance.archive.searching.answers import ArchivedQuery
+from exfilwatch.appliance.archive.searching.hunt import Archive
+from exfilwatch.appliance.archive.searching.search import Search
 from exfilwatch.appliance.store import audit, models, reviews, status
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.drift.review import Review, ReviewKind

@@ -8,7 +8,7 @@ import dns.rdatatype
 import msgspec
 import pyarrow as pa
 
-from exfilwatch.appliance.archive.search import when
+from exfilwatch.appliance.archive.searching.search import when
 
 if TYPE_CHECKING:
     import numpy as np

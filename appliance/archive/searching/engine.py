@@ -10,11 +10,12 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from exfilwatch.appliance.archive import files, losses, statements
-from exfilwatch.appliance.archive.answers import Coverage, Reply
+from exfilwatch.appliance.archive import files, losses
 from exfilwatch.appliance.archive.files import HOUR, MICROSECONDS, File
-from exfilwatch.appliance.archive.search import Question, Search, when
-from exfilwatch.appliance.archive.statements import Statement
+from exfilwatch.appliance.archive.searching import statements
+from exfilwatch.appliance.archive.searching.answers import Coverage, Reply
+from exfilwatch.appliance.archive.searching.search import Question, Search, when
+from exfilwatch.appliance.archive.searching.statements import Statement
 from exfilwatch.sensor.errors import OutageError
 
 LONGEST_SECONDS = 60  # of one search

@@ -6,8 +6,8 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from exfilwatch.appliance.archive.rescoring import missed_tunnels
-from exfilwatch.appliance.service.health import Health
-from exfilwatch.appliance.service.subprocess_call import SubprocessCall
+from exfilwatch.appliance.service.jobs.subprocess_call import SubprocessCall
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.appliance.store import cases, keyvalue
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.detector.evidence.record import Evidence

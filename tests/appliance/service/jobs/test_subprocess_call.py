@@ -1,7 +1,7 @@
 import time
 from pathlib import Path
 
-from exfilwatch.appliance.service.subprocess_call import SubprocessCall
+from exfilwatch.appliance.service.jobs.subprocess_call import SubprocessCall
 
 
 def test_a_call_is_the_first_to_go_when_memory_runs_out():

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 
-from exfilwatch.appliance.archive.answers import Coverage, Reply
-from exfilwatch.appliance.archive.search import Question
+from exfilwatch.appliance.archive.searching.answers import Coverage, Reply
+from exfilwatch.appliance.archive.searching.search import Question
 from exfilwatch.sensor.errors import OutageError
 
 SOCKET = "archive.socket"  # it stays when the hub stops, as the sign that the archive is elsewhere

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from exfilwatch.appliance.archive import files, relay
-from exfilwatch.appliance.archive.case_queries import Cases
+from exfilwatch.appliance.archive import files
+from exfilwatch.appliance.archive.keeping.case_queries import Cases
+from exfilwatch.appliance.archive.keeping.upkeep import Upkeep
 from exfilwatch.appliance.archive.mark import Mark
+from exfilwatch.appliance.archive.searching import relay
 from exfilwatch.appliance.archive.settings import ArchiveSettings
-from exfilwatch.appliance.archive.upkeep import Upkeep
 from exfilwatch.appliance.archive.writer import Writer
 
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import pytest
 
 from exfilwatch.appliance.archive import files, rescoring
-from exfilwatch.appliance.service.health import Health
-from exfilwatch.appliance.service.rescoring_job import RescoringJob
+from exfilwatch.appliance.service.jobs.rescoring_job import RescoringJob
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.appliance.store import cases, keyvalue, queue, reviews
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.web.console.pages.queue import Search

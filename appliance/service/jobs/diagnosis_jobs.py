@@ -6,11 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from exfilwatch.appliance.service.checkpoint import Arrays
-from exfilwatch.appliance.service.loop_runner import LoopRunner
-from exfilwatch.appliance.service.schedule import Monotonic
+from exfilwatch.appliance.service.jobs.loop_runner import LoopRunner
+from exfilwatch.appliance.service.jobs.schedule import Monotonic
+from exfilwatch.appliance.service.jobs.subprocess_call import SubprocessCall
 from exfilwatch.appliance.service.sources import OVERFLOW
 from exfilwatch.appliance.service.state import TrafficState
-from exfilwatch.appliance.service.subprocess_call import SubprocessCall
 from exfilwatch.appliance.settings import Threshold
 from exfilwatch.appliance.store import drift, label_history
 from exfilwatch.appliance.store.database import Database

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from exfilwatch.appliance.service.schedule import Monotonic
+from exfilwatch.appliance.service.jobs.schedule import Monotonic
 from exfilwatch.appliance.service.sources import OVERFLOW, SKEW
 from exfilwatch.appliance.store import status
 from exfilwatch.detector.drift.diagnosis import quality

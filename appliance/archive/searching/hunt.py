@@ -15,8 +15,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from exfilwatch.appliance.archive import engine, files, relay
-from exfilwatch.appliance.archive.answers import (
+from exfilwatch.appliance.archive import files
+from exfilwatch.appliance.archive.files import HOUR, MICROSECONDS
+from exfilwatch.appliance.archive.searching import engine, relay
+from exfilwatch.appliance.archive.searching.answers import (
     Answer,
     ArchivedQuery,
     Overview,
@@ -26,8 +28,7 @@ from exfilwatch.appliance.archive.answers import (
     Totals,
     Use,
 )
-from exfilwatch.appliance.archive.files import HOUR, MICROSECONDS
-from exfilwatch.appliance.archive.search import Kind, Question, Search, displayed, some, spelled
+from exfilwatch.appliance.archive.searching.search import Kind, Question, Search, displayed, some, spelled
 from exfilwatch.appliance.store import audit
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.sensor import names

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from exfilwatch.appliance.service.schedule import Monotonic
-from exfilwatch.appliance.service.subprocess_call import SubprocessCall
+from exfilwatch.appliance.service.jobs.schedule import Monotonic
+from exfilwatch.appliance.service.jobs.subprocess_call import SubprocessCall
 from exfilwatch.appliance.store import allowed, audit, requests
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.store.loop_store import LoopStore

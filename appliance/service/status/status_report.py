@@ -2,11 +2,11 @@
 
 import time
 
-from exfilwatch.appliance.service.case_writer import CaseWriter
-from exfilwatch.appliance.service.diagnosis_jobs import DiagnosisJobs
-from exfilwatch.appliance.service.health import Health
-from exfilwatch.appliance.service.loop_runner import LoopRunner
+from exfilwatch.appliance.service.jobs.case_writer import CaseWriter
+from exfilwatch.appliance.service.jobs.diagnosis_jobs import DiagnosisJobs
+from exfilwatch.appliance.service.jobs.loop_runner import LoopRunner
 from exfilwatch.appliance.service.ports import InputStatus
+from exfilwatch.appliance.service.status.health import Health
 from exfilwatch.appliance.store import status
 from exfilwatch.detector.drift.diagnosis.quality import WILD
 
