@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from exfilwatch.detector.drift.likeness import are_alike, distances, looks, points_of
 from exfilwatch.detector.drift.margin import candidates, margin_of
-from exfilwatch.detector.drift.margin_monitor import STEP, WINDOW
+from exfilwatch.detector.drift.margin_monitor import WINDOW
 from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.detector.drift.thresholds import DRIFT
 from exfilwatch.detector.evidence.record import Evidence
@@ -35,7 +35,7 @@ def choose(
     """Of the last `span` seconds: no two alike, none like one that is `waiting`, and none whose subject
     was already `asked`."""
     store = pipeline.evidence
-    ranked = _rank(pipeline, _settled(candidates(store, pipeline.now - span), pipeline.now))
+    ranked = _rank(pipeline, candidates(store, pipeline.now - span))
     rankings = {kind: iter(ranked[kind][: DRIFT.looked_at].tolist()) for kind in _TURNS}
     chosen: list[Review] = []
     points = [looks(evidence.features) for evidence in waiting]
@@ -68,7 +68,7 @@ def around(pipeline: Pipeline, slot: int, count: int, asked: Collection[str]) ->
     recent = candidates(store, miss.first[0] - WINDOW)
     recent = recent.where(recent.slot != slot)
     is_same_host = recent.client == miss.client[0]
-    others = _settled(recent.where(~is_same_host), pipeline.now).slot
+    others = recent.slot[~is_same_host]
     apart = distances(points_of(store.profiles(others).usual), looks(store.get(slot).features))
     nearest = np.argsort(apart, kind="stable")
     rankings = (
@@ -81,15 +81,6 @@ def around(pipeline: Pipeline, slot: int, count: int, asked: Collection[str]) ->
         for evidence in islice(_unasked(map(store.get, ranked.tolist()), subjects), most):
             chosen.append(Review.of(evidence, pipeline.now, kind))
     return chosen
-
-
-def _settled(channels: Channels, now: float) -> Channels:
-    """Without those that may be about to open a case by themselves, where a label would be taken for a miss:
-    any in its first hour, and one in its first day that keeps sending flagged names."""
-    age = now - channels.first
-    is_flagged = 2 * channels.flagged_names > channels.names
-    is_nearing = is_flagged & (age < WINDOW) & (now - channels.last < STEP)
-    return channels.where((age >= STEP) & ~is_nearing)
 
 
 def _unasked(found: Iterator[Evidence], subjects: set[str]) -> Iterator[Evidence]:

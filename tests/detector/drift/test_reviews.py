@@ -6,10 +6,7 @@ import pytest
 from exfilwatch.detector.drift import reviews
 from exfilwatch.detector.drift.likeness import looks
 from exfilwatch.detector.drift.review import ReviewKind
-from exfilwatch.detector.pipeline import Pipeline
-from exfilwatch.detector.policy import Policy, Sensitivity
 from support import sites
-from support.traffic import HOUR, START, feed, ordinary, starter, tunnel
 
 
 @pytest.fixture(scope="module")
@@ -61,14 +58,3 @@ def test_a_miss_is_followed_up_by_its_lookalikes_on_other_hosts():
     alike = [review.evidence for review in later if review.why is ReviewKind.LOOKALIKE]
     assert site.analyst.is_exfil(alike[0])
     assert alike[0].client != miss.evidence.client
-
-
-def test_a_flagged_channel_is_asked_about_only_once_it_has_paused_short_of_a_case():
-    pipeline = Pipeline(starter(), Policy(sensitivity=Sensitivity.LOW))
-    feed(pipeline, [query._replace(qtype=1) for query in tunnel("leak.com", count=5, length=30, gap=60)])
-    channels = pipeline.evidence.channels()
-    assert channels.case.tolist() == [0]
-    assert channels.flagged_names[0] >= 3
-    assert reviews.choose(pipeline, 10, ()) == []
-    feed(pipeline, ordinary(START + 2 * HOUR, 10))
-    assert [review.evidence.domain for review in reviews.choose(pipeline, 10, ())] == ["leak.com"]
