@@ -200,7 +200,8 @@ def _on_recent(old: Model, new: Model, trial: Trial) -> Ruling:
     is_stray = ~(recent.sampled.opens_case(new) & (apart < LEARNING.near))
     added = recent.added_flags(old, new)[is_stray].sum()
     queries = recent.sampled.queries.sum()
-    if added > max(LEARNING.stray_queries, LEARNING.stray_share * queries):
+    share = LEARNING.small_stray_share if queries < LEARNING.small_site else LEARNING.stray_share
+    if added > max(LEARNING.stray_queries, share * queries):
         ruling.objections.append(
             f"it flags about {added:,.0f} more of {queries:,.0f} recent queries, unlike any labelled tunnel's"
         )

@@ -74,7 +74,7 @@ def retrain(job: Job, base: TrainingSet | None = None) -> Outcome:
         model, ruling, boldness = _without_loss(job, teacher, trial)
     is_weak = False
     if ruling.passed:
-        split = _hold_out(job.model, trial.lessons, teacher.rng)
+        split = _hold_out(job, trial.lessons, teacher.rng)
         ruling = gate.gain(job.model, teacher.taught(split.taught, boldness), split.held) + ruling
         is_weak = split.is_weak
     if ruling.passed:
@@ -150,10 +150,12 @@ def _blamed(job: Job, model: Model, trial: Trial) -> set[int]:
     return labels[int(np.argmax(errors / np.array([len(some) for some in labels])))]
 
 
-def _hold_out(old: Model, lessons: Sequence[Lesson], rng: Generator) -> Split:
+def _hold_out(job: Job, lessons: Sequence[Lesson], rng: Generator) -> Split:
     """A third of the channels of each kind that the old model gets wrong. A kind with one channel gives
     its latest queries instead."""
-    wrong = mistaken(old, lessons)
+    wrong = mistaken(job.model, lessons)
+    # The old model has seen those that it was fitted on, so a model that hasn't would lose on them for ever.
+    wrong = [lesson for lesson in wrong if lesson.label not in job.fitted] or wrong
     channels: set[tuple[str, str | None]] = set()  # held out whole, under whichever labels
     parts: dict[Lesson, Lesson] = {}  # what is left to teach of a lesson
     held = []

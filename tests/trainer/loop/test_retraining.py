@@ -4,14 +4,17 @@ import json
 import random
 import subprocess
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from exfilwatch.detector.drift.margin import candidates
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Query
 from exfilwatch.trainer.loop.labels import Label
-from exfilwatch.trainer.loop.retraining import Job, judge_model, retrain
+from exfilwatch.trainer.loop.lessons import lessons_from
+from exfilwatch.trainer.loop.retraining import Job, _hold_out, judge_model, retrain
 from support import sites
 from support.traffic import batch_of, cases_of, feed, starter
 
@@ -141,3 +144,15 @@ def test_a_model_from_elsewhere_need_not_gain_but_may_not_lose():
     assert judge_model(job, starter()).ruling.passed
     objections = judge_model(job, sites.loud_only()[0]).ruling.objections
     assert any(one.startswith("recall on the base set falls") for one in objections)
+
+
+def test_a_mistake_that_the_model_was_fitted_on_is_held_out_only_if_there_is_no_other():
+    job = job_on([hidden(1, ""), hidden(2, ".")])
+    lessons = lessons_from(job.labels, job.model)
+
+    def held(fitted):
+        split = _hold_out(replace(job, fitted=frozenset(fitted)), lessons, np.random.default_rng(0))
+        return {lesson.label for kind in split.held for lesson in kind}
+
+    assert held({1}) == {2}
+    assert held({1, 2}) == held(()) == {1, 2}
