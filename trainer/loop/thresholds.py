@@ -51,7 +51,7 @@ class LearningThresholds(NamedTuple):
     stray_share: float = 0.0003  # of the other recent channels' queries, which it may flag beyond the old one
     stray_queries: float = 5  # the same, where that is more
     small_site: float = 10_000  # recent queries, under which one sample's luck would be more than that share
-    small_stray_share: float = 0.004  # the share that holds there
+    small_stray_share: float = 0.003  # the share that holds there
 
 
 LEARNING = LearningThresholds()

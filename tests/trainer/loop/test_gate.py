@@ -107,3 +107,7 @@ def test_a_few_newly_flagged_channels_that_look_like_a_labelled_tunnel_pass():
 def test_a_rejection_says_why(changes, why):
     (objection,) = ruling(**changes).objections
     assert why in objection
+
+
+def test_on_a_small_site_a_few_stray_samples_fail_no_model():
+    assert ruling(recent=[channel(16, 0, 1)] * 10).passed
