@@ -21,7 +21,7 @@ USING_THE_STORE = [
     "store",
     "blocking/test_publisher.py",
     "outputs/test_delivery.py",
-    "service/test_case_writer.py",
+    "service/jobs/test_case_writer.py",
     "web/console/test_api.py",
     "web/console/test_sign_in.py",
 ]
