@@ -21,9 +21,13 @@ function labelPart(fields, source) {
   return give([{ ...fields, subject }], { [subject]: title }, source);
 }
 
+let undos = 0;
+
+// Two quick undos share one refresh and may end in either order, so only the later moves the cursor.
 async function undoLast() {
+  const turn = ++undos;
   const row = document.getElementById(`row-${await undo()}`);
-  if (row) queue.point(row);
+  if (row && turn === undos) queue.point(row);
 }
 
 const MOVES = { j: 1, ArrowDown: 1, k: -1, ArrowUp: -1 };
