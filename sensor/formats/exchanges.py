@@ -224,6 +224,7 @@ def _key(payload: np.void, message: Bytes) -> int:
     """A hash of both hosts, the client's port and the message's ID, which is the same in both directions."""
     one = mix(int(np.int64(payload["client_high"])), int(np.int64(payload["client_low"])))
     other = mix(int(np.int64(payload["server_high"])), int(np.int64(payload["server_low"])))
+    # Halved, so that their sum cannot overflow; see `hashing.times`.
     return mix((one >> 1) + (other >> 1), payload["stream"] << 16 | be16(message))
 
 
