@@ -255,9 +255,9 @@ class Service:
         self._store.attempt(take_requests)
         self._store.attempt(self._publish_blocks)
         self._loop_runner.train()
+        self._store.attempt(self._loop_runner.commit)  # a swap is stored before the cases that it opens
         self._case_writer.collect()
         self._store.attempt(self._case_writer.write_due)
-        self._store.attempt(self._loop_runner.commit)
         self._send_unstored()
 
     def _store_settings(self) -> None:

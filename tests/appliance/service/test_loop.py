@@ -155,6 +155,8 @@ def test_labels_lead_to_a_swap_that_loses_and_doubles_no_query(alarmed, tmp_path
             (2, True),
         ]
         service.wait(lambda: tunnels_in_cases(service) == sorted(drifting.TUNNELS), "what leaked before")
+        rescored = [event.id for event in service.events("opened") if event.case.origin == "rescored"]
+        assert service.events("model swapped")[0].id < min(rescored)
         missed = {one["domain"] for one in alarmed.reviews} & set(drifting.TUNNELS)
         assert not [one for one in service.listed("cases", "--waiting") if missed & set(one["domains"])]
         assert service.shell("models", "rollback") == "version 1 is the current model\n"
@@ -192,6 +194,7 @@ def test_kills_during_training_and_swap_leave_every_label_and_a_whole_model(alar
         service.wait(lambda: "model swapped" in service.log())  # said before it is stored
         time.sleep(rng.uniform(0, 0.05))
     with running(tmp_path) as service:
+        service.wait(lambda: service.events("model swapped"), "the swap, which the kill may have undone")
         service.wait(lambda: tunnels_in_cases(service) == sorted(drifting.TUNNELS), "what leaked before")
         assert service.stop() == 0
         assert tunnels_in_cases(service) == sorted(drifting.TUNNELS)
