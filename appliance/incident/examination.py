@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from exfilwatch.appliance.archive.searching.hunt import Hunt
 from exfilwatch.appliance.archive.searching.search import Search, spelled
-from exfilwatch.appliance.incident import contents, sightings, wording, zones
+from exfilwatch.appliance.incident import contents, famous_zones, sightings, wording, zones
 from exfilwatch.appliance.incident.findings import Findings, Sighting
 from exfilwatch.appliance.store import allowed, cases, events, findings
 from exfilwatch.appliance.store.database import Database
@@ -52,7 +52,8 @@ class Examination:
             evidence = cases.evidence(connection, case.id)
             entries = allow_list(connection)
         own = set(case.clients) - set(before.fellows)
-        hosts_under = partial(other_hosts, self._state, own=own, entries=entries)
+        archived = partial(other_hosts, self._state, own=own, entries=entries)
+        hosts_under = partial(famous_zones.with_users_as_visitors, archived, famous_zones.among(evidence))
         suspect_names = partial(_suspect_names, self._state, case, entries)
         tunnel_zones = zones.zones_of(case.domains, evidence, suspect_names, hosts_under)
         others = hosts_under(tunnel_zones)

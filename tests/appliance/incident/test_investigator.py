@@ -105,6 +105,18 @@ def test_a_crowd_is_no_list_of_victims_and_the_allow_list_holds(desk):
     assert sorted(case.visitors) == sorted(crowd)
 
 
+@pytest.mark.parametrize(
+    ("zone", "is_fellow"), [("fbcdn.net", False), ("t.fbcdn.net", True), ("d1x7.cloudfront.net", True)]
+)
+def test_the_users_of_a_whole_famous_domain_are_visitors_however_its_names_look(desk, zone, is_fellow):
+    desk.send(queries_of([f"scontent.fvie3-1.{zone}"], OTHER, START - DAY))
+    desk.send(queries_of([f"{KEY[at : at + 30].hex()}.{zone}" for at in range(0, len(KEY), 30)], HOST, START))
+    [case] = desk.cases()
+    assert case.zones == [zone]
+    assert case.fellows == ([OTHER] if is_fellow else [])
+    assert case.visitors == ([] if is_fellow else [OTHER])
+
+
 def test_a_new_domain_is_an_event(desk):
     desk.send(tunnel("a.com", "b.com", "c.com", "d.com", count=120))
     [case] = [case for case in desk.cases() if not case.merged_into]
