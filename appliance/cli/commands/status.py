@@ -28,7 +28,7 @@ def status(state: options.State, as_json: options.Json = False) -> None:
     with Database.open(state).reading() as connection:
         found = stored.read(connection)
         outputs = deliveries.outputs(connection)
-        waiting = cases.count(connection, cases.Filter("open", cases.UNLABELLED))
+        waiting = cases.count(connection, cases.Filter(waiting=True))
         asked = len(reviews.waiting(connection))
         diagnoses = drift.diagnoses(connection, 1)
         zone = blocks.zone(connection)
