@@ -26,8 +26,10 @@ SMALL = 8.5  # points
 _WIDE = 8.6  # inches, at 96 pixels each
 _NARROW = 3.7  # inches, for a phone
 _PNG_DPI = 160
-_HOUR = 3600
 _DAY = 86_400
+# For ticks of years, months, days, hours, minutes and seconds; and for those that begin a larger unit.
+_TICKS = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
+_ROUND_TICKS = ["%Y", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
 _LOCK = threading.RLock()
 
 
@@ -138,10 +140,10 @@ def as_dates(ts: Sequence[float]) -> NDArray[np.float64]:
 def time_axis(axes: Axes, theme: Theme) -> None:
     locator = dates.AutoDateLocator(UTC, minticks=2, maxticks=5 if theme.narrow else 7)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC, show_offset=False))  # type: ignore[no-untyped-call]
+    ticks = dates.ConciseDateFormatter(locator, UTC, _TICKS, zero_formats=_ROUND_TICKS, show_offset=False)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(ticks)
     day = datetime.fromtimestamp(max(axes.dataLim.x0, 0) * _DAY, UTC)
-    hour = f" {day:%H:%M}" if axes.dataLim.width * _DAY < _HOUR else ""  # the ticks may show seconds alone
-    axes.set_xlabel(f"UTC, from {day:%Y-%m-%d}{hour}", color=theme.grey, fontsize=SMALL, loc="right")
+    axes.set_xlabel(f"UTC, from {day:%Y-%m-%d}", color=theme.grey, fontsize=SMALL, loc="right")
 
 
 def count_axis(axes: Axes) -> None:

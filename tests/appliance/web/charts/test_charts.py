@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from exfilwatch.appliance.web.charts import drift, study, traffic
+from exfilwatch.appliance.web.charts import canvas, drift, study, traffic
 from exfilwatch.appliance.web.charts.canvas import Theme, to_svg
 from support.studies import made_up_study
 from support.windows import scenario
@@ -58,3 +58,14 @@ def test_the_study_tells_alarms_of_density_from_those_of_labels():
 def test_a_control_of_one_design_marks_no_drift():
     above, below = study.figure(made_up_study(drift_day=7, published=False)).axes
     assert (len(above.texts), len(above.lines), below.get_title("left")) == (0, 2, "0 false alarms")
+
+
+@pytest.mark.parametrize(("seconds", "tick"), [(10, "01:46:45"), (4 * 86_400, "10 Sep")])
+def test_no_tick_of_time_is_a_bare_number(seconds, tick):
+    figure, (axes,) = canvas.panels(Theme(), height=2)
+    axes.plot(canvas.as_dates([1e9, 1e9 + seconds]), [0, 1])
+    canvas.time_axis(axes, Theme())
+    figure.draw_without_rendering()
+    ticks = [label.get_text() for label in axes.get_xticklabels()]
+    assert tick in ticks
+    assert [one for one in ticks if one.isdigit()] == []
