@@ -1,5 +1,6 @@
 """What has been found about a case, apart from what the pipeline counts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -36,6 +37,11 @@ class Findings:
     def fellows(self) -> list[str]:
         return [one.host for one in self.sightings if one.is_fellow]
 
+    @property
+    def is_examined(self) -> bool:
+        """Whether the case's names have been put back together."""
+        return bool(self.queries)
+
     def applied_to(self, case: Case) -> Case:
         """To apply them twice changes nothing more."""
         clients = list(dict.fromkeys(case.clients + self.fellows))
@@ -49,3 +55,8 @@ class Findings:
             fellows=self.fellows,
             visitors=[one.host for one in self.sightings if one.host not in clients],
         )
+
+
+def quiet_fellows(case: Case, with_evidence: Collection[str]) -> list[str]:
+    """The fellows that have no channel in the case, so that its totals hold none of their queries."""
+    return [host for host in case.fellows if host not in with_evidence]

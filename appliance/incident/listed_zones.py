@@ -49,7 +49,7 @@ def update_case(database: Database, state: Path, indicator: Indicator) -> None:
         channels=len(clients),
         bytes=0,
         samples=distinct[:_SAMPLES],
-        reasons=Origin.INDICATOR.reasons,
+        reasons=[*Origin.INDICATOR.reasons, _source(indicator)],
         origin=Origin.INDICATOR,
         responses=dict(Counter(query.rcode_text for query in latest if query.rcode_text)),
         received=sum(query.answer_bytes for query in latest),
@@ -62,6 +62,11 @@ def update_case(database: Database, state: Path, indicator: Indicator) -> None:
             events.add_notice(connection, Notice(CaseEvent.OPENED, saved.last, saved))
         elif before.verdict != "benign":
             examination.announce_clients(connection, before.case, saved)
+
+
+def _source(indicator: Indicator) -> str:
+    listed = f"listed by {indicator.who}"
+    return f"{listed}: {indicator.comment}" if indicator.comment else listed
 
 
 def _in_other_cases(connection: Connection, zone: str, case_id: str) -> set[str]:

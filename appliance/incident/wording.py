@@ -28,6 +28,15 @@ def left(case: Case) -> str:
     return f"{told}; and more" if len(case.payloads) > _TOLD else told
 
 
+def nothing_left(case: Case, is_examined: bool) -> str:
+    """Why a case has no payload."""
+    if not case.origin.has_tunnel:
+        return "The names of such a case are not put back together."
+    if not is_examined:
+        return "The names have not been put back together yet."
+    return "Nothing was recovered. Names that can't be decoded may still carry data."
+
+
 def answers(case: Case) -> str:
     """Empty for a case of packets that are not DNS."""
     if not case.names:
@@ -39,6 +48,8 @@ def answers(case: Case) -> str:
     if not codes:
         return share
     listed = ", ".join(f"{code} {count:,}" for code, count in sorted(codes.items(), key=lambda one: -one[1]))
+    if "NOERROR" in codes and not case.received:  # many logs give the code alone
+        return f"{share} ({listed}); the answers were empty, or the source doesn't show their size"
     return f"{share} ({listed}); {_bytes(case.received)} came in"
 
 

@@ -10,6 +10,7 @@ from exfilwatch.appliance.cli.options import Json, State
 if TYPE_CHECKING:
     from exfilwatch.appliance.blocking.actions import Outcome
     from exfilwatch.appliance.store.blocks import Target
+    from exfilwatch.appliance.store.database import Database
 
 _PUBLISH_SECONDS = 40.0  # a reload under way and then its own may each take 15
 
@@ -47,6 +48,7 @@ def block(
     if dry_run:
         for target in targets:
             print(_line(target, "would block", period))
+        _name_fellows(database, terms.case_id)
         return
     blocking = actions.block_targets(database, targets, terms)
     for target in blocking.overridden:
@@ -104,6 +106,18 @@ def blocks(state: State, as_json: Json = False) -> None:
             print(f"{one.name}  {reason}  by {one.who}  {actions.until(one)}  {progress.word}")
     if not found:
         typer.echo("nothing is blocked", err=True)
+
+
+def _name_fellows(database: "Database", case_id: str) -> None:
+    """They prevent no block, although only the spelling of their names puts them in the case."""
+    from exfilwatch.appliance.cli.output import terminal
+    from exfilwatch.appliance.store import cases, hosts
+
+    with database.reading() as connection:
+        stored = cases.get(connection, case_id)
+        if stored and stored.case.fellows:
+            fellows = terminal.some(stored.case.fellows, hosts.Directory(connection).named)
+            terminal.say(f"taken for fellow victims, by the names asked for: {fellows}")
 
 
 def _line(target: "Target", verb: str, period: str) -> str:

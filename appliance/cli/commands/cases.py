@@ -23,12 +23,15 @@ def cases(
 ) -> None:
     """List the service's cases, most urgent first."""
     from exfilwatch.appliance.cli.output import terminal
+    from exfilwatch.appliance.incident import host_names
     from exfilwatch.appliance.store import cases as stored
     from exfilwatch.appliance.store import hosts
     from exfilwatch.appliance.store.database import Database
 
-    wanted = stored.Filter(domain=domain, client=client, waiting=waiting)
     with Database.open(state).reading() as connection:
+        wanted = host_names.in_filter(
+            connection, stored.Filter(domain=domain, client=client, waiting=waiting)
+        )
         found = stored.find(connection, wanted, None if as_json else _SHOWN)
         count = stored.count(connection, wanted)
         if not as_json:

@@ -26,7 +26,8 @@ def export(
     """Write a case's page, indicators or payloads."""
     from exfilwatch.appliance.atomic_file import replacing
     from exfilwatch.appliance.cli.output import terminal
-    from exfilwatch.appliance.incident import extraction
+    from exfilwatch.appliance.incident import extraction, wording
+    from exfilwatch.appliance.incident.findings import Findings
     from exfilwatch.appliance.incident.stix import bundle
     from exfilwatch.appliance.store import audit, findings
     from exfilwatch.appliance.store.database import Database
@@ -51,9 +52,12 @@ def export(
     if extract:
         extraction.prepare(extract)
         with database.writing() as connection:
+            examined = findings.get(connection, case) or Findings()
             numbers = [one.number for one in findings.list_payloads(connection, case)]
             payloads = [
                 findings.reveal(connection, case, one, audit.shell_user(), "extracted") for one in numbers
             ]
         written = extraction.write(extract, case, payloads)
         terminal.say(f"Wrote {terminal.counted(written, 'payload')} to {extract}")
+        if not payloads:
+            terminal.say(wording.nothing_left(stored.case, examined.is_examined))

@@ -27,7 +27,9 @@ _TIME_HELP = (
 def hunt(
     state: options.State,
     domain: Annotated[str, typer.Option(metavar="NAME", help="Only this name and all under it.")] = "",
-    client: Annotated[str, typer.Option(metavar="ADDRESS", help="Only this client or network.")] = "",
+    client: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Only this client, network or named host.")
+    ] = "",
     since: Annotated[str, typer.Option(metavar="TIME", help=f"Such as {_TIME_HELP}.")] = "",
     until: Annotated[str, typer.Option(metavar="TIME", help="As for --since.")] = "",
     as_json: options.Json = False,
@@ -37,6 +39,7 @@ def hunt(
     from exfilwatch.appliance.archive.searching import relay
     from exfilwatch.appliance.archive.searching.hunt import Archive
     from exfilwatch.appliance.archive.searching.search import Search
+    from exfilwatch.appliance.incident import host_names
     from exfilwatch.appliance.store import audit
     from exfilwatch.appliance.store.database import Database
 
@@ -44,6 +47,8 @@ def hunt(
     database = Database.open(state)
     if not (state / files.FOLDER).exists() and not (state / relay.SOCKET).exists():
         raise InputError(f"{state}: has no archive; the service keeps one unless archive.enabled is false")
+    with database.reading() as connection:
+        search = host_names.in_search(connection, search)
     found = Archive(state, database).hunt(audit.shell_user(), search)
     count = _print_all(found) if as_json else _print_latest(found)
     if not count and (hint := _hint(domain, client)):

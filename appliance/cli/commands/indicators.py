@@ -51,6 +51,7 @@ def indicators(
             print(json.dumps(one._asdict() | {"ts": iso_time(one.ts)}))
         else:
             source = f"case {one.case_id}, labelled" if one.case_id else "listed"
-            print(f"{one.zone}  {source} by {one.who}")
+            comment = f": {one.comment!r}" if one.comment else ""
+            print(f"{one.zone}  {source} by {one.who}{comment}")
     if not found:
         typer.echo("there are no indicators", err=True)

@@ -2,16 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, NamedTuple
 
 from fastapi import Depends, HTTPException, Request
+from sqlalchemy import Connection
 
 from exfilwatch.appliance.archive.searching.answers import ArchivedQuery, Coverage, Step, Totals
 from exfilwatch.appliance.archive.searching.hunt import Archive, Hunt
-from exfilwatch.appliance.store import typed
+from exfilwatch.appliance.store import cases, near_misses, typed
+from exfilwatch.detector.evidence.near_misses import NearMiss
 from exfilwatch.detector.thresholds import FLAGGED
 from exfilwatch.sensor import hosts
+from exfilwatch.sensor.errors import InputError
 
 OFF = "The archive is turned off, so new queries are not kept. Set archive.enabled to turn it on."
 _QUERIES = 100  # the latest
@@ -47,19 +50,33 @@ def is_off(request: Request) -> bool:
     return not request.app.state.settings.archive.enabled
 
 
-def guess(text: str) -> dict[str, str]:
+def nearest_misses(connection: Connection) -> list[NearMiss]:
+    """Without the channels of fellow victims, which are in a case although their scores fell short."""
+
+    def is_in_a_case(miss: NearMiss) -> bool:
+        wanted = cases.Filter("open", domain=miss.domain or "", client=miss.client)
+        return bool(miss.domain and cases.count(connection, wanted))
+
+    return [miss for miss in near_misses.read(connection) if not is_in_a_case(miss)]
+
+
+def guess(text: str, address_named: Callable[[str], str | None] = lambda _: None) -> dict[str, str]:
     """Whether each word of a search is a client or a domain. A page that finds nothing offers the other.
+
+    Raises InputError for two of a kind, of which only one could be searched for.
 
     >>> guess("10.1.0.0/16 Example[.]com"), guess("laptop-7")
     ({'client': '10.1.0.0/16', 'domain': 'example.com'}, {'client': 'laptop-7'})
     """
-    found = {}
+    if address := address_named(text):  # a name may have spaces
+        return {"client": address}
+    found: dict[str, str] = {}
     for word in text.split():
-        name = typed.plain(word)
-        if hosts.address_of(name) or typed.network(name) or "." not in name:
-            found["client"] = name
-        else:
-            found["domain"] = name
+        address = address_named(word)
+        name = address or typed.plain(word)
+        is_client = address or hosts.address_of(name) or typed.network(name) or "." not in name
+        if found.setdefault("client" if is_client else "domain", name) != name:
+            raise InputError("the archive is searched for one domain, one host, or one of each")
     return found
 
 

@@ -44,6 +44,7 @@ _TEMPLATES.filters |= {
     "figure": figure,
     "host": lambda client, directory: directory.describe(client),  # `client | host(directory)`
     "moment": formatting.moment,
+    "nothing_left": wording.nothing_left,
     "number": "{:,.0f}".format,
     "payload": wording.payload,
     "percent": percent,

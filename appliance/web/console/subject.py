@@ -11,7 +11,8 @@ import numpy as np
 from fastapi import HTTPException
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.store import context, labels, queue
+from exfilwatch.appliance.incident.findings import quiet_fellows
+from exfilwatch.appliance.store import cases, context, labels, queue
 from exfilwatch.appliance.store.context import History, Usual
 from exfilwatch.appliance.store.labels import LabelSummary
 from exfilwatch.appliance.store.queue import Item
@@ -55,10 +56,16 @@ class Subject(NamedTuple):
     histories: dict[str, History]
     comparisons: list[Comparison]
     labels: list[LabelSummary]  # every one, oldest first
+    quiet_fellows: list[str]  # clients that only asked under the zones
 
     @property
     def in_force(self) -> list[LabelSummary]:
         return labels.in_force(self.labels)
+
+    @property
+    def senders(self) -> list[str]:
+        """The clients whose queries the totals count."""
+        return [client for client in self.item.clients if client not in self.quiet_fellows]
 
 
 def item_of(connection: Connection, subject_id: str) -> Item:
@@ -79,8 +86,10 @@ def gather(connection: Connection, subject_id: str) -> Subject:
         if features and name in usual
     ]
     histories = context.histories(connection, item.domains[: context.DOMAINS_OF_CASE])
+    stored = cases.get(connection, item.id)
+    quiet = quiet_fellows(stored.case, [channel["client"] for channel in channels]) if stored else []
     return Subject(
-        item, channels, sent(channels), histories, comparisons, labels.history(connection, item.id)
+        item, channels, sent(channels), histories, comparisons, labels.history(connection, item.id), quiet
     )
 
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection
 
-from exfilwatch.appliance.incident.findings import Findings
+from exfilwatch.appliance.incident.findings import Findings, quiet_fellows
 from exfilwatch.appliance.store import blocks, cases, events, findings, hosts, labels
 from exfilwatch.appliance.store.cases import StoredCase
 from exfilwatch.appliance.web.reports.page import render
@@ -25,10 +25,13 @@ def case_page(connection: Connection, stored: StoredCase) -> bytes:
     case = stored.case
     found = findings.get(connection, case.id) or Findings()
     zone = blocks.zone(connection)
+    quiet = quiet_fellows(case, [one.client for one in cases.evidence(connection, case.id)])
     return render(
         "case.html",
         case=case,
         verdict=stored.verdict,
+        quiet_fellows=quiet,
+        is_examined=found.is_examined,
         payloads=findings.list_payloads(connection, case.id),
         sightings={one.host: one for one in found.sightings},
         directory=hosts.Directory(connection),

@@ -36,6 +36,7 @@ def render(template: str, **values: Any) -> bytes:
         "figure": formatting.figure,
         "image": _image,
         "left": wording.left,
+        "nothing_left": wording.nothing_left,
         "number": "{:,}".format,
         "payload": wording.payload,
         "percent": formatting.percent,

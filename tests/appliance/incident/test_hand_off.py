@@ -7,7 +7,7 @@ import stix2
 from stix2patterns.v21.pattern import Pattern
 
 from exfilwatch.appliance.incident import stix, wording
-from exfilwatch.appliance.store import audit, hosts
+from exfilwatch.appliance.store import audit, cases, hosts
 from exfilwatch.detector.cases.case import Origin
 from exfilwatch.sensor.errors import InputError
 from support.commands import refusal, run
@@ -66,6 +66,20 @@ def test_a_hostile_zone_stays_one_string_of_a_valid_pattern():
 )
 def test_a_case_says_how_it_was_answered(responses, said):
     assert wording.answers(replace(case_and_evidence()[0], responses=responses, received=1200)) == said
+
+
+def test_a_source_that_gives_only_codes_is_not_said_to_show_that_nothing_came_in():
+    case = replace(case_and_evidence()[0], received=0)
+    assert wording.answers(replace(case, responses={"NOERROR": 5})).endswith("doesn't show their size")
+    assert wording.answers(replace(case, responses={"NXDOMAIN": 5})).endswith("0 bytes came in")
+
+
+def test_names_that_were_not_read_yet_are_not_said_to_hold_nothing(desk, tmp_path):
+    case = desk.call(cases.save, *case_and_evidence())
+    flags = "--report", tmp_path / "c.html", "--extract", tmp_path / "out"
+    said = run("export", case.id, *flags, "--state", desk.state).stderr
+    assert "not been put back together yet" in said
+    assert "not been put back together yet" in (tmp_path / "c.html").read_text()
 
 
 @pytest.mark.parametrize(

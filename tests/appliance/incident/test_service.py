@@ -38,6 +38,7 @@ def test_many_fellows_prevent_no_block_but_a_visitor_does_until_an_admin_overrid
         case = service.await_case("shop.com")
         service.wait(lambda: len(service.cases()[0].clients) == 7, "the fellows")
         assert service.shell("block", case.id, "--dry-run").startswith("would block t.shop.com")
+        assert "10.0.1.5" in service.command("block", case.id, "--dry-run").stderr
 
         append(log, ["www.t.shop.com"], OTHER, start=1.7e9 + 200)
         service.wait(lambda: service.cases()[0].visitors == [OTHER], "the visitor")

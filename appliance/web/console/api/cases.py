@@ -8,8 +8,10 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
+from sqlalchemy import Connection
 
 from exfilwatch.appliance.cli.output.scores_csv import cell
+from exfilwatch.appliance.incident import host_names
 from exfilwatch.appliance.store import cases, labels, queue
 from exfilwatch.appliance.web.console import subject
 from exfilwatch.appliance.web.console.access import Store
@@ -68,10 +70,11 @@ class _Wanted(Given):
     until: TypedTime | None = None
     limit: int = Field(100, ge=1, le=1000)
 
-    def to_filter(self) -> cases.Filter:
+    def to_filter(self, connection: Connection) -> cases.Filter:
         since = self.since.timestamp() if self.since else None
         until = self.until.timestamp() if self.until else None
-        return cases.Filter(text=self.q, domain=self.domain, client=self.client, since=since, until=until)
+        typed = cases.Filter(text=self.q, domain=self.domain, client=self.client, since=since, until=until)
+        return host_names.in_filter(connection, typed)
 
 
 class _OfQueue(_Wanted):
@@ -89,14 +92,16 @@ class _OfCases(_Wanted):
 def list_queue(database: Store, wanted: Annotated[_OfQueue, Query()]) -> Any:
     """Cases and reviews, in the order of the Queue page."""
     with database.reading() as connection:
-        return queue.find(connection, wanted.view, wanted.to_filter(), wanted.limit, wanted.offset)
+        return queue.find(connection, wanted.view, wanted.to_filter(connection), wanted.limit, wanted.offset)
 
 
 @router.get("/cases", response_model=list[Case])
 def list_cases(database: Store, wanted: Annotated[_OfCases, Query()]) -> Any:
     """Those with the latest queries first."""
-    narrowed = replace(wanted.to_filter(), state=wanted.state or "", verdict=wanted.verdict or "")
     with database.reading() as connection:
+        narrowed = replace(
+            wanted.to_filter(connection), state=wanted.state or "", verdict=wanted.verdict or ""
+        )
         found = cases.find(connection, narrowed, wanted.limit, wanted.offset, "latest")
     return [vars(stored.case) | {"kind": "case", "verdict": stored.verdict} for stored in found]
 

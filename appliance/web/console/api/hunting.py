@@ -9,7 +9,7 @@ from pydantic import Field
 from exfilwatch.appliance.archive.searching import answers, channel_review
 from exfilwatch.appliance.archive.searching.hunt import Hunt
 from exfilwatch.appliance.archive.searching.search import Search
-from exfilwatch.appliance.store import near_misses
+from exfilwatch.appliance.incident import host_names
 from exfilwatch.appliance.web.console import lookups
 from exfilwatch.appliance.web.console.access import Analyst, Store
 from exfilwatch.appliance.web.console.api.shapes import Done, Given, Shown, Time, TypedTime, Word
@@ -92,7 +92,8 @@ class OpenedReview(Done):
 class _Asking:
     """One request's search of the archive, which goes into the audit log."""
 
-    def __init__(self, request: Request, archive: Searched, caller: Analyst) -> None:
+    def __init__(self, request: Request, database: Store, archive: Searched, caller: Analyst) -> None:
+        self._database = database
         self._request = request
         self._archive = archive
         self._caller = caller
@@ -102,7 +103,8 @@ class _Asking:
             raise InputError("give a domain, a client or both")
         since = wanted.since.timestamp() if wanted.since else None
         until = wanted.until.timestamp() if wanted.until else None
-        search = Search.of(wanted.domain, wanted.client, since, until)
+        with self._database.reading() as connection:
+            search = host_names.in_search(connection, Search.of(wanted.domain, wanted.client, since, until))
         found, coverage, is_cut = question(self._archive.hunt(self._caller.name, search))
         off = [lookups.OFF] if lookups.is_off(self._request) else []
         return {
@@ -147,7 +149,7 @@ def find_steps(asking: Asking, wanted: Annotated[_Stepped, Query()]) -> Any:
 def list_near_misses(database: Store) -> Any:
     """The channels that have come closest to a case without opening one."""
     with database.reading() as connection:
-        return near_misses.read(connection)
+        return lookups.nearest_misses(connection)
 
 
 @router.post("/reviews", status_code=201)

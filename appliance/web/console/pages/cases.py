@@ -60,7 +60,7 @@ def case_page(request: Request, database: Store, subject_id: str) -> Response:
             activity=_activity(connection, found, done),
             responses=done,
             payloads=findings.list_payloads(connection, subject_id),
-            is_examined=bool(examined.queries),
+            is_examined=examined.is_examined,
             sightings={one.host: one for one in examined.sightings},
             suggested_entry=coverage.suggested_entry(found.item),
             domains_shown=context.DOMAINS_OF_CASE,
@@ -73,8 +73,11 @@ def preview(database: Store, subject_id: str) -> Response:
         found = subject.gather(connection, subject_id)
         done = responses.to_items(connection, [found.item])[subject_id]
         stored = cases.get(connection, subject_id)
-    left = wording.left(stored.case) if stored else ""
-    return rendering.fragment("preview.html", left=left, subject=found, responses=done)
+        left = wording.left(stored.case) if stored else ""
+        directory = hosts.Directory(connection)
+        return rendering.fragment(
+            "preview.html", left=left, subject=found, responses=done, directory=directory
+        )
 
 
 @router.get("/parts/payload/{case_id}/{number}", dependencies=[OWN_SITE])
@@ -123,6 +126,7 @@ def _block_dialog(
             stored={block.name: block for block in blocks.listed(connection)},
             overridable=[target.name for target in targets if actions.can_be_overridden(target)],
             is_admin=caller.role == "admin",
+            fellows=found.case.fellows if found else [],
             visitors=found.case.visitors if found else [],
             directory=hosts.Directory(connection),
         )

@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from exfilwatch.appliance.archive.searching.search import LAST_TIME, Search
-from exfilwatch.appliance.store import hosts, near_misses, queue, typed
+from exfilwatch.appliance.store import hosts, queue, typed
 from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.store.database import Database
 from exfilwatch.appliance.web.console import lookups, rendering
@@ -51,8 +51,7 @@ class Sought(BaseModel):
         if not self.q.strip():
             return self.model_copy(update={"q": ""})
         with database.reading() as connection:
-            address = hosts.Directory(connection).address_named(self.q)
-        meant = {"client": address} if address else lookups.guess(self.q)
+            meant = lookups.guess(self.q, hosts.Directory(connection).address_named)
         return self.model_copy(update={"q": ""} | meant)
 
     def query(self, **changed: object) -> str:
@@ -69,13 +68,18 @@ class Sought(BaseModel):
 
 @router.get("/hunt")
 def hunt_page(request: Request, database: Store, sought: Annotated[Sought, Query()]) -> Response:
+    error = ""
     if sought.q:
-        return RedirectResponse(f"/hunt?{sought.guessed(database).query()}", 303)
+        try:
+            return RedirectResponse(f"/hunt?{sought.guessed(database).query()}", 303)
+        except InputError as refusal:  # told above the box, which keeps the text
+            error = str(refusal)
     with database.reading() as connection:
-        if sought.is_empty:
+        if sought.is_empty or error:
             off = lookups.OFF if lookups.is_off(request) else ""
+            misses = lookups.nearest_misses(connection)
             return rendering.page(
-                request, connection, "hunt.html", misses=near_misses.read(connection), off=off
+                request, connection, "hunt.html", misses=misses, off=off, q=sought.q, error=error
             )
         wanted = Filter(domain=sought.domain, client=sought.client, since=sought.since, until=sought.until)
         found = queue.find(connection, "all", wanted, _CASES + 1)
@@ -98,14 +102,23 @@ def lookups_part(
     caller: Analyst,
     typed_in: Annotated[Sought, Query()],
 ) -> Response:
-    sought = typed_in.guessed(database)
+    sought = typed_in
     found = None
     error = ""
     try:
+        sought = typed_in.guessed(database)
         found = lookups.gather(archive.hunt(caller.name, sought.to_search()))
     except ExfilwatchError as refusal:  # an outage too is told inside the page
         error = str(refusal)
     off = lookups.OFF if lookups.is_off(request) else ""
-    return rendering.fragment(
-        "lookups.html", sought=sought, found=found, error=error, off=off, FLAGGED=FLAGGED
-    )
+    with database.reading() as connection:
+        directory = hosts.Directory(connection)
+        return rendering.fragment(
+            "lookups.html",
+            sought=sought,
+            found=found,
+            error=error,
+            off=off,
+            directory=directory,
+            FLAGGED=FLAGGED,
+        )

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from exfilwatch.appliance.incident import host_names
 from exfilwatch.appliance.store import doubts, queue
 from exfilwatch.appliance.store.cases import Filter
 from exfilwatch.appliance.web.console import rendering, responses
@@ -40,8 +41,8 @@ class Search(BaseModel):
 
 @router.get("/")
 def queue_page(request: Request, database: Store, search: Annotated[Search, Query()]) -> Response:
-    wanted = search.to_filter()
     with database.reading() as connection:
+        wanted = host_names.in_filter(connection, search.to_filter())
         found = queue.find(connection, search.view, wanted, PAGE + 1, search.offset)
         return rendering.page(
             request,

@@ -7,8 +7,12 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from exfilwatch.appliance.store import audit, cases, events, hosts
+from exfilwatch.appliance.blocking import actions
+from exfilwatch.appliance.store import audit, cases, events, hosts, indicators, near_misses
+from exfilwatch.appliance.store.blocks import Target
 from exfilwatch.detector.cases.case import CaseEvent, Notice, Origin
+from exfilwatch.detector.evidence.near_misses import NearMiss
+from support.commands import run
 from support.console import PHONE, tab
 from support.incident import Desk, carrying, queries_of
 from support.stored import case_and_evidence
@@ -56,6 +60,43 @@ def test_only_a_download_has_the_content_and_it_is_audited(console, case):
     assert answer.headers["Content-Type"] == "application/octet-stream"
     assert answer.headers["Content-Disposition"].startswith("attachment")
     assert audited(console) == [("ana", "payload downloaded")]
+
+
+def test_a_fellow_is_not_said_to_have_sent_what_another_host_sent(console, case):
+    ana = console.user()
+    for path in (f"/cases/{case.id}", f"/parts/preview/{case.id}", f"/api/cases/{case.id}/report.html"):
+        senders, _, rest = ana.get(path).text.partition("sent about")
+        assert HOST in senders
+        assert "10.9.0.2" not in senders
+        assert "and 1 more" not in senders
+        assert "1 more host asked there too." in rest
+
+
+def test_the_block_dialog_names_the_fellows_since_they_prevent_no_block(console, case, monkeypatch):
+    monkeypatch.setattr(actions, "judge", lambda *_: [Target("leak.com", "t.leak.com", "")])
+    dialog = console.user().get(f"/parts/block/{case.id}").text
+    assert "10.9.0.2" in dialog.partition('id="fellows"')[2]
+
+
+def test_a_fellow_is_no_near_miss(console, case):
+    misses = [NearMiss(host, "leak.com", 0.4, 1, 9, START, "a.leak.com") for host in ("10.9.0.2", "10.9.0.3")]
+    console.write(near_misses.write, misses)
+    assert [one["client"] for one in console.user().get("/api/near-misses").json()] == ["10.9.0.3"]
+
+
+def test_the_case_of_a_listed_zone_shows_the_names_and_why_it_is_listed(console, tmp_path):
+    desk = Desk(console.database, tmp_path)
+    desk.call(indicators.add, ["evil.com"], "bob", "advisory 2291")
+    desk.send(queries_of(["beacon.evil.com"], HOST, START))
+    desk.turn(seconds=60)
+    ana = console.user()
+    page = ana.get(f"/cases/{desk.cases()[0].id}").text
+    assert "beacon" in page
+    assert "Listed by bob: advisory 2291" in page
+    assert "0 B" not in page
+    assert "Timeline" not in page
+    assert 'href="/hunt?domain=evil.com"' in ana.get("/blocks").text
+    assert "advisory 2291" in run("indicators", "--state", tmp_path).stdout
 
 
 def test_only_an_admin_overrides_a_refusal(console):
