@@ -49,8 +49,7 @@ def learn(
             follow(traffic.score(part))
     follow(traffic.flush())
     loop.leave_past()
-    writer.collect(at_once=True)
-    writer.write_all()
+    writer.catch_up()
     traffic.past_end = loop.now
     log.info("past logs: %s queries, up to %s", f"{tally.queries:,}", iso_time(loop.now))
     for reason, count in tally.skipped.items():

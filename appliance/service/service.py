@@ -219,7 +219,9 @@ class Service:
         investigations = Investigations(self.database, self._folder, self._traffic.pipeline, self._health)
         stack.callback(investigations.wait)
         keeper = self.archiving.keeper
-        self._rescoring = RescoringJob(self.database, keeper.root, self._traffic.pipeline, self._health)
+        self._rescoring = RescoringJob(
+            self.database, keeper.root, self._traffic.pipeline, self._health, self._case_writer.catch_up
+        )
         stack.callback(self._rescoring.stop)
 
         period = self._settings.checkpoint_seconds

@@ -112,6 +112,11 @@ class CaseWriter:
         while self.is_behind:
             self.write()
 
+    def catch_up(self) -> None:
+        """Store every case and notice that the pipeline has now."""
+        self.collect(at_once=True)
+        self.write_all()
+
     def describe(self) -> None:
         """Store what is usual here, if a case has changed or time has passed."""
         if self._has_saved or abs(self._pipeline.now - self._described_at) >= _USUAL_SECONDS:

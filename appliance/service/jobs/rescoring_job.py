@@ -1,6 +1,7 @@
 """After a swap, rescoring the archive in a process of its own, and opening the cases that it finds."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -19,11 +20,21 @@ log = logging.getLogger(__name__)
 
 
 class RescoringJob:
-    def __init__(self, database: Database, root: Path, pipeline: Pipeline, health: Health) -> None:
+    """`store_cases` writes all that the store lacks of the pipeline's cases, or raises StoreError."""
+
+    def __init__(
+        self,
+        database: Database,
+        root: Path,
+        pipeline: Pipeline,
+        health: Health,
+        store_cases: Callable[[], None],
+    ) -> None:
         self._database = database
         self._root = root
         self._pipeline = pipeline
         self._health = health
+        self._store_cases = store_cases
         self._done = ""  # checksums of models
         self._begun = ""
         self._call: SubprocessCall[list[list[Evidence]]] | None = None
@@ -69,6 +80,7 @@ class RescoringJob:
                 unknown = [[one for one in group if _is_unknown(connection, one)] for group in call.result]
             for channels in filter(None, unknown):
                 self._pipeline.cases.add_rescored(channels, self._pipeline.trusted_time)
+            self._store_cases()  # first, since work that is noted as done is not repeated after a crash
             log.info(
                 "the new model has rescored the archive; tunnels that no case had: %d",
                 sum(map(bool, unknown)),

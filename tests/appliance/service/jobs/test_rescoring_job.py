@@ -70,11 +70,18 @@ def test_a_new_model_opens_each_missed_case_once(tmp_path):
             with database.reading() as connection:
                 return keyvalue.get(connection, "rescored with")
 
-        job = RescoringJob(database, tmp_path / files.FOLDER, pipeline, Health(60, time.monotonic))
+        def store_cases():
+            assert rescored_with() == "an earlier model"  # or a crash now would lose the cases
+            stored.extend(pipeline.cases.take_notices())
+
+        stored = []
+        health = Health(60, time.monotonic)
+        job = RescoringJob(database, tmp_path / files.FOLDER, pipeline, health, store_cases)
         while rescored_with() != starter().checksum:
             job.work()
             time.sleep(0.05)
-    (notice,) = pipeline.cases.take_notices()
+    assert pipeline.cases.take_notices() == []
+    (notice,) = stored
     assert (notice.kind, notice.case.origin) == (CaseEvent.OPENED, Origin.RESCORED)
     assert (notice.case.domains, notice.case.clients) == (["missed.com"], ["10.0.0.1"])
     assert (notice.case.queries, notice.case.first) == (30, NOW - 2 * DAY)
