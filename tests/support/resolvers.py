@@ -6,6 +6,7 @@ Given an `upstream`, which is another of these, it forwards every query there in
 """
 
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -22,6 +23,7 @@ import pytest
 HOST = "127.0.0.1"
 ANSWER = "192.0.2.1"
 START_SECONDS = 20
+_PORTS = range(20_000, 32_768)  # below those that Linux gives to connections and to port 0
 PROBE = "ready"  # asked until the server answers, so it is in the log and in dnstap
 ROOT_ZONE = f"""\
 . 60 IN SOA ns. root. 1 60 60 60 60
@@ -129,14 +131,20 @@ def program(name):
 
 
 def free_port():
-    """For both TCP and UDP."""
-    while True:
-        with socket.create_server((HOST, 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
-            try:
-                udp.bind(tcp.getsockname())
-            except OSError:
-                continue
-            return tcp.getsockname()[1]
+    """For both TCP and UDP. No other test gets it while this process lives, even while nothing listens."""
+    for port in random.sample(_PORTS, len(_PORTS)):
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0exfilwatch tests, port {port}")  # an abstract name, which ends with its process
+            for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+                with socket.socket(type=kind) as trial:
+                    trial.bind((HOST, port))
+        except OSError:
+            claim.close()
+        else:
+            claim.detach()  # which leaves it open
+            return port
+    pytest.fail("no port is free")
 
 
 @contextmanager

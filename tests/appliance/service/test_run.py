@@ -8,6 +8,7 @@ import urllib.request
 import pytest
 
 from exfilwatch.appliance.store import audit
+from support.resolvers import free_port
 from support.service import append, exfilwatch, running, stepped, tunnel_names
 
 
@@ -164,7 +165,7 @@ def test_a_clean_stop_loses_nothing(tmp_path):
         assert service.status().stopped
         assert not service.cases()
     append(log, tunnel_names("leak47.com", 20)[2:], start=time.time() + 60)
-    secret = f"{service.url}/hunter2"  # the port that the first run has just given up
+    secret = f"http://127.0.0.1:{free_port()}/hunter2"
     with running(
         tmp_path, settings=f'{settings}daily_reviews = 3\n[outputs]\nwebhook = "{secret}"'
     ) as service:
