@@ -92,10 +92,10 @@ class Fleet:
         return self.hub.status().counts.get("scored", 0)
 
     def await_scored(self, queries):
-        """And no more than that, with their cases stored."""
+        """And no more than that. Cases that merely grew may reach the store later."""
         self.wait(lambda: self.scored() >= queries, f"{queries} queries")
         written = self.hub.status().written
-        self.wait(lambda: self.hub.status().written > written + 2, "the store")
+        self.wait(lambda: self.hub.status().written > written + 2, "a later status")
         assert self.scored() == queries
 
     def await_shared(self, workers):

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -39,6 +39,19 @@ def succeeds(function, *arguments):
     return True
 
 
+def pulled(link, reader, count):
+    """A reader's messages, once there are at least so many. One pull may reach a replica that lags."""
+    messages = []
+
+    def has_all():
+        with suppress(LinkError):  # a new consumer is not known to every server yet
+            messages.extend(link.call(reader.pull))
+        return len(messages) >= count
+
+    wait(has_all, f"the messages of {reader.stream}")
+    return messages
+
+
 def certify(folder):
     """Returns a new certificate for 127.0.0.1 that is its own authority. Its key is beside it."""
     request = (
@@ -57,10 +70,7 @@ class Nats:
         self._server = server
         self.ca_file = certify(folder)
         self.processes = {}
-        ports = set()
-        while len(ports) < 6:
-            ports.add(free_port())
-        self._ports = list(ports)
+        self._ports = [free_port() for _ in range(6)]
         self.servers = [f"127.0.0.1:{port}" for port in self._ports[:3]]
 
     def start(self, node):

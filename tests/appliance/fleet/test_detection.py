@@ -41,6 +41,7 @@ def test_two_sensors_and_two_workers_open_the_cases_of_one_replay(postgres, tmp_
         fleet.send(files)  # before any worker runs, so that the sites' days are scored side by side
         fleet.start_workers("worker1", "worker2")
         fleet.await_scored(len(traffic()))
+        fleet.wait(lambda: essence(hub.listed("cases")) == expected, f"the cases {expected}")
         assert essence(hub.listed("cases")) == expected
         assert len(expected) >= 4
         assert {client.partition("@")[2] for case in hub.cases() for client in case.clients} == set(files)
@@ -79,12 +80,13 @@ def test_labels_in_the_console_lead_to_a_swap_on_every_worker(postgres, tmp_path
     def versions():
         return [worker.version for worker in fleet.hub.status().fleet.workers]
 
-    def label_waiting(analyst, verdict):
-        labels = [
-            {"subject": one["id"], "verdict": verdict}
+    def label_waiting(analyst, *verdicts):
+        truth = [
+            {"subject": one["id"], "verdict": "exfil" if one["domain"] in drifting.TUNNELS else "benign"}
             for one in hub.listed("reviews")
-            if (one["domain"] in drifting.TUNNELS) == (verdict == "exfil")
         ]
+        labels = [one for verdict in verdicts for one in truth if one["verdict"] == verdict]
+        assert {one["verdict"] for one in labels} == set(verdicts)
         assert analyst.post("/api/labels", json=labels).status_code == 201
 
     def flagged_by_workers_and_by_version(day, version):
@@ -112,8 +114,8 @@ def test_labels_in_the_console_lead_to_a_swap_on_every_worker(postgres, tmp_path
         analyst = console.user()
         label_waiting(analyst, "exfil")
         fleet.wait(lambda: hub.events("drift confirmed"), "drift")
-        label_waiting(analyst, "exfil")  # the lookalikes that those labels brought up
-        label_waiting(analyst, "benign")
+        # The lookalikes that those labels brought up, and the rest, with no retraining between the two.
+        label_waiting(analyst, "exfil", "benign")
         fleet.wait(lambda: versions() == [2, 2], "the swap")
         swapped, expected = flagged_by_workers_and_by_version(drifting.QUIET_DAYS + 1, 2)
         assert swapped == expected

@@ -21,7 +21,7 @@ from exfilwatch.detector.drift.diagnosis.quality import NO_ROOM
 from exfilwatch.sensor.errors import InputError
 from exfilwatch.sensor.tally import Tally
 from support.fleet import PARTITIONS, link_settings
-from support.fleet_servers import PASSWORDS, certify, nats_cluster, succeeds, wait
+from support.fleet_servers import PASSWORDS, certify, nats_cluster, pulled, succeeds, wait
 from support.fleet_traffic import traffic
 from support.resolvers import free_port
 
@@ -78,7 +78,8 @@ def test_a_sensor_hears_nothing_of_others(nats, inside):
             link.listen(subject, lambda _, data: heard.append(data))
         link.say("exfilwatch.site.paris.beat", b"")
         wait(lambda: succeeds(publish, oslo, "oslo"), "a message")
-        assert streams.site_of(inside.call(streams.Reader(STREAM, 0).pull)[-1].subject) == "oslo"
+        messages = pulled(inside, streams.Reader(STREAM, 0), stored(inside))
+        assert streams.site_of(messages[-1].subject) == "oslo"
         publish(link, "paris")
         wait(lambda: heard, "its own receipt")
     assert [json.loads(data)["seq"] for data in heard] == [stored(inside)]

@@ -78,6 +78,7 @@ def test_a_payload_and_a_fellow_come_from_the_archives_of_live_sensors(postgres,
         fleet.wait(lambda: fleet.scored() == 2, "both sites' first queries")
         fleet.wait(lambda: len(hub.status().fleet.sensors) == 2, "their heartbeats")
         append(logs["oslo"], ["8152.t.leak.com"], "10.0.0.8")
+        fleet.wait(lambda: fleet.scored() == 3, "the other host's query")  # a domain's hosts are counted once
         append(logs["paris"], carrying(KEY, "t.leak.com"), "10.0.0.7")
 
         def examined():

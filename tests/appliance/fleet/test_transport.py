@@ -9,7 +9,7 @@ from exfilwatch.appliance.fleet.transport import object_store, streams
 from exfilwatch.appliance.fleet.transport.link import Link, LinkError, store
 from exfilwatch.sensor.errors import InputError
 from support.fleet import link_settings
-from support.fleet_servers import nats_cluster, newer_nats, succeeds, wait
+from support.fleet_servers import nats_cluster, newer_nats, pulled, succeeds, wait
 
 pytestmark = pytest.mark.system
 
@@ -63,7 +63,7 @@ def test_a_stream_that_is_made_anew_is_read_from_its_start_and_not_trimmed(link)
     for _ in range(5):
         send(link, b"old")
     running = streams.Reader(STREAM, 0)
-    assert len(link.call(running.pull)) == 5
+    assert len(pulled(link, running, 5)) == 5
     restored = streams.Reader(STREAM, running.position, running.epoch)
     make_anew(link)
     for _ in range(6):
@@ -71,7 +71,7 @@ def test_a_stream_that_is_made_anew_is_read_from_its_start_and_not_trimmed(link)
     streams.trim(link, STREAM, old_epoch, 5)
     assert not succeeds(link.call, running.pull)  # its consumer went with the stream
     for reader in (running, restored):
-        assert [message.data for message in link.call(reader.pull)] == [b"new"] * 6
+        assert [message.data for message in pulled(link, reader, 6)] == [b"new"] * 6
 
 
 def test_streams_that_nats_has_no_room_for_are_refused_with_their_size(nats, link):

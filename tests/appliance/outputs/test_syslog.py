@@ -72,7 +72,8 @@ def test_over_tls_each_message_follows_its_length(pki, server_tls):
     assert not rest
 
 
-def test_a_server_that_hangs_up_by_itself_has_not_taken_them_even_if_it_read_them():
+def test_a_server_that_hangs_up_by_itself_has_not_taken_them_even_if_it_read_them(monkeypatch):
+    monkeypatch.setattr("exfilwatch.appliance.outputs.syslog._REJECTION_SECONDS", 60)  # however slow we are
     with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
         sending = pool.submit(Syslog(f"tcp://127.0.0.1:{server.getsockname()[1]}", UNUSED).send, MESSAGES)
         with server.accept()[0] as connection:

@@ -22,6 +22,17 @@ def small_disk(tmp_path):
         yield disk
 
 
+def await_on_a_full_disk(service, text):
+    """The disk is filled again at each look, since a checkpoint that fails gives its room back."""
+
+    def is_logged():
+        is_there = text in service.log()
+        fill(service.state.parent / "filler")
+        return is_there
+
+    service.wait(is_logged, text)
+
+
 @pytest.mark.system
 def test_a_full_disk(tmp_path, small_disk):
     log = tmp_path / "dns.csv"
@@ -33,17 +44,14 @@ def test_a_full_disk(tmp_path, small_disk):
         service.wait((state / "checkpoint.zip").exists)
         with service.database.reading() as connection:  # or SQLite would reuse the room that its log has
             connection.execute(schema.key_values.select()).all()
-            service.wait(
-                lambda: fill(small_disk / "filler") or "disk is full; detection goes on" in service.log()
-            )
+            await_on_a_full_disk(service, "disk is full; detection goes on")
             append(log, tunnel_names("during.com"))
-            service.wait(
-                lambda: "case opened, but is not stored yet: 10.0.0.7 to during.com" in service.log()
-            )
+            await_on_a_full_disk(service, "case opened, but is not stored yet: 10.0.0.7 to during.com")
             refused = service.command("allow", "x.com", "--reason", "x" * 100_000)
             assert refused.returncode == 1
             assert refused.stderr.endswith("disk is full\n")
         (small_disk / "filler").unlink()
+        append(log, ["example.com"])  # if the archive has failed too, only its next write ends that problem
         service.wait(lambda: service.await_case("during.com").queries == 30 and not service.status().problems)
         assert len(service.events("opened")) == 2
         assert [entry.verdict for entry in service.read(labels.history, before.id)] == ["exfil"]
@@ -74,12 +82,24 @@ def test_restarts_on_a_full_disk_go_on_detecting(tmp_path, small_disk):
         assert "daily_reviews: from 10 to 3" in [one.detail for one in service.read(audit.latest, 100)]
 
 
-def test_a_locked_store(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "BUSY_SECONDS", 0.2)
+@contextlib.contextmanager
+def locked_by_an_operator(service):
+    """Only meanwhile do writes give up soon, or the service's own threads could fail one another."""
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        contextlib.closing(sqlite3.connect(service.state / "exfilwatch.db", timeout=60)) as operator,
+    ):
+        operator.execute("BEGIN IMMEDIATE")
+        patch.setattr(database, "BUSY_SECONDS", 0.2)
+        service.database.close()  # since a connection keeps the patience that it was opened with
+        yield
+    service.database.close()
+
+
+def test_a_locked_store(tmp_path):
     log = tmp_path / "dns.csv"
     with stepped(tmp_path, follow=[log]) as service:
-        with contextlib.closing(sqlite3.connect(service.state / "exfilwatch.db", timeout=60)) as operator:
-            operator.execute("BEGIN IMMEDIATE")
+        with locked_by_an_operator(service):
             for domain in ("before.com", "during.com"):  # the service finds out that it is locked
                 append(log, tunnel_names(domain))
                 service.wait(lambda domain=domain: f"not stored yet: 10.0.0.7 to {domain}" in service.log())

@@ -144,12 +144,14 @@ def test_labels_lead_to_a_swap_that_loses_and_doubles_no_query(alarmed, tmp_path
             service.wait(lambda: service.status().standing == "training")
             scored = service.status().counts["scored"]
             for pid in service.wait(lambda: children(service)):
-                os.kill(pid, signal.SIGKILL)
+                with suppress(ProcessLookupError):  # a diagnosis, which has just ended
+                    os.kill(pid, signal.SIGKILL)
             (failure,) = service.wait(lambda: service.events("training failed"))
             assert failure.message == "its process ended with signal 9; the current model stays"
             service.await_scored(scored + 100)
             service.wait(lambda: service.events("model swapped") or service.events("model rejected"))
             service.await_scored(alarmed.queries + len(written))
+        service.await_scored(alarmed.queries + len(written))  # the last lines too, since a stop reads no more
         assert [(one["number"], one["current"]) for one in service.listed("models")] == [
             (1, False),
             (2, True),

@@ -184,6 +184,7 @@ def test_hostile_names_stay_text_lead_to_their_pages_and_fit_a_phone(archived, b
 
         page.set_viewport_size(PHONE)
         page.get_by_role("link", name="Hunt").click()
+        page.wait_for_url("**/hunt")  # and for its styles
         check()
         page.get_by_role("link", name=SHOWN_CLIENT).click()
         expect(page.locator("#domains tbody tr")).to_have_count(2)

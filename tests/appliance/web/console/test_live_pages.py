@@ -32,6 +32,7 @@ def give_password(console, name):
 
 
 def sign_in(page, name, password=PASSWORD):
+    expect(page.locator("h1")).to_have_text("Sign in")
     page.get_by_label("Name").fill(name)
     page.get_by_label("Password").fill(password)
     button(page, "Sign in").click()
@@ -118,7 +119,13 @@ def test_typed_text_outlasts_banners_new_clients_and_the_end_of_a_session(filled
         expect(page.locator("#problems")).to_contain_text("The webhook fails")
         page.keyboard.type(" thought")
         sessions = schema.credentials.delete().where(schema.credentials.c.kind == "session")
-        filled.write(lambda connection: connection.execute(sessions))
+
+        def end_the_session(route):
+            """No sooner, or the page's own update could find out first and leave before the click."""
+            filled.write(lambda connection: connection.execute(sessions))
+            route.continue_()
+
+        page.route("**/api/comments", end_the_session, times=1)
         button(page, "Comment").click()
         sign_in(page, "ana")
         expect(page.locator("textarea")).to_have_value("half a thought")
