@@ -53,7 +53,7 @@ class Reading(NamedTuple):
 def census(pipeline: Pipeline) -> Census:
     channels = candidates(pipeline.evidence, pipeline.now - WINDOW)
     margin = margin_of(pipeline.model, pipeline.evidence, channels)
-    return Census(float(margin.bits[margin.is_inside].sum()), float(margin.bits.sum()), len(channels.slot))
+    return Census(margin.bits_inside, float(margin.bits.sum()), len(channels.slot))
 
 
 @dataclass

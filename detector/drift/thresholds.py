@@ -9,7 +9,9 @@ class DriftThresholds(NamedTuple):
     # The margin.
     member_score: float = 0.6  # from which one member disputes that a channel is ordinary
     suspect_share: float = 0.25  # of its names, from which the forest itself is unsure of a channel
-    usual_discount: float = 0.1  # the weight of information in names that are local or of a known shape
+    usual_discount: float = 0.1  # the weight of information in local names, known shapes and routine channels
+    burst_seconds: float = 600  # within which a routine burst is over
+    burst_names: int = 500  # distinct ones, from which a burst is routine no longer
 
     # The monitor.
     warm_up: float = 3 * DAY  # seconds of traffic: a day to fill the first window, and two of reference
