@@ -34,7 +34,7 @@ BY_REVIEWS = (*RECOVERS, at_most("first_alarm_day", 42), at_most("labels", 30))
 LEARNED = (
     at_most("recall_static", CAUGHT),  # or there is nothing to learn
     at_most("recovered_day", 12),
-    at_most("labels_of_family", 10),
+    at_most("labels_of_new_traffic", 10),
     at_least("recall_retrained", CAUGHT),
     NO_WORSE,
 )

@@ -228,8 +228,13 @@ def left_out(seed: int, family: str) -> Figures:
     taught = [one.labels for one in versions if one.ts < back][-1:]
     began = traffic.network.midnight(traffic.training_days + traffic.drift_day - 1)
     given = [one for one in design.store.labels if one.ts >= began and any(one.id in ids for ids in taught)]
-    of_family = [one for one in given if one.verdict == "exfil" and one.evidence[0].last >= began]
-    return figures | {"labels_until_swap": len(given), "labels_of_family": len(of_family)}
+    # The first morning's queue holds only the day before, when there was no attack to find.
+    since_attack = [one for one in given if one.evidence[0].last >= began]
+    return figures | {
+        "labels_until_swap": len(given),
+        "labels_of_new_traffic": len(since_attack),
+        "labels_of_family": sum(one.verdict == "exfil" for one in since_attack),
+    }
 
 
 @cache
