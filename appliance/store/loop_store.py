@@ -79,6 +79,11 @@ class LoopStore:
         self._reviews = (self._reviews + reviews)[-_REVIEWS_KEPT:]
         self.defer(partial(stored_reviews.add, asked=reviews))
 
+    def update_reviews(self, reviews: list[Review]) -> None:
+        by_id = {review.id: review for review in reviews}
+        self._reviews = [by_id.get(review.id, review) for review in self._reviews]
+        self.defer(partial(stored_reviews.update, grown=reviews))
+
     def remove_reviews(self, ids: Collection[str]) -> None:
         self._reviews = [review for review in self._reviews if review.id not in ids]
         self.defer(partial(stored_reviews.remove, ids=ids))

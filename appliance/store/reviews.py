@@ -18,9 +18,14 @@ class StoredReview(NamedTuple):
 def add(connection: Connection, asked: Iterable[Review]) -> None:
     for review in asked:
         if not connection.scalar(select(reviews.c.id).where(reviews.c.id == review.id)):
-            channel = {name: getattr(review.evidence, name) for name in ("client", "domain", "first", "last")}
-            row = vars(review) | channel | {"evidence": blobs.pack_evidence([review.evidence])}
-            connection.execute(reviews.insert(), row)
+            connection.execute(reviews.insert(), _row(review))
+
+
+def update(connection: Connection, grown: Iterable[Review]) -> None:
+    """But for any that has been labelled meanwhile, which stays as the analyst saw it."""
+    for review in grown:
+        unlabelled = reviews.update().where(reviews.c.id == review.id, reviews.c.verdict.is_(None))
+        connection.execute(unlabelled.values(_row(review)))
 
 
 def remove(connection: Connection, ids: Collection[str]) -> None:
@@ -57,6 +62,11 @@ def is_waiting(latest: status.Status | None) -> ColumnElement[bool]:
     """The condition that a review has no label, and has not lapsed by the time of the latest traffic."""
     since = (latest.traffic_time or 0) - REVIEW_LIFE if latest else 0
     return reviews.c.verdict.is_(None) & (reviews.c.asked >= since)
+
+
+def _row(review: Review) -> dict[str, Any]:
+    channel = {name: getattr(review.evidence, name) for name in ("client", "domain", "first", "last")}
+    return vars(review) | channel | {"evidence": blobs.pack_evidence([review.evidence])}
 
 
 def _stored(row: Row[Any]) -> StoredReview:

@@ -94,6 +94,24 @@ class Asking:
         if caught:
             self._context.store.remove_reviews(caught)
 
+    def keep_current(self) -> None:
+        """Give each waiting review what its channel has sent since.
+
+        A tunnel may be asked about in its first minutes, and labelled the next morning. Those first few
+        names say little to an analyst, and would teach a model little.
+        """
+        store = self._context.pipeline.evidence
+        grown = []
+        for review in self.waiting():
+            slot = None if review.why == ReviewKind.HUNTED else store.find(review.evidence)
+            if slot is None:
+                continue
+            latest = store.get(slot)
+            if latest.first == review.evidence.first and latest.names > review.evidence.names:
+                grown.append(replace(review, evidence=latest))
+        if grown:
+            self._context.store.update_reviews(grown)
+
     def note_past_day(self) -> None:
         """Of past logs: choose the day's best now, while its evidence is still kept."""
         if self.daily and self._context.has_traffic:

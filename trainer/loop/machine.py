@@ -23,7 +23,7 @@ from exfilwatch.trainer.loop.retraining import Job, Outcome
 from exfilwatch.trainer.loop.state import State
 from exfilwatch.trainer.loop.swapping import Swapping
 
-_REVIEW_STEP = 300.0  # seconds of traffic between two looks at whether waiting reviews are still needed
+_REVIEW_STEP = 300.0  # seconds of traffic between two looks at the channels of waiting reviews
 
 
 class Loop:
@@ -103,6 +103,7 @@ class Loop:
         if review_step != self._review_step:
             self._review_step = review_step
             self.asking.withdraw_caught()
+            self.asking.keep_current()
         step = int(self.now // STEP)
         last = self.state.step
         if self._context.has_traffic and (last is None or step > last):

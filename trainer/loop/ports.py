@@ -45,6 +45,9 @@ class Store(Protocol):
 
     def add_reviews(self, reviews: list[Review]) -> None: ...
 
+    def update_reviews(self, reviews: list[Review]) -> None:
+        """Each takes the place of the review with its id."""
+
     def remove_reviews(self, ids: Collection[str]) -> None: ...
 
     def add_reading(self, reading: Reading) -> None: ...
@@ -85,6 +88,10 @@ class MemoryStore:
 
     def add_reviews(self, reviews: list[Review]) -> None:
         self.reviews += reviews
+
+    def update_reviews(self, reviews: list[Review]) -> None:
+        by_id = {review.id: review for review in reviews}
+        self.reviews = [by_id.get(review.id, review) for review in self.reviews]
 
     def remove_reviews(self, ids: Collection[str]) -> None:
         self.reviews = [review for review in self.reviews if review.id not in ids]

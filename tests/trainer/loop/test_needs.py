@@ -78,6 +78,19 @@ def test_a_review_leaves_the_queue_when_the_model_puts_its_channel_in_a_case():
     assert [review.id for review in site.store.reviews] == others
 
 
+def test_a_waiting_review_gains_what_its_channel_sends_later():
+    site = Site(blind())
+    site.review("waiting.com")
+    site.label(site.review("answered.com", "10.0.0.10"), "benign")
+    before = [review.evidence.names for review in site.store.reviews]
+    for domain, client in (("waiting.com", "10.0.0.9"), ("answered.com", "10.0.0.10")):
+        feed(site.pipeline, wordy(domain, client, site.loop.now + 600, count=40))
+    site.loop.tick()
+    waiting, answered = site.store.reviews
+    assert waiting.evidence.names > before[0] + 10
+    assert answered.evidence.names == before[1]
+
+
 def test_a_review_stays_though_another_label_put_its_channel_in_a_case():
     site = Site(blind())
     first = site.review("missed.com")
