@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 
 from exfilwatch.sensor.kernels.cache import KernelCache
-from exfilwatch.sensor.kernels.linking import LinkedOnly
+from exfilwatch.sensor.kernels.linking import Lean, LinkedOnly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -49,7 +49,7 @@ class _Compiled:
 
     @cached_property
     def _for_python(self) -> Any:
-        dispatcher = self._dispatcher()
+        dispatcher = self._dispatcher(pipeline_class=Lean)
         dispatcher._cache = KernelCache(self._function)
         return dispatcher
 

@@ -1,16 +1,40 @@
-"""A compiler for functions that only kernels call.
+"""Two compilers that leave out the parts of numba's work which kernels don't need.
 
 numba optimises every function twice and makes machine code of it, and then does so again in each caller,
-up to the kernel that Python calls. This compiler leaves all but a first tidying to that last kernel.
+up to the kernel that Python calls. `LinkedOnly` leaves all but a first tidying to that last kernel.
 """
 
 from typing import Any
 
+from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+# These search each function for what no kernel has: `with`, closures, array expressions and unrolled loops.
+_IDLE_PASSES = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.RewriteSemanticConstants,
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralUnroll,
+    untyped_passes.LiteralPropagationSubPipelinePass,
+    typed_passes.InlineOverloads,
+    typed_passes.NopythonRewrites,
+)
 
-class LinkedOnly(Compiler):  # type: ignore[misc]
+
+class Lean(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [(step, title) for step, title in pipeline.passes if step not in _IDLE_PASSES]
+        return [pipeline]
+
+
+class LinkedOnly(Lean):
+    """For functions that only kernels call."""
+
     def __init__(self, typing_context: Any, target_context: Any, _: Any, *rest: Any) -> None:
         library = _Library(target_context.codegen(), "linked only")
         super().__init__(typing_context, target_context, library, *rest)
