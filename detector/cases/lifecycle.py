@@ -131,8 +131,11 @@ class Lifecycle(CaseTable):
         """Also when every place but the flood's own holds an open case."""
         if tips_in_flood(self.flood, ts):
             return True
+        most = CASES_KEPT - THRESHOLDS.flood_cases
+        if len(self._by_slot) < most:
+            return False
         is_open = (self._totals["ref"] != 0) & (ts - self._totals["alive"] <= THRESHOLDS.idle)
-        return int(np.count_nonzero(is_open)) >= CASES_KEPT - THRESHOLDS.flood_cases
+        return int(np.count_nonzero(is_open)) >= most
 
     def _leave_flood(self, slot: int, ts: float) -> None:
         flood = self._by_slot[self._store.case_of(slot) % CASES_KEPT]
