@@ -103,7 +103,9 @@ class Recorder:
         bounds = np.searchsorted(rows, starts)
         parts = [Recorded.empty()]
         for at in np.flatnonzero(np.diff(bounds)).tolist():
-            parts.append(held[at].take(rows[bounds[at] : bounds[at + 1]] - starts[at]))
+            own = rows[bounds[at] : bounds[at + 1]] - starts[at]
+            is_whole = len(own) == len(held[at].batch)  # the join's copy is then enough
+            parts.append(held[at] if is_whole else held[at].take(own))
         return Recorded.join(parts)
 
     def _keep(self, part: Recorded) -> None:
