@@ -22,6 +22,8 @@ EXFIL = 1
 NOT_SHOWN = -1  # the source shows no responses
 UNANSWERED = -2
 
+ORDINARY_NAME = 32  # bytes
+
 # A stray is a packet with a payload, sent to port 53, that is not DNS.
 STRAY = np.dtype([("ts", "f8"), ("client", "u8", 2), ("server", "u8", 2), ("size", "i8")])
 
@@ -86,6 +88,11 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def bulk(self) -> int:
+        """The memory that it takes, counted in queries of ordinary length."""
+        return max(len(self), len(self.names) // ORDINARY_NAME) + len(self.strays) + len(self.aliases)
 
     def name(self, row: int) -> bytes:
         return self.names[self.offsets[row] : self.offsets[row + 1]].tobytes()

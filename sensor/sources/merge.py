@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 MAX_BATCH = 32_768  # queries
 MAX_OPEN = 8  # further files that overlap these in time go through one temporary file
-MAX_POOL = 400_000  # queries and strays; past that, they leave whether or not it is their turn
+MAX_POOL = 400_000  # of `Batch.bulk`; past that, queries leave whether or not it is their turn
 
 _STEP = 8192  # queries that enter the pool at once from an open file
 _SPILLED_STEP = 256  # the same from a file past MAX_OPEN, of which there may be very many
@@ -167,26 +167,28 @@ class _Pool:
 
     def add(self, batch: Batch) -> None:
         self._batches.append(batch)
-        self._size += len(batch) + len(batch.strays)
+        self._size += batch.bulk
 
     def is_due(self) -> bool:
-        """Waits for as many new queries as old ones, so that sorting those again costs little."""
-        return self._size - self._kept >= max(MAX_BATCH, self._kept)
+        """Waits for enough new queries that sorting the old ones again costs little."""
+        return self._size - self._kept >= max(MAX_BATCH, min(self._kept, MAX_POOL // 4))
 
     def release(self, horizon: float) -> Batch:
         pooled = Batch.join(self._batches)
+        self._batches.clear()
         order = np.argsort(pooled.ts, kind="stable")
         strays = pooled.strays[np.argsort(pooled.strays["ts"], kind="stable")]
         count = int(np.sum(pooled.ts <= horizon))
         stray_count = int(np.sum(strays["ts"] <= horizon))
-        if self._size - count - stray_count > MAX_POOL:
+        kept = pooled.take(order[count:]).with_strays(strays[stray_count:]).with_own_aliases()
+        if kept.bulk > MAX_POOL:
+            kept = Batch.empty()
             count = len(pooled)
             stray_count = len(strays)
             if _OVERFLOW not in self._tally.warnings:
                 self._tally.warnings.append(_OVERFLOW)
-        kept = pooled.take(order[count:]).with_strays(strays[stray_count:]).with_own_aliases()
-        self._batches = [kept]
-        self._size = self._kept = len(kept) + len(kept.strays)
+        self._batches.append(kept)
+        self._size = self._kept = kept.bulk
         return pooled.take(order[:count]).with_strays(strays[:stray_count])
 
 

@@ -8,15 +8,14 @@ import numpy as np
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.sensor.formats.logs.skips import SourceReport
 
-WINDOW = 500_000  # queries held back, so that later ones can overtake them
-NAME_BYTES = 32  # longer names shrink the window, which bounds its memory
-PIECES = 32  # batches that a sorted window is cut into
+WINDOW = 500_000  # queries held back, so that later ones can overtake them; see `Batch.bulk`
+PIECES = 32  # batches that a window is cut into
 
 
 def in_time_order(batches: Iterable[Batch], report: SourceReport, window: int = WINDOW) -> Iterator[Batch]:
     """A query that is out of place by more than the window comes out late, with a warning."""
     latest = -np.inf
-    for batch in _reordered(batches, window):
+    for batch in _reordered(_gathered(batches, window // PIECES), window):
         if len(batch):
             if batch.ts[0] < latest:
                 report.warn(
@@ -28,33 +27,42 @@ def in_time_order(batches: Iterable[Batch], report: SourceReport, window: int = 
         yield batch
 
 
+def _gathered(batches: Iterable[Batch], least: int) -> Iterator[Batch]:
+    """None is empty. A log with long lines gives small batches, which take longer to score."""
+    parts = []
+    size = 0
+    for batch in batches:
+        if len(batch) or len(batch.strays):
+            parts.append(batch)
+            size += batch.bulk
+        if parts and size >= least:
+            yield Batch.join(parts)
+            parts = []
+            size = 0
+    if parts:
+        yield Batch.join(parts)
+
+
 def _reordered(batches: Iterable[Batch], window: int) -> Iterator[Batch]:
     held: deque[Batch] = deque()
     size = 0
     ordered = True
     for batch in batches:
-        if not len(batch) and not len(batch.strays):
-            continue
         ordered = ordered and _follows(batch, held)
         held.append(batch)
-        size += _size(batch)
+        size += batch.bulk
         # Sorting waits for a quarter of a window more, so that each query is sorted only a few times.
         if not ordered and size > window + window // 4:
             held = _sorted(held, window)
             ordered = True
-            size = sum(map(_size, held))
-        while ordered and size - _size(held[0]) >= window:
-            size -= _size(held[0])
+            size = sum(piece.bulk for piece in held)
+        while ordered and size - held[0].bulk >= window:
+            size -= held[0].bulk
             yield held.popleft()
     if not ordered:
         held = _sorted(held, window)
     while held:
         yield held.popleft()
-
-
-def _size(batch: Batch) -> int:
-    """How much of the window a batch takes, in queries of ordinary length."""
-    return max(len(batch), len(batch.names) // NAME_BYTES) + len(batch.strays) + len(batch.aliases)
 
 
 def _follows(batch: Batch, held: deque[Batch]) -> bool:

@@ -96,6 +96,13 @@ def test_past_its_limit_the_pool_is_emptied_with_a_warning(tmp_path, monkeypatch
     assert len(tally.warnings) == 1
 
 
+@pytest.mark.parametrize(("name", "warnings"), [("a.test", 0), (f"{'a' * 60}." * 4 + "test", 1)])
+def test_long_names_fill_the_pool_sooner(tmp_path, monkeypatch, name, warnings):
+    monkeypatch.setattr(merge, "MAX_POOL", 20_000)
+    _, tally = merged(write(tmp_path, [START + np.arange(40_000)] * 2, udp_frame(query(name))))
+    assert len(tally.warnings) == warnings
+
+
 def test_strays_and_aliases_are_kept(tmp_path):
     (tmp_path / "strays").mkdir()
     strays = write(tmp_path / "strays", [[START + 9, START + 50_000], [START + 20]], STRAY)

@@ -45,3 +45,9 @@ def test_strays_and_aliases_survive_sorting():
     batch, _ = ordered([late, Batch.from_queries([Query(1, "phone", "b")])], 500)
     assert [query.client for query in batch.to_queries()] == ["phone", "laptop"]
     assert batch.strays["ts"].tolist() == [5]
+
+
+def test_small_batches_are_joined():
+    source = batches(range(3000), size=10)
+    sizes = [len(batch) for batch in in_time_order(source, SourceReport("in.log", Tally()), 32_000)]
+    assert sizes == [1000, 1000, 1000]
