@@ -1,7 +1,7 @@
 """Every number between a query's score and a case that is set by hand, with its unit and meaning.
 
 Kernels compile these in. The monitor's and the reviews' numbers are in `drift.thresholds`, and the
-loop's in `trainer.loop.thresholds`, so that tuning those compiles nothing.
+loop's in `trainer.loop.learning.thresholds`, so that tuning those compiles nothing.
 """
 
 from typing import NamedTuple

@@ -10,7 +10,7 @@ from exfilwatch.appliance.store.loop_store import LoopStore
 from exfilwatch.detector.cases.case import Origin
 from exfilwatch.detector.drift.review import ReviewKind
 from exfilwatch.sensor.features.registry import FEATURES
-from exfilwatch.trainer.loop.lessons import lessons_from
+from exfilwatch.trainer.loop.learning.lessons import lessons_from
 from support.commands import run
 
 ALL = 10_000  # rows: more than any table of the fixture has

@@ -8,11 +8,11 @@ from functools import cache
 from exfilwatch.detector.drift.review import Review, ReviewKind
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Batch, Query
-from exfilwatch.trainer.loop.gate import Ruling
 from exfilwatch.trainer.loop.labels import Label
+from exfilwatch.trainer.loop.learning.gate import Ruling
+from exfilwatch.trainer.loop.learning.retraining import Outcome, retrain
 from exfilwatch.trainer.loop.machine import Loop
 from exfilwatch.trainer.loop.ports import MemoryStore
-from exfilwatch.trainer.loop.retraining import Outcome, retrain
 from exfilwatch.trainer.loop.state import State
 from exfilwatch.trainer.study.analyst import Analyst
 from exfilwatch.trainer.study.first_models import loud_model

@@ -8,9 +8,7 @@ from those in force whenever one comes. So taking a label back takes back all th
     effects          what they do to the pipeline: quiet behaviour, dismissed cases, cases of misses
     needs            why a better model is wanted, and whether retraining can start
     alarm, asking    the margin monitor's alarm, and the reviews that are put to analysts
-    attempt          one try at a better model, which `retraining` fits and `gate` tests
-    teaching         fits the first model to the labels' `lessons`, less those that `doubt` sets aside
-    upgrading        a site's labels on a new release's model
+    attempt          one try at a better model, which `learning` fits and tests
     lineage          which model to build on, and when labels speak against one; `swapping` changes it
     machine          `Loop`, which joins these; `standing` says what it waits for
     state, ports     what it remembers that labels can't tell, and its store; `context` holds both

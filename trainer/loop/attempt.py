@@ -11,8 +11,8 @@ from exfilwatch.trainer.loop import needs
 from exfilwatch.trainer.loop.asking import FOR_RETRAINING
 from exfilwatch.trainer.loop.context import Context
 from exfilwatch.trainer.loop.events import LoopEvent
+from exfilwatch.trainer.loop.learning.retraining import Job, Outcome
 from exfilwatch.trainer.loop.ports import Base, Version
-from exfilwatch.trainer.loop.retraining import Job, Outcome
 from exfilwatch.trainer.loop.state import State
 
 _TRAINING_LABELS = 2000  # the latest, and every miss

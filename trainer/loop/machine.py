@@ -18,8 +18,8 @@ from exfilwatch.trainer.loop.asking import DAILY_REVIEWS, FOR_RETRAINING, Asking
 from exfilwatch.trainer.loop.attempt import Attempt, Candidate
 from exfilwatch.trainer.loop.context import Context
 from exfilwatch.trainer.loop.events import LoopEvent, Phase
+from exfilwatch.trainer.loop.learning.retraining import Job, Outcome
 from exfilwatch.trainer.loop.ports import Store
-from exfilwatch.trainer.loop.retraining import Job, Outcome
 from exfilwatch.trainer.loop.state import State
 from exfilwatch.trainer.loop.swapping import Swapping
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from exfilwatch.detector.formatting import counted
 from exfilwatch.trainer.loop.claims import Claim
 from exfilwatch.trainer.loop.context import Context
-from exfilwatch.trainer.loop.lessons import are_missed, refreshed
+from exfilwatch.trainer.loop.learning.lessons import are_missed, refreshed
 
 FEWEST_LABELS = 5  # to retrain on; as many new ones for another attempt, unless there is news
 ATTEMPTS = 3  # that fail one after another, before retraining waits for news

@@ -11,9 +11,9 @@ from exfilwatch.detector.pipeline import Scored
 from exfilwatch.detector.thresholds import DAY, HOUR
 from exfilwatch.sensor.batch import Batch
 from exfilwatch.trainer.loop.asking import DAILY_REVIEWS
+from exfilwatch.trainer.loop.learning.retraining import Job, retrain
 from exfilwatch.trainer.loop.machine import Loop
 from exfilwatch.trainer.loop.ports import MemoryStore
-from exfilwatch.trainer.loop.retraining import Job, retrain
 from exfilwatch.trainer.study import published
 from exfilwatch.trainer.study.analyst import Analyst
 from exfilwatch.trainer.study.design import Design

@@ -18,9 +18,9 @@ from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor.errors import InputError, OutageError
 from exfilwatch.trainer.loop.attempt import Candidate
 from exfilwatch.trainer.loop.events import Event, LoopEvent
+from exfilwatch.trainer.loop.learning.retraining import Outcome, judge_model, retrain
+from exfilwatch.trainer.loop.learning.upgrading import refit
 from exfilwatch.trainer.loop.machine import Loop
-from exfilwatch.trainer.loop.retraining import Outcome, judge_model, retrain
-from exfilwatch.trainer.loop.upgrading import refit
 from exfilwatch.trainer.training.dataset import TrainingSet
 
 _RETRY_SECONDS = 30.0  # after the store failed to give what retraining needs

@@ -4,7 +4,7 @@ import pytest
 from exfilwatch.sensor import hosts
 from exfilwatch.sensor.batch import BENIGN, EXFIL, STRAY, Batch
 from exfilwatch.trainer.loop.labels import queries_of
-from exfilwatch.trainer.loop.lessons import lessons_from
+from exfilwatch.trainer.loop.learning.lessons import lessons_from
 from support.sites import Site
 from support.traffic import DAY, HOST, START, batch_of, feed, ordinary, starter, tunnel
 

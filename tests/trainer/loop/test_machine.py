@@ -7,7 +7,7 @@ from exfilwatch.detector.drift.margin_monitor import Monitor
 from exfilwatch.detector.drift.review import ReviewKind
 from exfilwatch.sensor import domains, names
 from exfilwatch.sensor.errors import InputError
-from exfilwatch.trainer.loop.retraining import retrain
+from exfilwatch.trainer.loop.learning.retraining import retrain
 from support import sites, traffic
 
 

@@ -9,8 +9,8 @@ from exfilwatch.detector.model.forest import NODE, Forest
 from exfilwatch.detector.model.suspicion import INPUTS
 from exfilwatch.sensor.batch import BENIGN, EXFIL
 from exfilwatch.sensor.features import registry as c
-from exfilwatch.trainer.loop.gate import Recent, Trial, gain, losses
-from exfilwatch.trainer.loop.lessons import Lesson, sampled
+from exfilwatch.trainer.loop.learning.gate import Recent, Trial, gain, losses
+from exfilwatch.trainer.loop.learning.lessons import Lesson, sampled
 from exfilwatch.trainer.training.dataset import TrainingSet
 from support.traffic import starter
 

@@ -13,8 +13,8 @@ from exfilwatch.detector.drift.margin import candidates
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Query
 from exfilwatch.trainer.loop.labels import Label
-from exfilwatch.trainer.loop.lessons import lessons_from
-from exfilwatch.trainer.loop.retraining import Job, _hold_out, judge_model, retrain
+from exfilwatch.trainer.loop.learning.lessons import lessons_from
+from exfilwatch.trainer.loop.learning.retraining import Job, _hold_out, judge_model, retrain
 from support import sites
 from support.traffic import batch_of, cases_of, feed, starter
 

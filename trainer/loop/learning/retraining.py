@@ -15,12 +15,12 @@ from numpy.random import Generator
 
 from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.model.file import Model
-from exfilwatch.trainer.loop import doubt, gate
-from exfilwatch.trainer.loop.gate import Recent, Ruling, Trial
 from exfilwatch.trainer.loop.labels import Label
-from exfilwatch.trainer.loop.lessons import Lesson, kinds_of, lessons_from, mistaken, sent_by
-from exfilwatch.trainer.loop.teaching import Teacher
-from exfilwatch.trainer.loop.thresholds import LEARNING
+from exfilwatch.trainer.loop.learning import doubt, gate
+from exfilwatch.trainer.loop.learning.gate import Recent, Ruling, Trial
+from exfilwatch.trainer.loop.learning.lessons import Lesson, kinds_of, lessons_from, mistaken, sent_by
+from exfilwatch.trainer.loop.learning.teaching import Teacher
+from exfilwatch.trainer.loop.learning.thresholds import LEARNING
 from exfilwatch.trainer.training.bags import Bags
 from exfilwatch.trainer.training.dataset import TrainingSet
 

@@ -19,7 +19,7 @@ from exfilwatch.sensor.features import registry as c
 from exfilwatch.sensor.features.extractor import read_names
 from exfilwatch.sensor.names import MAX_NAME
 from exfilwatch.trainer.loop.labels import Label, own_evidence
-from exfilwatch.trainer.loop.thresholds import LEARNING
+from exfilwatch.trainer.loop.learning.thresholds import LEARNING
 from exfilwatch.trainer.training.sampled import Sampled
 
 _FEWEST_DATA_BITS = 16  # as `features.history` counted them when the last four features were added

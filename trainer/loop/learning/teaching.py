@@ -10,8 +10,8 @@ from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.thresholds import SUSPECT
 from exfilwatch.sensor.features.registry import DISTINCT_NAMES
-from exfilwatch.trainer.loop.lessons import Lesson, are_exfil, sampled
-from exfilwatch.trainer.loop.thresholds import LEARNING
+from exfilwatch.trainer.loop.learning.lessons import Lesson, are_exfil, sampled
+from exfilwatch.trainer.loop.learning.thresholds import LEARNING
 from exfilwatch.trainer.training.augmentation import augment, counterexamples
 from exfilwatch.trainer.training.bags import Bags
 from exfilwatch.trainer.training.dataset import TrainingSet

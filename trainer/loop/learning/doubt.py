@@ -24,9 +24,9 @@ from exfilwatch.detector.drift.margin import LATEST, dissent
 from exfilwatch.detector.drift.thresholds import DRIFT
 from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.thresholds import FLAGGED, SUSPECT
-from exfilwatch.trainer.loop.gate import Recent
-from exfilwatch.trainer.loop.lessons import Lesson, are_exfil, mistaken, sent_by
-from exfilwatch.trainer.loop.thresholds import LEARNING
+from exfilwatch.trainer.loop.learning.gate import Recent
+from exfilwatch.trainer.loop.learning.lessons import Lesson, are_exfil, mistaken, sent_by
+from exfilwatch.trainer.loop.learning.thresholds import LEARNING
 
 
 def doubted(lessons: Sequence[Lesson], first: Model, recent: Recent, trusted: Collection[int]) -> set[int]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from exfilwatch.trainer.loop.retraining import Job, Outcome, judge_model, retrain
+from exfilwatch.trainer.loop.learning.retraining import Job, Outcome, judge_model, retrain
 from exfilwatch.trainer.training.dataset import TrainingSet
 
 

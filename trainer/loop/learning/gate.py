@@ -17,8 +17,8 @@ from exfilwatch.detector.model.file import Model
 from exfilwatch.detector.model.suspicion import Sum
 from exfilwatch.detector.thresholds import FLAGGED, THRESHOLDS
 from exfilwatch.sensor.batch import BENIGN, EXFIL
-from exfilwatch.trainer.loop.lessons import Lesson, kinds_of, sampled
-from exfilwatch.trainer.loop.thresholds import LEARNING
+from exfilwatch.trainer.loop.learning.lessons import Lesson, kinds_of, sampled
+from exfilwatch.trainer.loop.learning.thresholds import LEARNING
 from exfilwatch.trainer.training.bags import Bags
 from exfilwatch.trainer.training.dataset import TrainingSet
 from exfilwatch.trainer.training.sampled import Sampled

@@ -7,10 +7,10 @@ from exfilwatch.detector.evidence.record import Evidence
 from exfilwatch.detector.pipeline import Pipeline
 from exfilwatch.sensor.batch import Query
 from exfilwatch.sensor.features import registry as c
-from exfilwatch.trainer.loop.doubt import doubted
-from exfilwatch.trainer.loop.gate import Recent
 from exfilwatch.trainer.loop.labels import Label
-from exfilwatch.trainer.loop.lessons import kinds_of, lessons_from
+from exfilwatch.trainer.loop.learning.doubt import doubted
+from exfilwatch.trainer.loop.learning.gate import Recent
+from exfilwatch.trainer.loop.learning.lessons import kinds_of, lessons_from
 from support import sites
 from support.traffic import START, feed, tunnel
 
