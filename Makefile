@@ -15,7 +15,7 @@ SLOW := process or system or quality
 # Without cached bytecode, each process that a test or a benchmark starts is a second slower.
 unexport PYTHONDONTWRITEBYTECODE
 
-BENCHMARKS := speed logs memory live soak console diagnosis fleet
+BENCHMARKS := speed logs memory live soak console fleet
 
 .PHONY: demo test test-all lint bench bench-detection bench-loop model clean
 
@@ -43,6 +43,7 @@ bench-detection: $(LINKED) .venv/model
 	$(BIN)/python benchmarks/detection.py
 
 bench-loop: $(LINKED)
+	$(BIN)/python benchmarks/diagnosis.py
 	$(BIN)/python benchmarks/loop.py
 
 model: $(LINKED) .venv/model

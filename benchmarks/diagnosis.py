@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from measuring import Report
 
 from exfilwatch.datasets.network.days import Network
 from exfilwatch.datasets.scenarios.shifts import SCENARIOS, random_names, two_days
@@ -40,19 +41,24 @@ def pieces(batch: Batch, size: int) -> Iterator[Batch]:
     return (batch.slice(at, min(at + size, len(batch))) for at in range(0, len(batch), size))
 
 
-def scenarios() -> None:
+def listed(kinds: Counter[str | None]) -> str:
+    return ", ".join(f"{kind or 'no drift'} in {count}" for kind, count in kinds.most_common())
+
+
+def scenarios(report: Report) -> None:
     for kind in SCENARIOS:
-        named: dict[str, Counter[str | None]] = {"labelled": Counter(), "unlabelled": Counter()}
+        with_labels: Counter[str | None] = Counter()
+        without: Counter[str | None] = Counter()
         for seed in SEEDS:
             days = two_days(kind, Network(HOSTS, seed))
-            named["labelled"][diagnose(*(window(*day) for day in days)).kind] += 1
-            named["unlabelled"][
-                diagnose(*(window(unlabelled(day.batch), day.tally) for day in days)).kind
-            ] += 1
-        print(f"{kind}:", {title: dict(counts) for title, counts in named.items()}, flush=True)
+            with_labels[diagnose(*(window(*day) for day in days)).kind] += 1
+            without[diagnose(*(window(unlabelled(day.batch), day.tally) for day in days)).kind] += 1
+        title = f"Scenario of {kind or 'no'} drift"
+        report.check(title, listed(with_labels), f"{kind or 'no drift'} in all", set(with_labels) == {kind})
+        report.note(f"{title}, without labels", listed(without))
 
 
-def running_sensor() -> None:
+def running_sensor(report: Report) -> None:
     """One pipeline for a week, as in the service, with no labels and no attack."""
     pairs = {
         "first day, second": (0, 1),
@@ -66,28 +72,31 @@ def running_sensor() -> None:
         week = [window(unlabelled(network.day(day)), pipeline=pipeline) for day in range(7)]
         for title, (first, second) in pairs.items():
             named[title][diagnose(week[first], week[second]).kind] += 1
-    print("running sensor:", {title: dict(counts) for title, counts in named.items()}, flush=True)
+    for title, kinds in named.items():
+        report.check(f"Ordinary days: {title}", listed(kinds), "no drift in all", set(kinds) == {None})
 
 
-def random_splits(path: Path) -> None:
+def random_splits(report: Report, path: Path) -> None:
     batch = Batch.join(list(read_all([path], Tally())))
     keys, channel = np.unique(read_names(batch, MODEL.trigrams).facts["channel"], return_inverse=True)
     found = []
     for seed in SEEDS[:3]:
         side = (np.random.default_rng(seed).random(len(keys)) < 0.5)[channel]
         found.append(diagnose(window(batch.take(side)), window(batch.take(~side))))
-    scores, kinds = [round(one.score, 2) for one in found], [one.kind for one in found]
-    print(f"{path.name}, {len(keys):,} channels split at random: {scores} {kinds}", flush=True)
+    kinds = Counter(one.kind for one in found)
+    title = f"{path.name}, {len(keys):,} channels split at random"
+    report.check(title, listed(kinds), "no drift in all", set(kinds) == {None})
 
 
-def only_length() -> None:
+def only_length(report: Report) -> None:
     pairs = ((random_names(seed, (5, 15)), random_names(seed + len(SEEDS), (20, 40))) for seed in SEEDS)
     found = [diagnose(*map(window, pair)) for pair in pairs]
-    first = Counter(one.features[0].name for one in found)
-    print(f"only length: lowest score {min(one.score for one in found):.2f}, first {dict(first)}", flush=True)
+    first: Counter[str | None] = Counter(one.features[0].name for one in found)
+    title = "Only length changes: the feature named first"
+    report.check(title, listed(first), "length in all", set(first) == {"length"})
 
 
-def speed() -> None:
+def speed(report: Report) -> None:
     network, windows = Network(3000, SEEDS[0]), []
     for day, size in ((1, MAX_BATCH), (2, 1000)):
         filled, spent = Window(0), 0.0
@@ -98,17 +107,23 @@ def speed() -> None:
         windows.append(filled)
         rate = filled.queries / spent
         saved = sum(array.nbytes for array in filled.save().values())
-        print(f"{filled.queries:,} queries in batches of {size:,}: {rate:,.0f} a second, {saved:,} bytes")
+        report.note(f"{filled.queries:,} queries in batches of {size:,}", f"{rate:,.0f}/s, {saved:,} bytes")
     start, began = time.process_time(), time.perf_counter()
     diagnose(*windows)
     spent, waited = time.process_time() - start, time.perf_counter() - began
-    print(f"diagnosis: {spent:.1f} s of processor time, {waited:.1f} s by the clock", flush=True)
+    report.note("Their diagnosis", f"{spent:.1f} s of processor time, {waited:.1f} s by the clock")
+
+
+def main() -> None:
+    report = Report(f"Diagnosis, {len(SEEDS)} seeds")
+    speed(report)
+    for name in sys.argv[1:]:
+        random_splits(report, Path(name))
+    only_length(report)
+    scenarios(report)
+    running_sensor(report)
+    report.finish()
 
 
 if __name__ == "__main__":
-    speed()
-    for name in sys.argv[1:]:
-        random_splits(Path(name))
-    only_length()
-    scenarios()
-    running_sensor()
+    main()
