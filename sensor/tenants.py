@@ -12,8 +12,9 @@ from exfilwatch.sensor import names
 
 def is_shared_suffix(zone: bytes) -> bool:
     text = names.to_text(zone.lower())
-    everything, icann = _lists()
-    return bool(everything.is_public(text) and not icann.is_public(text))
+    if "." not in text:  # a top-level domain is ICANN's, or nobody's
+        return False
+    return bool(public_suffixes().is_public(text) and not _icann_suffixes().is_public(text))
 
 
 def tenant_of(name: bytes) -> bytes | None:
@@ -26,5 +27,11 @@ def tenant_of(name: bytes) -> bytes | None:
 
 
 @cache
-def _lists() -> tuple[PublicSuffixList, PublicSuffixList]:
-    return PublicSuffixList(), PublicSuffixList(only_icann=True)
+def public_suffixes() -> PublicSuffixList:
+    """Both sections of the list. Reading it takes some 40 ms, so all who need it share this one."""
+    return PublicSuffixList()
+
+
+@cache
+def _icann_suffixes() -> PublicSuffixList:
+    return PublicSuffixList(only_icann=True)

@@ -3,8 +3,6 @@
 from functools import cache
 from importlib.resources import files
 
-from publicsuffixlist import PublicSuffixList
-
 from exfilwatch.appliance.blocking import cut_names, rpz
 from exfilwatch.sensor import names, tenants
 
@@ -23,7 +21,7 @@ def objection(wire: bytes) -> str:
     if top == "arpa":
         return "it is a local zone" if f".{text}".endswith(".home.arpa") else "it is in a reverse zone"
     # This also keeps out rpz-ip, rpz-nsdname and the like, which are triggers only as the last label.
-    if top not in _FOR_TRIALS and _public_suffixes().publicsuffix(text, accept_unknown=False) is None:
+    if top not in _FOR_TRIALS and _public_suffix(text) is None:
         return f"it is a local zone: .{top} is no public top-level domain"
     if text in _FOR_TRIALS:
         return _IS_PUBLIC
@@ -33,16 +31,15 @@ def objection(wire: bytes) -> str:
 def many_owners(wire: bytes) -> str:
     """Why the names under a zone have many owners, or nothing."""
     text = names.to_text(wire)
-    if _public_suffixes().publicsuffix(text, accept_unknown=False) == text or tenants.is_shared_suffix(wire):
+    if _public_suffix(text) == text or tenants.is_shared_suffix(wire):
         return _IS_PUBLIC
     suffix = _suffix_under().get(text)
     return f"it holds the public suffix {suffix}, under which many owners have names" if suffix else ""
 
 
-@cache
-def _public_suffixes() -> PublicSuffixList:
-    """Both sections of the list."""
-    return PublicSuffixList()
+def _public_suffix(text: str) -> str | None:
+    suffix: str | None = tenants.public_suffixes().publicsuffix(text, accept_unknown=False)
+    return suffix
 
 
 @cache
