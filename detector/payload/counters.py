@@ -1,7 +1,8 @@
 """Whether a column of values, one from each name, counts or names a session."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
+from operator import sub
 from typing import NamedTuple
 
 from exfilwatch.detector.payload.transfers import commonest, unwrapped
@@ -22,16 +23,21 @@ class Count(NamedTuple):
     header: int = 0  # for such an offset, how much of each piece it leaves out
 
 
-def _steps(pairs: Sequence[tuple[int, int]]) -> Count | None:
-    steps = [after[0] - before[0] for before, after in pairwise(pairs)]
+def _steps(numbers: Sequence[int], lengths: Iterable[int], different_lengths: int) -> Count | None:
+    steps = list(map(sub, numbers[1:], numbers))
     least = max(1, COUNTING_SHARE * len(steps))
-    unexplained = [length - moved for (_, length), moved in zip(pairs, steps, strict=False)]
-    most_distinct = len(steps) - least + 1  # with more, no value is common enough; random data ends here
-    if len(set(steps)) > most_distinct and len(set(unexplained)) > most_distinct:
+    # The steps that count are all alike, or one for each length. Most data that is no counter ends here.
+    different_steps = len(set(steps))
+    unusual = len(steps) - least
+    if different_steps > unusual + different_lengths:
+        return None
+    ones = steps.count(1)
+    if ones >= least:
+        return Count(ones, 1)
+    unexplained = list(map(sub, lengths, steps))
+    if min(different_steps, len(set(unexplained))) > unusual + 1:
         return None
     step, count = commonest(steps)
-    if step == 1 and count >= least:
-        return Count(count, 1)
     header, offsets = commonest(unexplained)
     if step > 0 and 0 <= header <= LARGEST_HEADER and offsets >= max(2, least, count):
         return Count(offsets, 0, header)
@@ -42,15 +48,19 @@ def _steps(pairs: Sequence[tuple[int, int]]) -> Count | None:
 
 def counting(numbers: Sequence[int], lengths: Sequence[int], modulus: int) -> Count | None:
     """Numbers count if they step evenly as they arrive, or, being few of those possible, once sorted."""
-    pairs = list(zip(numbers, lengths, strict=True))
-    firsts = list(dict(pairs).items())  # sessions that run side by side count alike
-    by_value = sorted(firsts)
-    counts = [_steps(pairs)]
-    if LEAST_SHARED <= len(firsts) < len(pairs):
-        counts.append(_steps(firsts))
-    if SPARSE * len(by_value) <= modulus and FEW_SESSIONS * len(by_value) >= len(pairs):
-        counts.append(_steps(by_value))
-    return max(filter(None, counts), default=None)
+    length_of = dict(zip(numbers, lengths, strict=True))
+    different_lengths = len(set(lengths))
+    orders = []
+    if LEAST_SHARED <= len(length_of) < len(numbers):  # sessions that run side by side count alike
+        orders.append(list(length_of))
+    if SPARSE * len(length_of) <= modulus and FEW_SESSIONS * len(length_of) >= len(numbers):
+        orders.append(sorted(length_of))
+    best = _steps(numbers, lengths, different_lengths)
+    for order in orders:
+        count = _steps(order, map(length_of.__getitem__, order), different_lengths)
+        if count and (not best or count > best):
+            best = count
+    return best
 
 
 def continued(numbers: list[int], modulus: int) -> list[int]:

@@ -11,6 +11,7 @@ SAMPLE = 32  # names that decide whether a client writes in decimal
 LEAST_BYTES = 8  # in a label that shows it; an address has four, and a time six
 LEAST_SHARE = 0.5  # of the sample's characters that must be in such labels
 
+_CHARACTERS = b"0123456789-_"
 _PADDED = rb"(?:25[0-5]|2[0-4]\d|[01]\d\d)"
 _UNPADDED = rb"(?:25[0-5]|2[0-4]\d|[01]\d\d|\d\d?)"
 _BYTE = re.compile(rb"\d{1,3}")
@@ -25,6 +26,9 @@ class _Label(NamedTuple):
 def in_hex(names: Sequence[Name]) -> list[Name]:
     """The names with their data in hex, or none if they are not in decimal."""
     sample = [name.text for name in names[:: max(1, len(names) // SAMPLE)]]
+    joined = b"".join(sample)
+    if len(joined.translate(None, _CHARACTERS)) >= (1 - LEAST_SHARE) * len(joined):
+        return []
     labels = [_Label(*each) for text in sample for each in enumerate(text.split(b"."))]
     for form in _FORMS:
         spelt = [label for label in labels if form.fullmatch(label.text)]

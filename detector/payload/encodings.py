@@ -28,7 +28,7 @@ class Encoding:
             alphabet = alphabet.lower() + alphabet.upper()
             values *= 2
             digits *= 2
-        self._alphabet = alphabet
+        self._allowed = alphabet + ignored
         self._values = bytes.maketrans(alphabet, values)
         self._digits = bytes.maketrans(alphabet[: len(digits)], digits)
 
@@ -37,7 +37,19 @@ class Encoding:
         return text.rstrip(self._padding).translate(None, self._ignored)
 
     def fits(self, text: bytes) -> bool:
-        return not self.bare(text).translate(None, self._alphabet)
+        return not text.rstrip(self._padding).translate(None, self._allowed)
+
+    def misfit(self, texts: Sequence[bytes], most: float) -> int:
+        """How many characters are in texts that don't fit. Counting stops once there are more than `most`."""
+        if not b"".join(texts).translate(None, self._allowed):
+            return 0
+        size = 0
+        for text in texts:
+            if not self.fits(text):
+                size += len(text)
+                if size > most:
+                    break
+        return size
 
     def is_whole(self, text: bytes) -> bool:
         """Whether an encoder could have ended here: the bits left over are few, and all zero."""
@@ -70,41 +82,43 @@ class Encoding:
 
 HEX = Encoding("hex", _DIGITS + b"abcdef", ignored=b"-_")
 BASE64 = Encoding("Base64", _BASE64 + b"+/", padding=b"=-_~")
-# Narrowest first: of two that read equally well, the first is taken.
-_FAMILIES = (
-    (HEX,),
-    (
-        Encoding("Base32", _LOWER + b"234567", padding=b"=0189-_", ignored=b"-_"),
-        Encoding("Base32hex", _DIGITS + _LOWER[:22], padding=b"=wxyzWXYZ-_", ignored=b"-_"),
-        Encoding("Crockford's Base32", _DIGITS + b"abcdefghjkmnpqrstvwxyz", ignored=b"-_"),
-        Encoding("z-base-32", b"ybndrfg8ejkmcpqxot1uwisza345h769"),
-    ),
-    (
-        Encoding("Base64", _BASE64 + b"+/"),
-        Encoding("URL-safe Base64", _BASE64 + b"-_"),
-        BASE64,
-        Encoding("Base64 with _ and -", _BASE64 + b"_-"),
-        Encoding("Base64 with - for +", _BASE64 + b"-/"),
-        Encoding("Base64 with _ for /", _BASE64 + b"+_", padding=b"=-"),
-        Encoding("Base64 with _ for +", _BASE64 + b"_/", padding=b"=-"),
-        Encoding("Base64 with * for +", _BASE64 + b"*/", padding=b"=-"),
-    ),
+# Of two that read equally well, the first is taken.
+_BASE32_FAMILY = (
+    Encoding("Base32", _LOWER + b"234567", padding=b"=0189-_", ignored=b"-_"),
+    Encoding("Base32hex", _DIGITS + _LOWER[:22], padding=b"=wxyzWXYZ-_", ignored=b"-_"),
+    Encoding("Crockford's Base32", _DIGITS + b"abcdefghjkmnpqrstvwxyz", ignored=b"-_"),
+    Encoding("z-base-32", b"ybndrfg8ejkmcpqxot1uwisza345h769"),
 )
+_BASE64_FAMILY = (
+    Encoding("Base64", _BASE64 + b"+/"),
+    Encoding("URL-safe Base64", _BASE64 + b"-_"),
+    BASE64,
+    Encoding("Base64 with _ and -", _BASE64 + b"_-"),
+    Encoding("Base64 with - for +", _BASE64 + b"-/"),
+    Encoding("Base64 with _ for /", _BASE64 + b"+_", padding=b"=-"),
+    Encoding("Base64 with _ for +", _BASE64 + b"_/", padding=b"=-"),
+    Encoding("Base64 with * for +", _BASE64 + b"*/", padding=b"=-"),
+)
+
+
+def _families(joined: bytes) -> list[Sequence[Encoding]]:
+    """Those worth trying, the narrowest first."""
+    if joined in (joined.lower(), joined.upper()):
+        return [[HEX], _BASE32_FAMILY]
+    if not joined.translate(None, _BASE64 + b"+/="):
+        return [[HEX], _BASE32_FAMILY, _BASE64_FAMILY[:1]]
+    return [[HEX], _BASE32_FAMILY, _BASE64_FAMILY]
 
 
 def fitting(texts: Sequence[bytes]) -> list[Encoding]:
     """The encodings that can spell nearly all of the texts, less those that would only repeat another."""
-    least = FITTING_SHARE * sum(map(len, texts))
     joined = b"".join(texts)
     if len(joined) >= SURELY_HEX and HEX.fits(joined):
         return [HEX]
+    most = len(joined) - FITTING_SHARE * len(joined)
     found = []
-    for family in _FAMILIES:
-        sizes = [sum(len(text) for text in texts if encoding.fits(text)) for encoding in family]
-        best = max(least, *sizes)
-        found += [encoding for encoding, size in zip(family, sizes, strict=True) if size >= best]
-    if joined in (joined.lower(), joined.upper()):
-        return [encoding for encoding in found if encoding.bits < 6]
-    if not joined.translate(None, _BASE64 + b"+/="):
-        return [encoding for encoding in found if encoding.bits < 6 or encoding is _FAMILIES[-1][0]]
+    for family in _families(joined):
+        misfits = [encoding.misfit(texts, most) for encoding in family]
+        least = min(most, *misfits)
+        found += [encoding for encoding, misfit in zip(family, misfits, strict=True) if misfit <= least]
     return found

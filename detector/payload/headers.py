@@ -1,6 +1,7 @@
 """A counter at a fixed place at the start or the end of each piece, with no separator to show it."""
 
 import re
+import string
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -33,11 +34,13 @@ class Notation(NamedTuple):
     parse: Callable[[bytes], int]
     base: int
     widths: tuple[int, ...]
+    characters: frozenset[int] = frozenset(range(256))  # `parse` refuses all others
     high_first: bool = True
 
 
-_DECIMAL = Notation(int, 10, (2, 3, 4, 6))
-_HEX = Notation(partial(int, base=16), 16, (2, 3, 4, 6))
+_IN_DECIMAL = frozenset(f"{string.digits}{string.whitespace}+-_".encode())
+_DECIMAL = Notation(int, 10, (2, 3, 4, 6), _IN_DECIMAL)
+_HEX = Notation(partial(int, base=16), 16, (2, 3, 4, 6), _IN_DECIMAL.union(b"abcdefxABCDEFX"))
 _BIG_ENDIAN = Notation(int.from_bytes, 256, (1, 2, 4))
 _LITTLE_ENDIAN = Notation(partial(int.from_bytes, byteorder="little"), 256, (2, 4), high_first=False)
 IN_TEXT = (_DECIMAL, _HEX)
@@ -53,44 +56,56 @@ class _Window(NamedTuple):
         """Raises ValueError if the piece has no number there."""
         return self.notation.parse(data[self.start :][: self.width])
 
+    def numbers(self, texts: Sequence[bytes]) -> list[int]:
+        """The same for many pieces, at less cost."""
+        parse = self.notation.parse
+        start = self.start
+        width = self.width
+        return [parse(text[start:][:width]) for text in texts]
+
     @property
     def modulus(self) -> int:
         return int(self.notation.base**self.width)
 
 
-def _variety(texts: Sequence[bytes]) -> dict[int, int]:
-    """How many values each place near an end has. Places count back from the end as -1, -2 and so on."""
+def _columns(texts: Sequence[bytes]) -> dict[int, set[int]]:
+    """The values that each place near an end has. Places count back from the end as -1, -2 and so on."""
     reach = min(LARGEST_HEADER, *map(len, texts))
     heads = zip(*(text[:reach] for text in texts), strict=True)
     tails = zip(*(text[len(text) - reach :] for text in texts), strict=True)
-    variety = {place: len(set(column)) for place, column in enumerate(heads)}
-    return variety | {place - reach: len(set(column)) for place, column in enumerate(tails)}
+    return dict(enumerate(map(set, heads))) | dict(enumerate(map(set, tails), -reach))
 
 
-def _windows(variety: dict[int, int], notations: Sequence[Notation], size: int) -> Iterator[_Window]:
-    """Those whose lowest digit varies, and whose highest varies no more than a counter's would."""
-    for notation in notations:
-        for width in notation.widths:
-            for start in variety:
-                last = start + width - 1
-                if last not in variety or start < 0 <= last:
-                    continue
-                high, low = (start, last) if notation.high_first else (last, start)
-                steady = variety[high] <= max(2, min(notation.base, size) // 2 + 1)
-                if variety[low] > 2 and (width == 1 or steady):
-                    yield _Window(start, width, notation)
+def _windows(columns: dict[int, set[int]], notation: Notation, size: int) -> Iterator[tuple[_Window, int]]:
+    """Those whose lowest digit varies, and whose highest varies no more than a counter's would.
+
+    Each comes with the number of values that its highest digit has.
+    """
+    variety = {place: len(values) for place, values in columns.items() if values <= notation.characters}
+    steady = max(2, min(notation.base, size) // 2 + 1)
+    for width in notation.widths:
+        for start in variety:
+            last = start + width - 1
+            if last not in variety or start < 0 <= last:
+                continue
+            high, low = (start, last) if notation.high_first else (last, start)
+            if variety[low] > 2 and (width == 1 or variety[high] <= steady):
+                yield _Window(start, width, notation), variety[high]
 
 
 def _count(window: _Window, texts: Sequence[bytes]) -> Count | None:
     try:
-        numbers = [window.number(text) for text in texts]
+        numbers = window.numbers(texts)
     except ValueError:
         return None
-    if 2 * len(set(numbers)) < min(len(numbers) // 2, window.modulus):
+    different = len(set(numbers))
+    modulus = window.modulus
+    if 2 * different < min(len(numbers) // 2, modulus):
         return None
     # Data that varies little also fills a range of values, so numbers that repeat must arrive in order.
-    modulus = window.modulus if len(set(numbers)) >= UNIQUE_SHARE * len(numbers) else 0
-    count = counting(numbers, [len(text) for text in texts], modulus)
+    if different < UNIQUE_SHARE * len(numbers):
+        modulus = 0
+    count = counting(numbers, list(map(len, texts)), modulus)
     if not count or count.explained < LEAST_PIECES - 1:
         return None
     # The letters of a text lie side by side too, so a counter must start low or count nearly without fail.
@@ -101,15 +116,15 @@ def _count(window: _Window, texts: Sequence[bytes]) -> Count | None:
 
 def _find(texts: Sequence[bytes], notations: Sequence[Notation]) -> tuple[_Window, Count] | None:
     sample = texts[:SAMPLE]
-    variety = _variety(sample)
+    columns = _columns(sample)
     found = []
-    for window in _windows(variety, notations, len(sample)):
-        high = window.start if window.notation.high_first else window.start + window.width - 1
-        # Only a window with a steady high digit is worth the longer look.
-        if variety[high] <= 2 or _count(window, sample):
-            count = _count(window, texts)
-            if count:
-                found.append((window, count))
+    for notation in notations:
+        for window, high_values in _windows(columns, notation, len(sample)):
+            # Only a window with a steady high digit is worth the longer look.
+            if high_values <= 2 or _count(window, sample):
+                count = _count(window, texts)
+                if count:
+                    found.append((window, count))
     return max(found, key=_rank, default=None)
 
 
@@ -118,14 +133,15 @@ def _rank(candidate: tuple[_Window, Count]) -> tuple[bool, int, bool, int]:
     return count.step <= 1, count.explained, window.start >= 0, -window.width
 
 
-def _extent(window: _Window, count: Count, variety: dict[int, int], size: int) -> int:
+def _extent(window: _Window, count: Count, texts: Sequence[bytes]) -> int:
     """How much of a piece is header: up to the counter, and the steady places next to it."""
     direction = 1 if window.start >= 0 else -1
     extent = window.start + window.width if direction == 1 else -window.start
     if count.step == 0 and count.header >= extent:
         return count.header
-    steady = 2 if size >= 4 * LEAST_PIECES else 1
-    while variety.get(extent if direction == 1 else -extent - 1, size) <= steady:
+    most_values = 2 if len(texts) >= 4 * LEAST_PIECES else 1
+    steady = {place for place, values in _columns(texts).items() if len(values) <= most_values}
+    while (extent if direction == 1 else -extent - 1) in steady:
         extent += 1
     return extent
 
@@ -139,8 +155,8 @@ def by_header(pieces: Sequence[Piece], notations: Sequence[Notation]) -> list[Tr
     if not found:
         return []
     window, count = found
-    extent = _extent(window, count, _variety(texts), len(texts))
-    numbers = [window.number(text) for text in texts]
+    extent = _extent(window, count, texts)
+    numbers = window.numbers(texts)
     places = range(window.start) if window.start >= 0 else range(window.start + window.width, 0)
     keys = [place for place in places if names_sessions([text[place] for text in texts], numbers)]
     # A poll of another shape holds no number, or one far from the others.
@@ -178,6 +194,8 @@ def by_leading_number(pieces: Sequence[Piece]) -> list[Transfer]:
     Digits of the data may follow it, so each piece gets the reading that is nearest to the number expected.
     """
     firsts = distinct(pieces)
+    if len(firsts) < LEAST_FOLLOWING:
+        return []
     numbered = []
     expected = 0
     followed = 0

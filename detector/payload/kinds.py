@@ -66,7 +66,8 @@ _ASSIGNED_SECRET = re.compile(
     rb"""(?:["'\r\n]|\Z| {1,8}[\w-]{1,32}[=:])"""
 )
 _CHARACTER = rb"[\t\n\r\x1b -~]++|[\xc2-\xdf][\x80-\xbf]|[\xe1-\xef][\x80-\xbf]{2}"
-_RUN = re.compile(rb"(?:" + _CHARACTER + rb")++")
+# The look ahead passes over most of the short runs that random bytes are full of.
+_RUN = re.compile(rb"(?=[\t\n\r\x1b -~\x80-\xef]{%d})(?:%s)++" % (LEAST_RUN, _CHARACTER))
 _WIDE_TEXT = re.compile(rb"(?:\xff\xfe)?(?:[\t\n\r -~]\0){4}")
 _PLAIN_RUN = re.compile(rb"[\0\t\n\r\x1b -~]{%d}|(?:[\xc2-\xef][\x80-\xbf]{1,2}[ -~]{0,4}){4}" % LEAST_RUN)
 

@@ -140,7 +140,10 @@ def _trimmed(
     encoding: Encoding | None, sample: Sequence[bytes], trims: Iterable[tuple[int, int]]
 ) -> Iterator[Recipe]:
     whole = encoding and encoding.bits > 4 and all(encoding.fits(t) and encoding.is_whole(t) for t in sample)
+    longest = max(map(len, sample))
     for start, end in trims:
+        if start + end >= longest:  # nothing would be left
+            continue
         yield from _ways(encoding, sample, start, end)
         if whole:
             yield Recipe(encoding, head=start, tail=end, inside=True)
@@ -186,8 +189,10 @@ def choose(transfer: Transfer, *, decoded: bool = False, thorough: bool = True) 
     if not plain:
         return None
     best = max(plain, key=lambda scored: scored[0])
-    clean = best[0] >= max(1, len(best[1].apply(sample, transfer.gaps)) - BREAK_COST)
-    if clean or not thorough:
+    if not thorough:
+        return best
+    is_clean = best[0] >= max(1, len(best[1].apply(sample, transfer.gaps)) - BREAK_COST)
+    if is_clean:
         return best
     nonces = range(1, LONGEST_NONCE + 1)
     checksums = range(1, LONGEST_CHECKSUM + 1)

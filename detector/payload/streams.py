@@ -55,10 +55,12 @@ def _counters(rows: Sequence[_Row], column: int) -> list[_Counter]:
     found: list[_Counter] = []
     for pattern, base in _NOTATIONS if len(values) > 1 else ():
         digits = _digits(values, pattern)
-        numbers = {value: int(text, base) for value, text in digits.items()}
-        counted = [row for row in rows if row.fields[column] in numbers]
+        if not digits:
+            continue
+        counted = [row for row in rows if row.fields[column] in digits]
         if len(counted) < NUMERIC_SHARE * len(rows):
             continue
+        numbers = {value: int(text, base) for value, text in digits.items()}
         series = [numbers[row.fields[column]] for row in counted]
         modulus = base ** max(map(len, digits.values()))
         # A field of its own that never repeats is no random number, however many values it takes.
@@ -148,7 +150,8 @@ def _stream(pieces: list[Piece], counter: _Counter | None) -> Stream:
     if not counter:
         return Stream(pieces, numbered=False)
     numbers = [piece.number for piece in pieces]
-    if len({piece.data for piece in pieces}) > len(set(numbers)):
-        numbers = continued(numbers, counter.modulus)
+    if len({piece.data for piece in pieces}) <= len(set(numbers)):
+        return Stream(pieces, numbered=True)
+    numbers = continued(numbers, counter.modulus)
     renumbered = [Piece(each.name, each.data, number) for each, number in zip(pieces, numbers, strict=True)]
     return Stream(renumbered, numbered=True)

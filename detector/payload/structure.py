@@ -97,19 +97,30 @@ def _in_bytes(stream: Stream) -> Iterator[_Arrangement]:
 def _covers(transfers: Sequence[Transfer], stream: Stream) -> bool:
     """Whether a counter orders most of the stream. One that leaves scraps belongs to the data."""
     ordered = [transfer for transfer in transfers if len(transfer.pieces) >= headers.LEAST_PIECES]
+    if not ordered:
+        return False
     names = {piece.name.text.lower() for transfer in ordered for piece in transfer.pieces}
     weights = {piece.name.text.lower(): len(piece.data) ** 2 for piece in stream.pieces}  # polls weigh little
     return 2 * sum(weights[name] for name in names) > sum(weights.values())
 
 
+def _may_hide_counter(stream: Stream) -> bool:
+    if stream.numbered:
+        return False
+    texts = [piece.data for piece in distinct(stream.pieces)]
+    return len(texts) >= headers.LEAST_PIECES and not recipes.are_lines(texts)
+
+
 def _arranged(stream: Stream, thorough: bool) -> _Arrangement:
-    if stream.numbered or not thorough or recipes.are_lines([each.data for each in distinct(stream.pieces)]):
+    if not thorough or not _may_hide_counter(stream):
         return _Arrangement(_transfers(stream), None)
     in_text = _Arrangement(headers.by_header(stream.pieces, headers.IN_TEXT), None)
     leading = _Arrangement(headers.by_leading_number(stream.pieces), None)
     counted = [each for each in (leading, in_text, *_in_bytes(stream)) if _covers(each.transfers, stream)]
     if not counted:
         return _Arrangement(_transfers(stream), None)
+    if len(counted) == 1:
+        return counted[0]
     return max(counted, key=lambda each: _reading_score(*each))
 
 
