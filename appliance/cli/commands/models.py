@@ -91,6 +91,7 @@ def _export(database: "Database", number: int | None, path: Path, who: str) -> N
 
 
 def _list(database: "Database", as_json: bool) -> None:
+    from exfilwatch.appliance.cli.output.gate_figures import is_overall
     from exfilwatch.appliance.cli.output.terminal import counted, when
     from exfilwatch.appliance.store import models as stored
     from exfilwatch.detector.cases.case import iso_time
@@ -112,7 +113,7 @@ def _list(database: "Database", as_json: bool) -> None:
         if one.parent:
             print(f"  from version {one.parent} and {counted(len(one.labels), 'label')}, {when(one.ts)} UTC")
         for name, (old, new) in one.figures.items():
-            if name.endswith(("labels", "base set")):  # --json also has each family's
+            if is_overall(name):  # --json also has each family's
                 print(f"  {name}: {old:.1%} before, {new:.1%} after")
         if one.is_weak:
             print("  a weak test, on a single labelled channel")

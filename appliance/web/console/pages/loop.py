@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import Connection
 
+from exfilwatch.appliance.cli.output.gate_figures import is_overall
 from exfilwatch.appliance.store import (
     blocks,
     deliveries,
@@ -63,6 +64,8 @@ def models_page(request: Request, database: Store, version: _Number = None) -> R
         current = models.current(connection) if versions else None
         newest = versions[-1] if versions else None
         chosen = next((one for one in versions if one.number == version), newest)
+        figures = chosen.figures if chosen else {}
+        overall = {name: shares for name, shares in figures.items() if is_overall(name)}
         used = label_history.by_ids(connection, chosen.labels[-_LABELS:]) if chosen else []
         standing = label_history.still_in_force(connection, [label.id for label in used])
         return rendering.page(
@@ -72,6 +75,8 @@ def models_page(request: Request, database: Store, version: _Number = None) -> R
             versions=versions[::-1][:_VERSIONS],
             current=current,
             chosen=chosen,
+            overall=overall,
+            by_family={name: shares for name, shares in figures.items() if name not in overall},
             used=used,
             in_force={label.id for label in standing},
             subjects=_subjects(connection, used),

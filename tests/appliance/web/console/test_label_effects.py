@@ -2,9 +2,13 @@
 
 from dataclasses import replace
 
+import pytest
+from playwright.sync_api import expect
+
 from exfilwatch.appliance.store import drift, labels, models
 from exfilwatch.detector.model.file import Model
 from exfilwatch.trainer.loop.ports import Version
+from support.console import PHONE, tab
 from support.traffic import DAY, START, starter
 from support.windows import scenario
 
@@ -64,3 +68,18 @@ def test_only_an_admin_exports_a_model(console):
     assert console.user().get("/api/models/1/file").status_code == 403
     exported = console.user("root", "admin").get("/api/models/1/file").content
     assert Model.from_bytes(exported, "exported").checksum == starter().checksum
+
+
+@pytest.mark.system
+def test_the_gates_main_figures_show_first_and_fit_a_phone(console, browser):
+    figures = {"recall on iodine": (1.0, 1.0), "false positives on the base set": (0.004, 0.005)}
+    console.write(models.add, Version(1, None, 0, "first"), starter())
+    console.write(models.add, Version(2, 1, 5, "a miss", [], figures), starter())
+    with tab(browser, console.pass_of("ana", "admin")) as page:
+        page.set_viewport_size(PHONE)
+        page.goto(f"{console.url}/models")
+        expect(page.get_by_text("False positives on the base set")).to_be_visible()
+        expect(page.get_by_text("Recall on iodine")).to_be_hidden()
+        page.get_by_text("Recall on 1 family of the base set").click()
+        expect(page.get_by_text("Recall on iodine")).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
