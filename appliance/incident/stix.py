@@ -37,13 +37,15 @@ def bundle(case: Case, verdict: str | None, now: float) -> bytes:
         external_references=[{"source_name": "mitre-attack", "external_id": SUBTECHNIQUE.id}],
     )
     carried = f" It carried: {wording.left(case)}." if case.payloads else ""
+    # A receiver may block what it is sent, without the check of who else uses the zone that is made here.
+    shared = " Other hosts use the case's zones in ordinary ways, so take care." if case.visitors else ""
     objects = [technique]
     for zone in case.zones + case.domains[len(case.zones) :]:
         indicator = made(
             "indicator",
             zone,
             name=zone,
-            description=f"A zone of a DNS tunnel, in case {case.id} of {PRODUCT}.{carried}",
+            description=f"A zone of a DNS tunnel, in case {case.id} of {PRODUCT}.{carried}{shared}",
             indicator_types=[_TYPES.get(verdict or "", "anomalous-activity")],
             pattern=_pattern(zone),
             pattern_type="stix",

@@ -42,6 +42,14 @@ def test_export_writes_a_page_indicators_and_audited_payloads(desk, tmp_path):
     assert "a file each" in refusal("export", "any", "--report", "x", "--stix", "./x", "--state", desk.state)
 
 
+def test_an_indicator_says_when_its_zone_has_ordinary_users_and_names_none():
+    case = case_and_evidence()[0]
+    assert b"take care" not in stix.bundle(case, "exfil", 0)
+    shared = stix.bundle(replace(case, visitors=["10.9.0.5"]), "exfil", 0)
+    assert b"take care" in shared
+    assert b"10.9.0.5" not in shared
+
+
 def test_a_hostile_zone_stays_one_string_of_a_valid_pattern():
     case = replace(case_and_evidence()[0], domains=[r"a']\032OR\032[x\\.com"])
     first, second = (stix2.parse(stix.bundle(case, "exfil", now).decode()) for now in (0, 2e9))
