@@ -1,5 +1,7 @@
 """`exfilwatch demo`: a short drift study, told day by day in the terminal."""
 
+from textwrap import TextWrapper
+
 from exfilwatch.appliance.cli.output.terminal import console, counted, print_cases
 from exfilwatch.detector.model.file import Model
 from exfilwatch.sensor import names
@@ -13,10 +15,13 @@ _TRAFFIC = Traffic(days=8, drift_day=5, training_days=6, hosts=100)
 _ATTACK_SHARE = 0.004  # of a day's queries
 _NAME_WIDTH = 90  # characters
 _GAP = "[...]"
+_INDENT = " " * len("Day 1  ")
 
 
 def narrate() -> None:
-    say = console().print
+    out = console()
+    say = out.print
+    indented = TextWrapper(out.width, initial_indent=_INDENT, subsequent_indent=_INDENT)
     say(f"A simulated network of {_TRAFFIC.hosts} hosts, on which one host a day leaks data through DNS.")
     say("Each morning, a simulated analyst labels the cases and reviews that are waiting.")
     say("Training a model that knows only loud exfiltration...\n")
@@ -32,7 +37,7 @@ def narrate() -> None:
         events_told = len(run.events)
         design.live(day)
         for event in run.events[events_told:]:
-            say(f"       {event.kind.capitalize()}: {event.message}", style="yellow")
+            say(indented.fill(f"{event.kind.capitalize()}: {event.message}"), style="yellow")
         today = run.days[-1]
         say(
             f"Day {number}  {today.recall:4.0%} caught, {today.recall_static:4.0%} without retraining; "

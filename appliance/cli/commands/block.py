@@ -47,7 +47,11 @@ def block(
         targets = [by_name.judge(archive, case, terms.who)]
     if dry_run:
         for target in targets:
-            print(_line(target, "would block", period))
+            if force and actions.can_be_overridden(target):
+                print(f"would override the refusal of {target.name}: {target.refusal}")
+                print(_line(target._replace(refusal=""), "would block", period))
+            else:
+                print(_line(target, "would block", period))
         _name_fellows(database, terms.case_id)
         return
     blocking = actions.block_targets(database, targets, terms)

@@ -43,6 +43,8 @@ def test_many_fellows_prevent_no_block_but_a_visitor_does_until_an_admin_overrid
         append(log, ["www.t.shop.com"], OTHER, start=1.7e9 + 200)
         service.wait(lambda: service.cases()[0].visitors == [OTHER], "the visitor")
         assert "an admin can override that" in service.command("block", case.id).stderr
+        assert "\nwould block t.shop.com" in service.shell("block", case.id, "--force", "--dry-run")
+        assert service.shell("block", "co.uk", "--force", "--dry-run").startswith("refused co.uk")
         assert "\nblocked t.shop.com" in service.shell("block", case.id, "--force")
         assert "refusal overridden" in [entry.action for entry in service.read(audit.latest, 5)]
 

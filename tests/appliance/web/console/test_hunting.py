@@ -70,6 +70,11 @@ def test_an_empty_result_says_how_far_back_it_looked(archived):
     assert "goes back to 2027-01-15 08:00:00 UTC" in user.get("/parts/lookups?q=never.com").text
 
 
+def test_a_timeline_of_seconds_has_seconds_on_its_axis(archived):
+    axis = archived.user().get("/parts/lookups?domain=other.org").text.partition('class="axis')[2]
+    assert "10:00:02" in axis.partition("</p>")[0]
+
+
 def test_a_site_that_does_not_answer_is_named(console, tmp_path):
     user = console.user()
     coverage = Coverage(START, START + 1, sites=("paris",), silent_sites=("rome",))
