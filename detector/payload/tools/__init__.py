@@ -8,5 +8,6 @@ other, or when a fixed part of its handshake is there. A tool that was seen but 
 one payload without data, so that the case can still name the tool.
 
 The formats are from each tool's own description: dnscat2's `doc/protocol.md` and
-`doc/command_protocol.md`, iodine's `doc/proto_00000502.txt`, and dns2tcp's `packet.h`.
+`doc/command_protocol.md`, iodine's `doc/proto_00000500.txt` and `doc/proto_00000502.txt`, and
+dns2tcp's `packet.h` and `queue.c`.
 """

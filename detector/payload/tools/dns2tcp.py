@@ -14,7 +14,7 @@ from exfilwatch.detector.payload.transfers import Name, Piece, unwrapped
 HEADER = 7  # bytes
 NOP, DATA = 0x04, 0x08
 ACK = 0x10
-MODULUS = 1 << 16
+MODULUS = (1 << 16) - 1  # after 65,535 comes 1
 LEAST_PACKETS = 4  # whose numbers follow each other, to name the tool without its handshake
 
 # The first six bits of the seventh byte, so that most other names need no decoding.

@@ -19,11 +19,15 @@ ENCRYPTED_HEADER = 17  # bytes: a signature (6) and a nonce (2) come before thos
 KEY_PACKET = 73  # bytes: the common five, a subtype, flags and a P-256 point
 COMMAND_HEADER = 8  # bytes: a length (4), a request id (2) and a command (2)
 DOWNLOAD = b"\x00\x03"
+FORWARDED = b"\x10\x01"  # a connection's id (4 bytes), then some of its data
+COMMAND_SESSION = 0x20  # among a SYN's options
 
 _PACKET = re.compile(
     rb"(?:dnscat\.)?([0-9a-f]{4}(?:0[0-3]|ff)[0-9a-f]{12,}+(?:\.[0-9a-f]++(?![^.]))*+)(?:\..*)?"
 )
 _COMMAND = re.compile(rb"[\0-\x0f]...(?:[\x80-\xff].(?:\0[\0-\x06]|\xff\xff)|..\x10[\0-\x02])", re.DOTALL)
+# Early versions don't set a response's first bit. Too many files start like this to trust it without a SYN.
+_UNMARKED_COMMAND = re.compile(rb"[\0-\x0f].....(?:\0[\0-\x06]|\xff\xff|\x10[\0-\x02])", re.DOTALL)
 
 
 class _Packet(NamedTuple):
@@ -71,9 +75,9 @@ def _encrypted(messages: Sequence[_Packet]) -> Payload:
     return Payload(data, Kind.ENCRYPTED, "bin", HEX.name, Tool.DNSCAT2, (Doubt.RESENT,), first=first)
 
 
-def _plain(messages: Sequence[_Packet], start: int | None) -> Iterator[Payload]:
+def _plain(messages: Sequence[_Packet], syn: _Packet | None) -> Iterator[Payload]:
     numbers = [packet.field(5) for packet in messages]
-    offsets = unwrapped([numbers[0] if start is None else start, *numbers], MODULUS)
+    offsets = unwrapped([syn.field(5) if syn else numbers[0], *numbers], MODULUS)
     bodies = [packet.raw[PLAIN_HEADER:] for packet in messages]
     end = min(offsets)
     stream = bytearray()
@@ -83,24 +87,28 @@ def _plain(messages: Sequence[_Packet], start: int | None) -> Iterator[Payload]:
             doubts.add(Doubt.GAPS)
         stream += body[max(0, end - offset) :]
         end = max(end, offset + len(body))
-    for data, whole in _files(bytes(stream)):
+    command = _UNMARKED_COMMAND if syn and syn.field(7) & COMMAND_SESSION else _COMMAND
+    for data, whole in _files(bytes(stream), command):
         cut = set() if whole else {Doubt.UNFINISHED}
         yield identify(*unwrap(data, HEX.name), messages[0].name.ts, doubts | cut, Tool.DNSCAT2)
 
 
-def _files(stream: bytes) -> Iterator[tuple[bytes, bool]]:
-    """Each file that a command session sent, and whether it is whole; then whatever else was sent."""
-    rest = bytearray()
+def _files(stream: bytes, command: re.Pattern[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Each file that a command session sent, and whether it is whole; then each connection, and the rest."""
+    connections: dict[bytes, bytearray] = defaultdict(bytearray)
     at = 0
-    while _COMMAND.match(stream, at):
+    while command.match(stream, at):
         end = at + max(COMMAND_HEADER, 4 + int.from_bytes(stream[at : at + 4]))
         body = stream[at + COMMAND_HEADER : end]
-        if stream[at + 6 : at + COMMAND_HEADER] == DOWNLOAD:
+        kind = stream[at + 6 : at + COMMAND_HEADER]
+        if kind == DOWNLOAD:
             yield body, end <= len(stream)
-        elif stream[at + 6] == 0x10:  # a forwarded connection: its id, then its data
-            rest += body[4:]
+        elif kind == FORWARDED:
+            connections[body[:4]] += body[4:]
         at = end
-    yield bytes(rest) + stream[at:], True
+    for sent in connections.values():
+        yield bytes(sent), True
+    yield stream[at:], True
 
 
 def read(names: Sequence[Name]) -> Reading:
@@ -122,8 +130,8 @@ def read(names: Sequence[Name]) -> Reading:
         if messages and (exchanged or _is_encrypted(packets)):
             payloads.append(_encrypted(messages))
         elif messages and (opened or _is_plain(messages)):
-            starts = (packet.field(5) for packet in packets if packet.raw[2] == SYN)
-            payloads += _plain(messages, next(starts, None))
+            syns = (packet for packet in packets if packet.raw[2] == SYN)
+            payloads += _plain(messages, next(syns, None))
         elif not opened:
             continue
         own |= {packet.name.text for packet in packets}

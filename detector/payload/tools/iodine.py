@@ -1,5 +1,6 @@
 """iodine: a user (1 character), a header (3) and a nonce (1), then a fragment of a compressed IP packet.
 
+Before version 502 of its protocol there is no nonce. Each user chooses a codec.
 The packets stay compressed: inflating an attacker's bytes is left to the analyst's own tools.
 """
 
@@ -7,13 +8,14 @@ import re
 import string
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from exfilwatch.detector.payload.encodings import Encoding
 from exfilwatch.detector.payload.payload import Doubt, Kind, Payload, Tool
 from exfilwatch.detector.payload.tools.reading import Reading
 from exfilwatch.detector.payload.transfers import Name
 
-HEADER = 5  # characters
+HEADERS = (5, 4)  # characters, with the nonce and without
 ZLIB = b"\x78\xda"  # how every packet begins
 LEAST_SIGNS = 3  # packets or codec checks, to name the tool without its greeting
 
@@ -40,48 +42,82 @@ def _place(name: Name) -> tuple[int, int, bool]:
     return high >> 2, (high & 3) << 2 | middle >> 3, bool(low & 1)
 
 
-def _body(name: Name) -> bytes:
-    return name.text[HEADER:].replace(b".", b"")
+class _Framing(NamedTuple):
+    header: int
+    codec: Encoding
+
+    def body(self, name: Name) -> bytes:
+        return name.text[self.header :].replace(b".", b"")
+
+    def fits(self, name: Name) -> bool:
+        return self.codec.fits(self.body(name))
+
+    def starts_packet(self, name: Name) -> bool:
+        start = name.text[self.header : self.header + 4]
+        return self.codec.fits(start) and self.codec.decode(start).startswith(ZLIB) and self.fits(name)
 
 
-def _payload(fragments: Sequence[Name], codec: Encoding) -> Payload:
+_FRAMINGS = [_Framing(header, codec) for header in HEADERS for codec in _CODECS]
+
+
+def _payload(fragments: Sequence[Name], framing: _Framing) -> Payload:
     bodies = {}
     doubts = set()
     expected = 0
     for name in fragments:
         packet, fragment, last = _place(name)
-        key = (packet, fragment, _body(name))
+        body = framing.codec.decode(framing.body(name))
+        key = (packet, fragment, body)  # decoded, since a resolver may change the letter case of a retry
         if key in bodies:
             continue
-        bodies[key] = codec.decode(_body(name))
+        bodies[key] = body
         if fragment != expected:
             doubts.add(Doubt.GAPS)
         expected = 0 if last else fragment + 1
     data = b"".join(bodies.values())
-    return Payload(
-        data, Kind.COMPRESSED, "bin", codec.name, Tool.IODINE, tuple(doubts), first=fragments[0].ts
-    )
+    first = fragments[0].ts
+    return Payload(data, Kind.COMPRESSED, "bin", framing.codec.name, Tool.IODINE, tuple(doubts), first=first)
+
+
+def _starts(fragments: Sequence[Name]) -> list[Name]:
+    """The first fragment of each packet, without retries."""
+    starts = {name.text[HEADERS[0] :]: name for name in fragments if _FIRST_FRAGMENT.match(name.text)}
+    return list(starts.values())
+
+
+def _framing(fragments: Sequence[Name]) -> tuple[_Framing, int]:
+    """The framing in which most of a user's packets begin as they must, and how many do."""
+    starts = _starts(fragments)
+    counts = Counter(framing for name in starts for framing in _FRAMINGS if framing.starts_packet(name))
+    most = max(counts.values(), default=0)
+    best = [framing for framing in _FRAMINGS if counts[framing] == most]
+    if not most or len(best) == 1:
+        return best[0], most
+    # The two kinds of Base64 differ in one character, which no first fragment may have had.
+    return max(best, key=lambda framing: sum(map(framing.fits, fragments))), most
 
 
 def read(names: Sequence[Name]) -> Reading:
     fragments = [name for name in names if _DATA.match(name.text)]
-    starts = {_body(name) for name in fragments if _FIRST_FRAGMENT.match(name.text)}
-    packets = Counter(
-        codec
-        for body in starts
-        for codec in _CODECS
-        if codec.fits(body[:4]) and codec.decode(body[:4]).startswith(ZLIB) and codec.fits(body)
-    )
-    codec, count = max(packets.items(), key=lambda item: item[1], default=(_BASE32, 0))
+    users: dict[bytes, list[Name]] = {}
+    for name in fragments:
+        users.setdefault(name.text[:1].lower(), []).append(name)
+    framings = {}
+    packets = 0
+    for user, sent in users.items():
+        framing, count = _framing(sent)
+        if count:
+            framings[user] = framing
+            packets += count
     checks = {name.text for name in names if _CODEC_CHECK.match(name.text)}
     greeted = any(_GREETING.match(name.text) for name in names)
     checked = len(checks) >= LEAST_SIGNS and 2 * len(checks) >= len({name.text for name in names})
-    if not (greeted or checked or (count >= LEAST_SIGNS and 2 * count >= len(starts))):
+    if not (greeted or checked or (packets >= LEAST_SIGNS and 2 * packets >= len(_starts(fragments)))):
         return Reading([], names)
-    users: dict[bytes, list[Name]] = {}
-    for name in fragments:
-        if count and codec.fits(_body(name)):
-            users.setdefault(name.text[:1].lower(), []).append(name)
     own = {name.text for name in names if _CONTROL.match(name.text)}
-    own |= {name.text for user in users.values() for name in user}
-    return Reading.of(Tool.IODINE, codec.name, [_payload(user, codec) for user in users.values()], names, own)
+    payloads = []
+    for user, framing in framings.items():
+        spelt = list(filter(framing.fits, users[user]))
+        payloads.append(_payload(spelt, framing))
+        own |= {name.text for name in spelt}
+    return Reading.of(Tool.IODINE, _BASE32.name, payloads, names, own)
