@@ -14,7 +14,7 @@ def is_shared_suffix(zone: bytes) -> bool:
     text = names.to_text(zone.lower())
     if "." not in text:  # a top-level domain is ICANN's, or nobody's
         return False
-    return bool(public_suffixes().is_public(text) and not _icann_suffixes().is_public(text))
+    return bool(public_suffixes().is_public(text) and not icann_suffixes().is_public(text))
 
 
 def tenant_of(name: bytes) -> bytes | None:
@@ -33,5 +33,5 @@ def public_suffixes() -> PublicSuffixList:
 
 
 @cache
-def _icann_suffixes() -> PublicSuffixList:
+def icann_suffixes() -> PublicSuffixList:
     return PublicSuffixList(only_icann=True)

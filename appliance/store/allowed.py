@@ -3,7 +3,6 @@
 import time
 from typing import NamedTuple
 
-from publicsuffixlist import PublicSuffixList
 from sqlalchemy import Connection, select
 
 from exfilwatch.appliance.store import audit, keyvalue
@@ -12,6 +11,7 @@ from exfilwatch.detector.evidence.allowlist import Allow, refuse_whole_forwarder
 from exfilwatch.detector.policy import Policy
 from exfilwatch.sensor import names
 from exfilwatch.sensor.errors import InputError
+from exfilwatch.sensor.tenants import icann_suffixes
 
 SHIPPED = "shipped"
 SETTINGS = "settings"
@@ -85,5 +85,5 @@ def note_policy(connection: Connection, policy: Policy) -> None:
 
 def _is_open_to_all(zone: str) -> bool:
     """A site's own top-level domain, such as corp, and the reverse zones are not."""
-    suffixes = PublicSuffixList(only_icann=True, accept_unknown=False)
-    return zone.rpartition(".")[2] != "arpa" and suffixes.publicsuffix(zone) == zone
+    is_suffix = icann_suffixes().publicsuffix(zone, accept_unknown=False) == zone
+    return bool(is_suffix and zone.rpartition(".")[2] != "arpa")
