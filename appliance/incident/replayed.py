@@ -1,8 +1,10 @@
 """Examining a replay's case, with the queries that were recorded."""
 
+from functools import partial
+
 import numpy as np
 
-from exfilwatch.appliance.incident import contents, sightings, zones
+from exfilwatch.appliance.incident import contents, famous_zones, sightings, zones
 from exfilwatch.appliance.incident.findings import Findings, Sighting
 from exfilwatch.appliance.incident.recorder import Keys, Recorder
 from exfilwatch.detector.cases.case import Case
@@ -28,16 +30,16 @@ def examine(case: Case, recorder: Recorder, pipeline: Pipeline) -> tuple[Case, l
         rows = np.flatnonzero(is_of(case.clients) & recorded.is_suspect)[:MOST_QUERIES]
         return sightings.names_not_allowed(batch.take(rows), pipeline.policy.allowed)
 
-    def hosts_under(under: list[str]) -> list[Sighting]:
+    def other_hosts(under: list[str]) -> list[Sighting]:
         rows = np.flatnonzero(~is_of(case.clients) & ~recorded.is_relayed)[:MOST_QUERIES].tolist()
         lookups = (
             sightings.Lookup(float(batch.ts[row]), clients[host_of[row]], batch.name(row)) for row in rows
         )
         return sightings.sightings_in(lookups, under, pipeline.policy.allowed)
 
-    tunnel_zones = zones.zones_of(
-        case.domains, pipeline.cases.evidence_of(case.id), suspect_names, hosts_under
-    )
+    evidence = pipeline.cases.evidence_of(case.id)
+    hosts_under = partial(famous_zones.with_users_as_visitors, other_hosts, famous_zones.among(evidence))
+    tunnel_zones = zones.zones_of(case.domains, evidence, suspect_names, hosts_under)
     findings = Findings(tunnel_zones, sightings.joined([], hosts_under(tunnel_zones)))
 
     own = np.flatnonzero(is_of(case.clients + findings.fellows))[: MOST_QUERIES + 1].tolist()

@@ -102,6 +102,13 @@ def test_other_hosts_are_named_only_under_the_tunnels_zone(tmp_path):
     assert case["visitors"] == []
 
 
+@pytest.mark.parametrize(("zone", "clients"), [("fbcdn.net", [HOST]), ("leak.net", [HOST, "10.0.0.8"])])
+def test_the_users_of_a_whole_famous_domain_are_no_fellow_victims(tmp_path, zone, clients):
+    user = Query(START - 3600, "10.0.0.8", f"scontent.fvie3-1.{zone}")
+    [case] = replayed(write_table(tmp_path / "dns.tsv", [user, *tunnel(zone, count=100)]))
+    assert case["clients"] == clients
+
+
 def test_near_misses_go_to_standard_error_and_are_no_cases(tmp_path):
     sent = [one._replace(qtype=1) for one in tunnel("leak.com", count=300, length=12, gap=60)]
     [case] = replayed(write_table(tmp_path / "whole.tsv", sent))
