@@ -5,6 +5,7 @@ Call these outside any transaction, since they wait for the service.
 
 import time
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -36,12 +37,19 @@ class Blocking(NamedTuple):
         return [target.name for target in self.targets if not target.refusal]
 
 
-class Terms(NamedTuple):
+@dataclass(frozen=True)
+class Terms:
     case_id: str  # empty for a block by name
     who: str
     days: float
     comment: str
     override: bool
+
+    def __post_init__(self) -> None:
+        if not 0 < self.days <= LONGEST_DAYS:
+            raise InputError(
+                f"a block lasts more than 0 and at most {LONGEST_DAYS:g} days, not {self.days:g}"
+            )
 
 
 class Outcome(NamedTuple):
@@ -104,15 +112,14 @@ def block(
     Only an admin may `override` the refusals that are about other users of a name.
     `complete` gives their last label to names that lack it; see `by_name.completed`.
     """
-    _check_days(days)
+    terms = Terms(case_id, who, days, comment, override)
     targets = complete(judge(database, case_id))
-    return block_targets(database, targets, Terms(case_id, who, days, comment, override), shown)
+    return block_targets(database, targets, terms, shown)
 
 
 def block_targets(
     database: Database, targets: list[Target], terms: Terms, shown: Collection[str] | None = None
 ) -> Blocking:
-    _check_days(terms.days)
     overridden = [target for target in targets if terms.override and can_be_overridden(target)]
     accepted = [target._replace(refusal="") if target in overridden else target for target in targets]
     blocking = Blocking(accepted, {}, overridden)
@@ -204,11 +211,6 @@ def announce(connection: Connection, one: Block, zone: Zone) -> None:
     """Tell the outputs of a block that has been published."""
     remark = "" if zone.reloads else " (in the zone file; no resolver is told)"
     _add_event(connection, one, CaseEvent.BLOCKED, f"by {one.who} {_terms(one)}{remark}")
-
-
-def _check_days(days: float) -> None:
-    if not 0 < days <= LONGEST_DAYS:
-        raise InputError(f"a block lasts more than 0 and at most {LONGEST_DAYS:g} days, not {days:g}")
 
 
 def _title(one: Block) -> str:
