@@ -4,6 +4,8 @@ from itertools import compress
 from typing import NamedTuple
 
 from exfilwatch.detector.formatting import counted
+from exfilwatch.detector.model.file import Model
+from exfilwatch.detector.thresholds import THRESHOLDS
 from exfilwatch.trainer.loop.claims import Claim
 from exfilwatch.trainer.loop.context import Context
 from exfilwatch.trainer.loop.learning.lessons import are_missed, refreshed
@@ -49,7 +51,8 @@ def find(context: Context) -> Needs:
     unlearned = {claim: claim.miss for claim in ledger.misses() if claim.miss and claim.id not in fitted}
     model = context.pipeline.model
     tunnels = refreshed(list(unlearned.values()), model)
-    misses = list(compress(unlearned, are_missed(model, tunnels)))
+    missed = compress(unlearned, are_missed(model, tunnels))
+    misses = [claim for claim in missed if not _is_flagged_but_brief(claim, model)]
     false_run = _false_run([claim for claim in ledger.case_verdicts() if claim.id > state.run_from])
     taken_back = sorted(filter(ledger.is_taken_back, fitted.difference(state.let_stand)))
     doubted = [one for one in context.store.versions()[-1].doubted if one not in ledger.superseded]
@@ -74,6 +77,12 @@ def find(context: Context) -> Needs:
 def corrections(context: Context, last_label: int) -> int:
     """How many of the labels up to this one have been replaced or withdrawn."""
     return sum(one <= last_label for one in context.ledger.superseded)
+
+
+def _is_flagged_but_brief(claim: Claim, model: Model) -> bool:
+    """One or two names, as a hunt finds of a fellow victim, are too few for a case under any model."""
+    is_brief = claim.miss is not None and claim.miss.names < THRESHOLDS.fewest_names
+    return is_brief and claim.flagged_share(model.forest) == 1
 
 
 def _false_run(verdicts: list[Claim]) -> int:

@@ -13,7 +13,7 @@ from exfilwatch.sensor.errors import OutageError
 from exfilwatch.trainer.loop import ledger
 from exfilwatch.trainer.loop.attempt import Candidate
 from exfilwatch.trainer.loop.machine import Loop
-from support.sites import Site, wordy
+from support.sites import Site, review_of, wordy
 from support.traffic import DAY, HOUR, START, feed, ordinary, starter, tunnel
 
 
@@ -76,6 +76,19 @@ def test_a_review_leaves_the_queue_when_the_model_puts_its_channel_in_a_case():
     site.loop.tick()
     assert site.domains_in_cases() == {"caught.com", "hunted.com"}
     assert [review.id for review in site.store.reviews] == others
+
+
+@pytest.mark.parametrize(("score", "is_drift"), [(1, False), (0, True)])
+def test_one_hunted_name_shows_drift_only_if_the_model_does_not_flag_it(score, is_drift):
+    model = blind()
+    model.forest.nodes["value"] = score
+    site = Site(model)
+    feed(site.pipeline, tunnel("leak.com", count=1))
+    review = review_of(site.pipeline, "leak.com", ReviewKind.HUNTED)
+    site.store.add_reviews([review])
+    site.label(review.id, "exfil")
+    assert site.domains_in_cases() == {"leak.com"}
+    assert bool(site.loop.state.drift) == is_drift
 
 
 def test_a_waiting_review_gains_what_its_channel_sends_later():
