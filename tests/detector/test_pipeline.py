@@ -129,7 +129,7 @@ def test_a_swap_to_the_same_model_leaves_the_census_as_it_was():
     unsure["value"] = 0.4
     model = starter().refitted(Forest(unsure, np.zeros(1, np.uint32)))
     pipeline = Pipeline(model)
-    channels = [tunnel(f"d{at}.com", count=100, length=12, client=f"10.0.1.{at}") for at in range(20)]
+    channels = [tunnel(f"d{at}.com", count=100, gap=10, length=12, client=f"10.0.1.{at}") for at in range(20)]
     feed(pipeline, [query._replace(qtype=1) for channel in channels for query in channel])
     before = census(pipeline)
     assert (before.density, before.channels) == (1, 20)
