@@ -18,8 +18,8 @@ from exfilwatch.sensor.tally import Tally
 HEAD = 4096  # bytes that show the encoding and the line ends
 MAX_UNKNOWN = 1 << 20  # bytes in which some format has to claim a line
 # Bytes read at a time after those. Each chunk costs a millisecond, however few its queries. Larger ones
-# make the allocator give memory back and fault it in again.
-CHUNK = 1 << 22
+# leave holes in the heap: at twice this, a long replay of EVE takes 35 MB more.
+CHUNK = 1 << 21
 
 
 def read_stream(stream: IO[bytes], name: str, tally: Tally, options: TextOptions) -> Iterator[Batch]:
