@@ -129,6 +129,10 @@ class Pipeline:
         self._first.model = model
         self._second.swap(model, self.trusted_time)
 
+    def forget_history(self) -> None:
+        """Free the first stage's tables, which a stream that has ended needs no more. Cases stay."""
+        self._first = FirstStage(self.model, self.seed)
+
     def count(self, counts: Mapping[str, int]) -> None:
         self._counts.update(counts)
 

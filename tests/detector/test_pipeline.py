@@ -99,6 +99,16 @@ def hashes(domain, **options):
     return [query._replace(qtype=1) for query in tunnel(domain, length=50, **options)]
 
 
+def test_forgetting_history_keeps_the_cases():
+    pipeline = Pipeline(starter())
+    feed(pipeline, tunnel("leak.com"))
+    before = pipeline.cases.all()
+    assert pipeline.save()["channels"].any()
+    pipeline.forget_history()
+    assert not pipeline.save()["channels"].any()
+    assert pipeline.cases.all() == before != []
+
+
 def test_a_better_model_finds_what_the_last_one_missed():
     blind = Forest(np.zeros(1, NODE), np.zeros(1, np.uint32))
     pipeline = Pipeline(starter().refitted(blind))

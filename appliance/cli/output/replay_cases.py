@@ -51,6 +51,7 @@ class ReplayCases:
             retired = [notice.case for notice in scored.notices if notice.kind == CaseEvent.RETIRED]
             self._add(retired, recorder, pipeline)
             yield scored
+        pipeline.forget_history()  # which makes room for recovering payloads
         self._effort = 0  # retired cases leave the last ones their share
         self._add(pipeline.cases.all(), recorder, pipeline)
         self._dropped = recorder.dropped
