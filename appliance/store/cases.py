@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from exfilwatch.appliance.store import blobs, blocks, database, findings, typed
 from exfilwatch.appliance.store.schema import case_parties, case_records, cases
@@ -14,6 +14,7 @@ from exfilwatch.detector.evidence.record import Evidence
 
 TIMELINE_POINTS = 128
 UNLABELLED = "none"  # as a filter's verdict
+_OWN_STATES = ("open", "closed")  # the others are merged and retracted
 _FEW = 500  # cases that are quickest fetched by their ids
 
 # What brings a case that was labelled unsure or benign back to To do. A merge is news of the surviving case.
@@ -97,7 +98,13 @@ class Filter:
 
 def is_waiting() -> ColumnElement[bool]:
     """Only a label takes a case out of To do, however old the case is, and only news brings it back."""
-    return cases.c.state.not_in(("merged", "retracted")) & (cases.c.verdict.is_(None) | _is_back())
+    return or_(*ways_to_wait())
+
+
+def ways_to_wait() -> list[ColumnElement[bool]]:
+    """`is_waiting` in parts. An index has each unlabelled part by urgency, while the whole needs a sort."""
+    unlabelled = [(cases.c.state == state) & cases.c.verdict.is_(None) for state in _OWN_STATES]
+    return [*unlabelled, cases.c.state.not_in(("merged", "retracted")) & _is_back()]
 
 
 def note_news(connection: Connection, notice: Notice) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Row, false, func, select
 
 from exfilwatch.appliance.store import blobs, doubts, schema, status, typed
-from exfilwatch.appliance.store.cases import Filter
+from exfilwatch.appliance.store.cases import Filter, ways_to_wait
 from exfilwatch.appliance.store.reviews import is_waiting
 from exfilwatch.appliance.store.schema import case_records, reviews
 from exfilwatch.detector.cases.case import SEVERITIES
@@ -22,11 +22,7 @@ _WAITING_VIEWS = ("todo", "reviews")
 _DOUBT_LEVEL = SEVERITIES.index("high") + 0.75  # doubted labels come after critical cases
 _LEAD = 0.1  # of a level, by which some reviews come before the others
 _Rank = tuple[float, float]  # the larger comes first
-_CASES_OF_VIEW: dict[View, dict[str, Any]] = {
-    "todo": {"waiting": True},
-    "closed": {"state": "closed"},
-    "all": {},
-}
+_CASES_OF_VIEW: dict[View, dict[str, Any]] = {"closed": {"state": "closed"}, "all": {}}
 
 
 class Item(NamedTuple):
@@ -54,11 +50,12 @@ def find(connection: Connection, view: View, wanted: Filter, limit: int, offset:
     """
     latest = status.read(connection)
     end = offset + limit
-    by_urgency = view in _WAITING_VIEWS
     ranks: dict[str, _Rank] = {}
-    if view not in ("reviews", "doubted"):
+    if view == "todo":
+        ranks |= _urgent_case_ranks(connection, wanted, end)
+    elif view not in ("reviews", "doubted"):
         narrowed = replace(wanted, **_CASES_OF_VIEW.get(view, {"verdict": view}))
-        ranks |= _case_ranks(connection, narrowed, by_urgency, end)
+        ranks |= _latest_case_ranks(connection, narrowed, end)
     ranks |= _review_ranks(connection, view, wanted, latest, end)
     if view in ("todo", "doubted"):
         ranks |= _doubt_ranks(connection, wanted)
@@ -68,7 +65,7 @@ def find(connection: Connection, view: View, wanted: Filter, limit: int, offset:
 
 def waiting(connection: Connection) -> tuple[int, int]:
     """How many cases, up to MOST_COUNTED, with the doubted labels; and how many reviews."""
-    to_do = Filter(**_CASES_OF_VIEW["todo"]).conditions(connection)
+    to_do = Filter(waiting=True).conditions(connection)
     counted_cases = select(schema.cases.c.id).where(*to_do).limit(MOST_COUNTED).subquery()
     case_count = connection.scalar(select(func.count()).select_from(counted_cases))
     unanswered = is_waiting(status.read(connection))
@@ -131,14 +128,21 @@ def _doubt_ranks(connection: Connection, wanted: Filter) -> dict[str, _Rank]:
     return {one: (_DOUBT_LEVEL, times[one]) for one in connection.scalars(of_cases.union(of_reviews))}
 
 
-def _case_ranks(connection: Connection, wanted: Filter, by_urgency: bool, limit: int) -> dict[str, _Rank]:
+def _urgent_case_ranks(connection: Connection, wanted: Filter, limit: int) -> dict[str, _Rank]:
+    """Of the cases in To do, most urgent first."""
     column = schema.cases.c
-    keys = (column.severity, column.bytes, column.id) if by_urgency else (column.last, column.opened)
-    query = select(column.id, column.severity, column.bytes, column.last).where(
-        *wanted.conditions(connection)
-    )
-    rows = connection.execute(query.order_by(*(key.desc() for key in keys)).limit(limit))
-    return {row.id: (row.severity, row.bytes) if by_urgency else (0, row.last) for row in rows}
+    keys = column.severity, column.bytes, column.id
+    query = select(*keys).where(*wanted.conditions(connection))
+    query = query.order_by(*(key.desc() for key in keys)).limit(limit)
+    rows = [tuple(row) for way in ways_to_wait() for row in connection.execute(query.where(way))]
+    return {case_id: (severity, size) for severity, size, case_id in sorted(rows, reverse=True)}
+
+
+def _latest_case_ranks(connection: Connection, wanted: Filter, limit: int) -> dict[str, _Rank]:
+    column = schema.cases.c
+    query = select(column.id, column.last).where(*wanted.conditions(connection))
+    rows = connection.execute(query.order_by(column.last.desc(), column.opened.desc()).limit(limit))
+    return {row.id: (0, row.last) for row in rows}
 
 
 def _review_conditions(

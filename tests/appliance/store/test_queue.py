@@ -54,3 +54,15 @@ def test_an_exfil_case_stays_out(connection, case):
     labels.add(connection, case.id, "exfil", "ana")
     events.add_notice(connection, Notice(CaseEvent.GREW, START, case))
     assert to_do(connection) == []
+
+
+def test_open_closed_and_returned_cases_are_paged_in_one_order_of_urgency(connection, case):
+    labels.add(connection, case.id, "exfil", "ana")
+    for size in range(9):
+        state = "closed" if size % 3 == 1 else "open"
+        saved = cases.save(connection, replace(case, id=f"case{size}", bytes=size, state=state))
+        if size % 3 == 2:
+            labels.add(connection, saved.id, "unsure", "ana")
+            events.add_notice(connection, Notice(CaseEvent.GREW, START, saved))
+    pages = [queue.find(connection, "todo", cases.Filter(), 2, offset) for offset in range(0, 10, 2)]
+    assert [item.bytes for page in pages for item in page] == [8, 7, 6, 5, 4, 3, 2, 1, 0]
