@@ -41,7 +41,9 @@ def labelled(connection: Connection) -> list[Indicator]:
     for label in labels.in_force([labels.LabelSummary(*row) for row in connection.execute(query)]):
         if label.verdict != "exfil":
             continue
-        stored = cases.get(connection, cases.survivor(connection, label.subject))
+        stored = cases.get(connection, label.subject)
+        if stored and stored.case.merged_into:
+            stored = cases.get(connection, cases.survivor(connection, label.subject))
         for case in [stored.case] if stored else misses.cases_of(connection, label.subject)[:1]:
             whole = case.zones or case.domains if case.origin.has_tunnel else []
             for zone in [label.zone] if label.zone else whole:
