@@ -43,8 +43,7 @@ bench-detection: $(LINKED) .venv/model
 	$(BIN)/python benchmarks/detection.py
 
 bench-loop: $(LINKED)
-	$(BIN)/python benchmarks/diagnosis.py
-	$(BIN)/python benchmarks/loop.py
+	@status=0; for name in loop diagnosis; do $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 model: $(LINKED) .venv/model
 	$(BIN)/python -m exfilwatch.trainer.starter ../shared/traffic .
