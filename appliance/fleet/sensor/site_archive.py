@@ -45,7 +45,8 @@ class SiteArchive:
         self._name = name
         self._waiting: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         link.listen(searches.REQUESTS.format(link.settings.site), self._hear)
-        threading.Thread(target=self._run, name="searches", daemon=True).start()
+        self._searcher = threading.Thread(target=self._run, name="searches", daemon=True)
+        self._searcher.start()
 
     def add(self, batch: Batch, is_of_log: bool) -> None:
         """Call before the batch is spooled, after which a log's lines are never read again."""
@@ -59,7 +60,12 @@ class SiteArchive:
         return {BOOKMARK: Bookmark(writer.mark, 0)} if writer else {}
 
     def close(self) -> None:
+        """Waits for the search under way: a process that ends with a thread inside DuckDB aborts."""
+        with suppress(queue.Empty):
+            while True:
+                self._waiting.get_nowait()
         self._waiting.put(None)
+        self._searcher.join(engine.LONGEST_SECONDS)
         self.keeper.close()
 
     def _hear(self, _: str, data: bytes) -> None:
